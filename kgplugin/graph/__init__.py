@@ -1,0 +1,1 @@
+"""The immutable graph that every model reads."""

@@ -1,0 +1,25 @@
+"""Array types and the index arithmetic that several layers share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+Mask = NDArray[np.bool_]
+
+
+def find_sorted(haystack: Ints, needles: Ints) -> Ints:
+    """The position of each needle in the sorted haystack, or -1."""
+    if not len(haystack):
+        return np.full(len(needles), -1, np.int64)
+    positions = np.minimum(np.searchsorted(haystack, needles), len(haystack) - 1)
+    return np.where(haystack[positions] == needles, positions, -1)
+
+
+def expand_ranges(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+    """Every position in the ranges [start, stop), as (which range, position)."""
+    sizes = stops - starts
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    return owner, np.arange(len(owner)) + (stops - np.cumsum(sizes))[owner]

@@ -1,0 +1,55 @@
+"""A graph as torch tensors, in the layouts that PyTorch Geometric and PyKEEN read."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from kgplugin.errors import InputError, unknown
+from kgplugin.graph.graph import Graph
+
+
+def choose_device(name: str | torch.device = "auto") -> torch.device:
+    """The named device, checked to be present. `auto` is a CUDA GPU where there is one."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise unknown("device", name, ["auto", "cpu", "cuda", "mps"]) from None
+    present = {"cpu": 1, "meta": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
+    if (device.index or 0) >= present.get(device.type, 0):
+        raise InputError(f"There is no '{device}' device on this machine. Use device 'cpu' or 'auto'.")
+    return device
+
+
+@dataclass(frozen=True, eq=False)
+class GraphTensors:
+    graph: Graph  # the id mapping: keys, types, qualifier names and literals
+    triples: torch.Tensor  # int64 [statements, 3]: head, type, tail
+    qualifiers: torch.Tensor  # int64 [3, entries]: name, value, statement
+    confidence: torch.Tensor  # float32 [statements]; NaN is unknown
+
+    @classmethod
+    def of(cls, graph: Graph, device: str | torch.device) -> "GraphTensors":
+        device = choose_device(device)
+        qualifiers = graph.qualifiers
+        confidence = np.full(graph.num_statements, np.nan) if graph.confidence is None else graph.confidence
+        return cls(
+            graph,
+            torch.as_tensor(np.stack([graph.head, graph.type, graph.tail], 1), dtype=torch.int64, device=device),
+            torch.as_tensor(
+                np.stack([qualifiers.name, qualifiers.value, qualifiers.statement]), dtype=torch.int64, device=device
+            ),
+            torch.tensor(confidence, dtype=torch.float32, device=device),
+        )
+
+    @property
+    def edge_index(self) -> torch.Tensor:
+        """int64 [2, statements]"""
+        return self.triples[:, [0, 2]].T.contiguous()
+
+    @property
+    def edge_type(self) -> torch.Tensor:
+        """int64 [statements]"""
+        return self.triples[:, 1]

@@ -1,0 +1,54 @@
+"""The names that a model was trained on, and how a later graph maps onto them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kgplugin.graph.arrays import Ints
+from kgplugin.graph.graph import Graph
+
+
+def index_in(names: pa.Array | Sequence[str], known: pa.Array | Sequence[str]) -> Ints:
+    """The position of each name among `known`, or -1. A null matches nothing."""
+    names, known = (pa.array(side, pa.large_string()) for side in (names, known))
+    return pc.index_in(names, value_set=known, skip_nulls=True).fill_null(-1).to_numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """For each id of a graph, the model's row for it, or -1 where the model has never seen it."""
+
+    entities: Ints  # [entities]
+    relations: Ints  # [relations], directed
+    qualifier_names: Ints  # [qualifier names]
+    literals: Ints  # [literals]
+
+    @classmethod
+    def identity(cls, graph: Graph) -> "Alignment":
+        """For the graph that the model is being trained on."""
+        sizes = graph.num_entities, graph.num_relations, len(graph.qualifiers.names), len(graph.qualifiers.literals)
+        return cls(*(np.arange(size) for size in sizes))
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    keys: pa.Array
+    types: tuple[str, ...]
+    qualifier_names: tuple[str, ...]
+    literals: tuple[str, ...]
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Vocabulary":
+        return cls(graph.keys, graph.types, graph.qualifiers.names, graph.qualifiers.literals)
+
+    def align(self, graph: Graph) -> Alignment:
+        types = np.repeat(index_in(graph.types, self.types), 2)
+        return Alignment(
+            index_in(graph.keys, self.keys),
+            np.where(types < 0, -1, 2 * types + np.arange(len(types)) % 2),
+            index_in(graph.qualifiers.names, self.qualifier_names),
+            index_in(graph.qualifiers.literals, self.literals),
+        )

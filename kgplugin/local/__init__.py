@@ -1,0 +1,1 @@
+"""Fetches, configures and runs the local Neo4j."""

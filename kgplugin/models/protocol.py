@@ -1,0 +1,76 @@
+"""What every method provides: a model that is stored, a trainer that improves it, a predictor that answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+
+from kgplugin.graph.arrays import Mask
+from kgplugin.graph.graph import Graph
+from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.graph.vocabulary import Alignment
+from kgplugin.options import Options
+
+
+class Predictor(ABC):
+    """A model bound to one graph. All ids are that graph's. Several threads may call it at once."""
+
+    graph: Graph
+    device: torch.device
+    scorable: Mask  # [entities]: false where the model knows nothing of an entity
+    uses_qualifiers: bool = False
+
+    @abstractmethod
+    def score(self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
+        """Logits of every target, float32 [batch, entities]; -inf where the model cannot tell.
+
+        sources, relations: int64 [batch]. Relations are directed.
+        """
+
+    @abstractmethod
+    def project(self, sets: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
+        """See `Projector`. Single-source scorers get this from the beam adapter."""
+
+
+class Trainer(ABC):
+    """One method's way of learning from one graph. The training loop owns time, validation and checkpoints."""
+
+    optimizers: Sequence[torch.optim.Optimizer] = ()
+    finished: bool = False  # set when more time would add nothing
+
+    @abstractmethod
+    def step(self, elapsed: float) -> float:
+        """Do well under a second of work and return its loss. `elapsed` is the share of the budget spent."""
+
+
+class Model(nn.Module, ABC):
+    """Its settings (JSON) and its `state_dict` (safetensors) are all that is stored."""
+
+    method: ClassVar[str]
+    Settings: ClassVar[type[Options]]
+    needs_keys: ClassVar[bool]  # true if it keeps a vector per entity
+
+    def __init__(self, settings: Any) -> None:
+        super().__init__()
+        self.settings = settings
+
+    @classmethod
+    @abstractmethod
+    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any]) -> Self:
+        """An untrained model, sized from the graph's shape and the time budget. `overrides` are the user's settings."""
+
+    @classmethod
+    def restore(cls, settings: Options, tensors: Mapping[str, Tensor]) -> Self:
+        model = cls(settings)
+        model.load_state_dict(tensors)
+        return model
+
+    @abstractmethod
+    def trainer(self, graph: Graph, seed: int) -> Trainer:
+        """`graph` holds only training statements, numbered as when the model was created."""
+
+    @abstractmethod
+    def bind(self, graph: Graph, alignment: Alignment) -> Predictor:
+        """The predictor for `graph`, which may have changed since training. Call again after further training."""

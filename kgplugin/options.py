@@ -1,0 +1,27 @@
+"""Option maps: camelCase keys, checked types, and unknown keys refused by name."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from kgplugin.errors import InputError, unknown
+
+
+class Options(msgspec.Struct, rename="camel", frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Base of every verb's config map and every method's settings."""
+
+
+O = TypeVar("O", bound=Options)  # noqa: E741
+
+
+def parse_options(kind: type[O], given: Mapping[str, Any] | None) -> O:
+    """Check `given` against `kind`. A null value means the default."""
+    keys = [field.encode_name for field in msgspec.structs.fields(kind)] if given else []
+    for key in given or ():
+        if key not in keys:
+            raise unknown("config key", key, keys)
+    try:
+        return msgspec.convert({key: value for key, value in (given or {}).items() if value is not None}, kind)
+    except msgspec.ValidationError as error:
+        raise InputError(f"Bad config value: {str(error).replace('`$.', '`')}.") from None

@@ -1,0 +1,1 @@
+"""Cypher patterns as postfix programs over fuzzy sets."""

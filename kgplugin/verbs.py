@@ -1,0 +1,56 @@
+"""The list of verbs. The procedures, the command line and the Python API are all faces on it."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Verb:
+    """`kg.<name>(arguments..., config)` runs `kgplugin.operations.<target>(context, arguments..., config)`."""
+
+    name: str
+    target: str
+    writes: bool = False
+
+    def load(self) -> Callable[..., list[dict[str, Any]]]:
+        module, function = self.target.split(":")
+        return getattr(importlib.import_module(f"kgplugin.operations.{module}"), function)
+
+
+VERBS = {
+    verb.name: verb
+    for verb in (
+        Verb("status", "status:status"),
+        Verb("load", "load:load", writes=True),
+        Verb("graph.project", "graphs:project"),
+        Verb("graph.list", "graphs:list_graphs"),
+        Verb("graph.drop", "graphs:drop"),
+        Verb("graph.export", "graphs:export"),
+        Verb("train", "train:train"),
+        Verb("model.resume", "train:resume"),
+        Verb("model.list", "models:list_models"),
+        Verb("model.drop", "models:drop"),
+        Verb("model.export", "models:export_model"),
+        Verb("model.import", "models:import_model"),
+        Verb("model.evaluate", "evaluate:evaluate"),
+        Verb("job.list", "jobs:list_jobs"),
+        Verb("job.wait", "jobs:wait"),
+        Verb("job.cancel", "jobs:cancel"),
+        Verb("query", "query:query"),
+        Verb("query.batch", "query:batch"),
+        Verb("query.evaluate", "evaluate_queries:evaluate"),
+        Verb("query.write", "complete:write_answers", writes=True),
+        Verb("count", "query:count"),
+        Verb("explain", "explain:explain"),
+        Verb("predict", "predict:predict"),
+        Verb("complete.stream", "complete:stream"),
+        Verb("complete.estimate", "complete:estimate"),
+        Verb("complete.write", "complete:write", writes=True),
+        Verb("accept", "review:accept", writes=True),
+        Verb("reject", "review:reject", writes=True),
+        Verb("undo", "review:undo", writes=True),
+        Verb("run.list", "review:list_runs"),
+    )
+}
