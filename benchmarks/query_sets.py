@@ -1,0 +1,53 @@
+"""The complex-query benchmarks in the data folder: `nell995-betae` and `fb15k-237-queries`."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from xopen import xopen
+
+from kgplugin.graph.graph import Graph
+from kgplugin.query.files import read_records
+from kgplugin.query.sampler import QuerySampler
+from kgplugin.query.shapes import Query
+
+DATA = Path(os.environ.get("KGPLUGIN_DATA", "../shared/data"))
+
+
+@dataclass(frozen=True)
+class QuerySet:
+    """The graphs share the query files' numbering. Each holds its own split's statements only."""
+
+    folder: Path
+    train: Graph
+    valid: Graph
+    test: Graph
+    train_and_valid: Graph
+    whole: Graph
+
+    def test_queries(self, per_shape: int | None = None, seed: int = 0) -> list[Query]:
+        return [record.to_query() for record in read_records(self.folder / "test-queries.jsonl.gz", per_shape, seed)]
+
+    def validation_queries(self, per_shape: int, seed: int = 0) -> list[Query]:
+        """All 14 shapes, with hard answers that need a validation edge."""
+        return QuerySampler(self.train_and_valid.stored, seed).held_out(self.train.stored, per_shape)
+
+
+def read_query_set(name: str) -> QuerySet:
+    folder = DATA / name
+    splits = [np.loadtxt(folder / f"{split}.txt.gz", np.int32) for split in ("train", "valid", "test")]
+    splits = [rows[rows[:, 1] % 2 == 0] for rows in splits]  # the files also list every inverse
+    head, relation, tail = np.concatenate(splits).T.copy()
+    keys, relations = _names(folder / "id2ent.tsv.gz"), _names(folder / "id2rel.tsv")
+    whole = Graph(pa.array(keys), tuple(relations[::2]), head, relation // 2, tail)
+    valid_start, test_start, end = np.cumsum([len(rows) for rows in splits])
+    ranges = (0, valid_start), (valid_start, test_start), (test_start, end), (0, test_start)
+    train, valid, test, train_and_valid = (whole.select(np.arange(*bounds)) for bounds in ranges)
+    return QuerySet(folder, train, valid, test, train_and_valid, whole)
+
+
+def _names(path: Path) -> list[str]:
+    with xopen(path, encoding="utf-8", threads=0) as lines:
+        return [line.rstrip("\n").split("\t")[1] for line in lines]
