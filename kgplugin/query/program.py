@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.query.sets import EntitySet
 
@@ -24,7 +24,7 @@ class Hop:
 
     relation: int
     qualifiers: QualifierSet = ()
-    edges: Adjacency | None = None  # the stored edges that meet the hop's conditions, where it has any
+    statements: Graph | None = None  # the stored statements that match the hop's property map, where it has one
 
 
 class Operator(enum.Enum):
@@ -38,6 +38,7 @@ AND, OR, NOT = Operator.AND, Operator.OR, Operator.NOT
 Leaf = Anchor | EntitySet
 Step = Leaf | Hop | Operator
 Program = tuple[Step, ...]
+Subquery = tuple[Step, tuple[int, ...]]  # a step and the numbers of its operands
 
 Value = TypeVar("Value")
 
@@ -59,30 +60,30 @@ class Algebra(Protocol[Value]):
 
 
 class Batch:
-    """Programs of any shapes as their distinct subqueries, each listed after its operands."""
+    """Queries of any shapes as their distinct subqueries, each numbered after its operands."""
 
-    def __init__(self, programs: Sequence[Program]) -> None:
-        numbers: dict[tuple[Step, tuple[int, ...]], int] = {}
-        self.roots: list[int] = []
-        for program in programs:
-            stack: list[int] = []
-            for step in program:
-                arity = 2 if step is AND or step is OR else 1 if step is NOT or isinstance(step, Hop) else 0
-                operands = tuple(sorted(stack.pop() for _ in range(arity)))
-                stack.append(numbers.setdefault((step, operands), len(numbers)))
-            (root,) = stack
-            self.roots.append(root)
-        self.subqueries = list(numbers)
+    def __init__(self, programs: Sequence[Program] = ()) -> None:
+        self.subqueries: list[Subquery] = []
+        self._numbers: dict[Subquery, int] = {}
+        self.roots = [self._add_program(program) for program in programs]
+
+    def add(self, step: Step, *operands: int) -> int:
+        """The number of a subquery. One that the batch already holds keeps its number, and so is computed once."""
+        subquery = step, tuple(sorted(operands))
+        if subquery not in self._numbers:
+            self._numbers[subquery] = len(self.subqueries)
+            self.subqueries.append(subquery)
+        return self._numbers[subquery]
 
     def run(self, algebra: Algebra[Value]) -> list[Value]:
         """The value of each program."""
-        values = self.trace(algebra)
+        values = self.trace(algebra, self.roots)
         return [values[root] for root in self.roots]
 
-    def trace(self, algebra: Algebra[Value]) -> dict[int, Value]:
-        """The value of every subquery, by its number."""
+    def trace(self, algebra: Algebra[Value], roots: Sequence[int]) -> dict[int, Value]:
+        """The values of `roots` and of every subquery beneath them, by number."""
         values: dict[int, Value] = {}
-        waves = self._waves()
+        waves = self.waves(roots)
         for wave in waves:
             hops = {number: step for number in wave if isinstance(step := self.subqueries[number][0], Hop)}
             if hops:
@@ -101,13 +102,23 @@ class Batch:
                     values[number] = algebra.leaf(step)
         return values
 
-    def _waves(self) -> list[list[int]]:
-        """Subqueries grouped so that each runs as late as it can: the final hops of all programs share one wave."""
-        hops_after = [0] * len(self.subqueries)
-        for number, (step, operands) in reversed(list(enumerate(self.subqueries))):
-            for operand in operands:
-                hops_after[operand] = max(hops_after[operand], hops_after[number] + isinstance(step, Hop))
-        waves: list[list[int]] = [[] for _ in range(max(hops_after, default=0) + 1)]
-        for number, count in enumerate(hops_after):
-            waves[-1 - count].append(number)
+    def waves(self, roots: Sequence[int]) -> list[list[int]]:
+        """What `roots` need, grouped so that each runs as late as it can: all final hops share the last wave."""
+        hops_after = dict.fromkeys(roots, 0)
+        for number in range(max(roots, default=-1), -1, -1):
+            if number in hops_after:
+                step, operands = self.subqueries[number]
+                for operand in operands:
+                    hops_after[operand] = max(hops_after.get(operand, 0), hops_after[number] + isinstance(step, Hop))
+        waves: list[list[int]] = [[] for _ in range(max(hops_after.values(), default=0) + 1)]
+        for number in sorted(hops_after):
+            waves[-1 - hops_after[number]].append(number)
         return waves
+
+    def _add_program(self, program: Program) -> int:
+        stack: list[int] = []
+        for step in program:
+            arity = 2 if step is AND or step is OR else 1 if step is NOT or isinstance(step, Hop) else 0
+            stack.append(self.add(step, *(stack.pop() for _ in range(arity))))
+        (root,) = stack
+        return root

@@ -1,0 +1,115 @@
+"""The executor that answers users: the model's guesses, guided by what is stored.
+
+It departs from plain fuzzy execution in three ways. A stored edge counts as true, and a guessed one as less. Guesses
+keep to the `Candidates`. Whatever the stored facts match under a NOT is excluded outright.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgplugin.graph.arrays import Floats
+from kgplugin.graph.graph import Graph
+from kgplugin.query.candidates import candidates_of
+from kgplugin.query.exact import ExactSets, crisp
+from kgplugin.query.fuzzy import FuzzySets
+from kgplugin.query.logic import LOGICS, LogicName
+from kgplugin.query.program import Batch, Hop, Leaf, Program
+from kgplugin.query.projector import Projector
+from kgplugin.query.sets import EntitySet
+from kgplugin.query.stored import StoredEdges, stored_edges
+
+SUREST_GUESS = 0.9999
+_HOPS_AT_ONCE = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """A subquery's answers."""
+
+    memberships: Floats  # float32 [entities]
+    known: EntitySet  # its exact answers on the stored facts
+
+
+class GuidedSets:
+    """The algebra of beliefs. Only the model runs on `device`."""
+
+    def __init__(
+        self,
+        projector: Projector,
+        graph: Graph,
+        device: torch.device | str = "cpu",
+        logic: LogicName = "product",
+        weighted: bool = False,
+        any_label: bool = False,
+    ) -> None:
+        """`weighted` counts a stored edge as its confidence. `any_label` lifts the limit on the labels of guesses."""
+        self.graph = graph
+        self.weighted = weighted
+        self._any_label = any_label
+        self._logic = LOGICS[logic]
+        self._model = FuzzySets(projector, graph.num_entities, device)
+        self._exact = ExactSets(graph.stored)
+        self._candidates = candidates_of(graph)
+
+    def execute(self, programs: Sequence[Program]) -> Tensor:
+        """float32 [programs, entities]"""
+        return torch.from_numpy(np.stack([belief.memberships for belief in Batch(programs).run(self)]))
+
+    def leaf(self, leaf: Leaf) -> Belief:
+        known = crisp(leaf)
+        return Belief(known.mask(self.graph.num_entities).astype(np.float32), known)
+
+    def conjoin(self, left: Belief, right: Belief) -> Belief:
+        memberships = self._logic.conjoin(torch.from_numpy(left.memberships), torch.from_numpy(right.memberships))
+        return Belief(memberships.numpy(), left.known & right.known)
+
+    def disjoin(self, left: Belief, right: Belief) -> Belief:
+        memberships = self._logic.disjoin(torch.from_numpy(left.memberships), torch.from_numpy(right.memberships))
+        return Belief(memberships.numpy(), left.known | right.known)
+
+    def negate(self, value: Belief) -> Belief:
+        memberships = 1 - value.memberships
+        if not self.weighted:
+            memberships[value.known.members(len(memberships))] = 0
+        return Belief(memberships, ~value.known)
+
+    def follow(self, hops: Sequence[Hop], inputs: Sequence[Belief], last: bool) -> list[Belief]:
+        guesses = self.guess(hops, [belief.memberships for belief in inputs])
+        exact = self._exact.follow(hops, [belief.known for belief in inputs], last)
+        beliefs = []
+        for hop, belief, guessed, known in zip(hops, inputs, guesses, exact, strict=True):
+            if self.weighted:
+                guessed[known.ids] = 0  # the stated confidence stands, whatever the model thinks
+            carried = self.edges_of(hop).carry(belief.memberships, self.weighted)
+            beliefs.append(Belief(np.maximum(guessed, carried), known))
+        return beliefs
+
+    def edges_of(self, hop: Hop) -> StoredEdges:
+        return stored_edges(hop.statements or self.graph, hop.relation)
+
+    def guess(self, hops: Sequence[Hop], inputs: Sequence[Floats]) -> list[Floats]:
+        """What the model alone makes of each hop, within the candidates."""
+        sources = [self._allowed(members, hop.relation ^ 1) for hop, members in zip(hops, inputs, strict=True)]
+        guesses = [np.zeros_like(members) for members in sources]
+        asked = [position for position, members in enumerate(sources) if members.any()]
+        for start in range(0, len(asked), _HOPS_AT_ONCE):
+            chunk = asked[start : start + _HOPS_AT_ONCE]
+            sets = [torch.from_numpy(sources[position]).to(self._model.device) for position in chunk]
+            with torch.no_grad():
+                outputs = self._model.follow([hops[position] for position in chunk], sets, last=False)
+            for position, output in zip(chunk, outputs, strict=True):
+                guesses[position] = self._within_limits(output.cpu().numpy(), hops[position], sources[position])
+        return guesses
+
+    def _within_limits(self, guessed: Floats, hop: Hop, sources: Floats) -> Floats:
+        guessed = self._allowed(guessed, hop.relation) * np.float32(SUREST_GUESS)
+        if not self._candidates.loops(hop.relation) and np.count_nonzero(present := sources > 0) == 1:
+            guessed[present] = 0
+        return guessed
+
+    def _allowed(self, memberships: Floats, relation: int) -> Floats:
+        return memberships * (self._candidates.connected if self._any_label else self._candidates.targets(relation))
