@@ -11,6 +11,7 @@ from kgplugin.graph.arrays import Mask
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.vocabulary import Alignment
+from kgplugin.models.calibration import Calibration
 from kgplugin.options import Options
 
 
@@ -21,6 +22,7 @@ class Predictor(ABC):
     device: torch.device
     scorable: Mask  # [entities]: false where the model knows nothing of an entity
     uses_qualifiers: bool = False
+    calibration: Calibration = Calibration()  # a trained model's own replaces this
 
     @abstractmethod
     def score(self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
@@ -33,6 +35,14 @@ class Predictor(ABC):
     def project(self, sets: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
         """See `Projector`. Single-source scorers get this from the beam adapter."""
 
+    def estimate_confidence(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor | None:
+        """The confidence that each stated triple would carry, float32 [batch]; None if the method does not learn it."""
+        return None
+
+    def in_bulk(self) -> "Predictor":
+        """The predictor for whole-graph completion: this one, less any part that is too slow for it."""
+        return self
+
 
 class Trainer(ABC):
     """One method's way of learning from one graph. The training loop owns time, validation and checkpoints."""
@@ -43,6 +53,24 @@ class Trainer(ABC):
     @abstractmethod
     def step(self, elapsed: float) -> float:
         """Do well under a second of work and return its loss. `elapsed` is the share of the budget spent."""
+
+    def state(self) -> dict[str, Tensor]:
+        """What a later trainer of the same model needs to carry on: by default, the optimizers' tensors."""
+        return {
+            f"{number}.{parameter}.{name}": value
+            for number, optimizer in enumerate(self.optimizers)
+            for parameter, values in optimizer.state_dict()["state"].items()
+            for name, value in values.items()
+            if isinstance(value, Tensor)
+        }
+
+    def load_state(self, state: Mapping[str, Tensor]) -> None:
+        saved: list[dict[int, dict[str, Tensor]]] = [{} for _ in self.optimizers]
+        for key, value in state.items():
+            number, parameter, name = key.split(".", 2)
+            saved[int(number)].setdefault(int(parameter), {})[name] = value
+        for optimizer, values in zip(self.optimizers, saved, strict=True):
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": values})
 
 
 class Model(nn.Module, ABC):
@@ -55,6 +83,16 @@ class Model(nn.Module, ABC):
     def __init__(self, settings: Any) -> None:
         super().__init__()
         self.settings = settings
+
+    @classmethod
+    def suits(cls, graph: Graph) -> bool:
+        """Whether `auto` should try this method on the graph."""
+        return True
+
+    @classmethod
+    def memory(cls, graph: Graph) -> int:
+        """Roughly the most bytes that training needs."""
+        return 16_000 * graph.num_entities + 200 * graph.num_statements
 
     @classmethod
     @abstractmethod

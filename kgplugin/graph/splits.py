@@ -1,0 +1,142 @@
+"""Held-out statements that give an honest score.
+
+All statements of one triple stay together. A test triple also takes its twins with it: the triples that state the same
+fact through a symmetric, inverse or duplicate type. Validation triples are drawn plainly at random, as really missing
+facts are, so that models may learn how far a stored twin can be trusted.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from kgplugin.graph.arrays import Ints, Mask
+from kgplugin.graph.graph import Graph
+
+FEWEST_TEST_TRIPLES = 30
+_FEWEST_VALIDATION_TRIPLES = 15
+_TWIN_OVERLAP = 0.8
+_FEWEST_TWIN_PAIRS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Three disjoint sets of a graph's statements. Every part has the graph's entities and types."""
+
+    graph: Graph
+    train_ids: Ints
+    valid_ids: Ints
+    test_ids: Ints
+    supplied: bool = False  # by the user, whose held-out statements are never trained on
+
+    @cached_property
+    def train(self) -> Graph:
+        return self.graph.select(self.train_ids)
+
+    @cached_property
+    def valid(self) -> Graph:
+        return self.graph.select(self.valid_ids)
+
+    @cached_property
+    def test(self) -> Graph:
+        return self.graph.select(self.test_ids)
+
+    @cached_property
+    def train_and_valid(self) -> Graph:
+        return self.graph.select(np.concatenate([self.train_ids, self.valid_ids]))
+
+    @classmethod
+    def of_sizes(cls, graph: Graph, train: int, valid: int) -> "Split":
+        """The user's own split of a graph that lists its training, then its validation, then its test statements."""
+        train_ids, valid_ids, test_ids = np.split(np.arange(graph.num_statements), [train, train + valid])
+        return cls(graph, train_ids, valid_ids, test_ids, supplied=True)
+
+
+@dataclass(frozen=True)
+class Twins:
+    """Most triples of type `first` are stated again by `second`."""
+
+    first: int
+    second: int
+    kind: Literal["symmetric", "inverse", "duplicate"]
+
+    def describe(self, types: tuple[str, ...]) -> str:
+        if self.kind == "symmetric":
+            return f"{types[self.first]} is symmetric"
+        return f"{types[self.first]} and {types[self.second]} are {self.kind}"
+
+
+def find_twins(graph: Graph) -> list[Twins]:
+    adjacency = graph.adjacency
+    proper = adjacency.source != adjacency.target
+    _, pair = np.unique(_pair_codes(graph, adjacency.source[proper], adjacency.target[proper]), return_inverse=True)
+    relation = adjacency.relation[proper]
+    # Counting overlaps is quadratic in a pair's relations, so a very dense graph is judged on a sample of its pairs.
+    stride = int(np.square(np.bincount(pair)).sum() // 5e7) + 1
+    pair, relation = pair[pair % stride == 0], relation[pair % stride == 0]
+    shape = pair.max(initial=0) + 1, graph.num_relations
+    incidence = sparse.csr_array((np.ones(len(pair), np.int32), (pair, relation)), shape=shape)
+    overlap, sizes = (incidence.T @ incidence).tocoo(), np.bincount(relation, minlength=graph.num_relations)
+    enough = np.maximum(_TWIN_OVERLAP * np.minimum(sizes[overlap.row], sizes[overlap.col]), _FEWEST_TWIN_PAIRS)
+    found = (overlap.data >= enough) & (overlap.row % 2 == 0) & (overlap.row < overlap.col)
+    return [
+        Twins(a // 2, b // 2, "symmetric" if a // 2 == b // 2 else "inverse" if b % 2 else "duplicate")
+        for a, b in sorted(zip(overlap.row[found].tolist(), overlap.col[found].tolist(), strict=True))
+    ]
+
+
+def split_graph(graph: Graph, seed: int = 0) -> Split:
+    """Hold out up to a tenth of the triples for validation, and as many for testing. A small graph gets no test part,
+    and a tiny one no validation part either. Every entity and type keeps an edge to learn from.
+    """
+    random = np.random.default_rng(seed)
+    edges = graph.stored.find(graph.head, 2 * graph.type, graph.tail)
+    _, first, triple_of = np.unique(edges, return_index=True, return_inverse=True)
+    head, type_, tail = graph.head[first], graph.type[first], graph.tail[first]
+    positive = np.bincount(triple_of, graph.positive, len(first)) > 0
+    count = int(positive.sum())
+    share = 0.1 if count < 10_000 else max(0.05, 1000 / count)
+
+    group = _twin_groups(graph, head, type_, tail)
+    order = random.permutation(len(first))[group]  # twins come up together
+    spare = positive & _spare(graph, head, type_, tail, np.where(positive, order, -1))
+    whole_group_spare = np.bincount(group, ~spare, len(first))[group] == 0
+    in_test = _first(order, whole_group_spare, min(int(share * count), 3000), FEWEST_TEST_TRIPLES)
+
+    order = random.permutation(len(first))
+    spare = positive & ~in_test & _spare(graph, head, type_, tail, np.where(positive & ~in_test, order, -1))
+    in_valid = _first(order, spare, min(int(share * count), 15_000), _FEWEST_VALIDATION_TRIPLES)
+    parts = ~(in_valid | in_test), in_valid, in_test
+    train_ids, valid_ids, test_ids = (np.flatnonzero(part[triple_of]) for part in parts)
+    return Split(graph, train_ids, valid_ids, test_ids)
+
+
+def _pair_codes(graph: Graph, sources: Ints, targets: Ints) -> Ints:
+    return sources.astype(np.int64) * graph.num_entities + targets
+
+
+def _twin_groups(graph: Graph, head: Ints, type_: Ints, tail: Ints) -> Ints:
+    """A number for each triple, shared by those that join the same two entities through twin types."""
+    twins = np.array([(twin.first, twin.second) for twin in find_twins(graph)], np.int64).reshape(-1, 2)
+    links = sparse.coo_array((np.ones(len(twins)), twins.T), shape=(len(graph.types),) * 2)
+    family = connected_components(links, directed=False)[1]
+    pairs = _pair_codes(graph, np.minimum(head, tail), np.maximum(head, tail))
+    codes = np.where(np.isin(type_, twins), pairs * len(graph.types) + family[type_], -1 - np.arange(len(head)))
+    return np.unique(codes, return_inverse=True)[1]
+
+
+def _spare(graph: Graph, head: Ints, type_: Ints, tail: Ints, order: Ints) -> Mask:
+    """All triples but the last in `order` of each entity and of each type."""
+    last_of_entity, last_of_type = np.full(graph.num_entities, -1), np.full(len(graph.types), -1)
+    for last, ids in ((last_of_entity, head), (last_of_entity, tail), (last_of_type, type_)):
+        np.maximum.at(last, ids, order)
+    return (order < last_of_entity[head]) & (order < last_of_entity[tail]) & (order < last_of_type[type_])
+
+
+def _first(order: Ints, eligible: Mask, wanted: int, fewest: int) -> Mask:
+    """The first `wanted` eligible triples in `order`, with ties; none if that would be fewer than `fewest`."""
+    places = np.sort(order[eligible])[:wanted]
+    return eligible & (order <= places[-1]) if len(places) >= fewest else np.zeros(len(order), bool)

@@ -1,0 +1,101 @@
+"""ComplEx (Trouillon et al., 2016): score(u, r, v) = Re <e_u, w_r, conj(e_v)>, with a vector for each direction of r."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Self
+
+import numpy as np
+import torch
+from msgspec import Meta
+from torch import Tensor, nn
+
+from kgplugin.graph.arrays import Ints
+from kgplugin.graph.graph import Graph
+from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.graph.vocabulary import Alignment
+from kgplugin.models.beam import BeamPredictor
+from kgplugin.models.complex.gradients import multiply
+from kgplugin.models.complex.trainer import ComplExTrainer
+from kgplugin.models.protocol import Model
+from kgplugin.options import Options, parse_options
+
+_MOST_VALUES = 2**25  # of the entity table, unless that leaves fewer than 32 complex numbers an entity
+
+
+class ComplExSettings(Options):
+    entities: int
+    relations: int
+    rank: Annotated[int, Meta(ge=1, le=4096)]  # complex numbers a vector
+    batch_size: Annotated[int, Meta(ge=1, le=16384)]
+    negatives: Annotated[int, Meta(ge=1, le=16384)] = 1024
+    learning_rate: Annotated[float, Meta(gt=0, le=10)] = 0.1
+    regularization: Annotated[float, Meta(ge=0, le=10)] = 0.05
+    relation_prediction: Annotated[float, Meta(ge=0, le=100)] = 0.0
+
+
+class ComplEx(Model):
+    method = "complex"
+    Settings = ComplExSettings
+    needs_keys = True
+
+    def __init__(self, settings: ComplExSettings) -> None:
+        super().__init__(settings)
+        width = 2 * settings.rank  # the real parts, then the imaginary ones
+        self.entities = nn.Parameter(torch.empty(settings.entities, width), requires_grad=False)
+        self.relations = nn.Parameter(torch.empty(settings.relations, width), requires_grad=False)
+        # Entities, then relations, that had an edge to learn from.
+        self.learned = nn.Buffer(torch.zeros(settings.entities + settings.relations, dtype=torch.bool))
+
+    @classmethod
+    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any]) -> Self:
+        edges = len(graph.adjacency)
+        defaults = {"rank": _rank(graph, seconds), "batchSize": int(np.clip(edges // 16, 32, 1024))}
+        sizes = {"entities": graph.num_entities, "relations": graph.num_relations}
+        model = cls(parse_options(ComplExSettings, defaults | dict(overrides) | sizes))
+        model.entities.normal_(std=1e-3)
+        model.relations.normal_(std=1e-3)
+        return model
+
+    @classmethod
+    def memory(cls, graph: Graph) -> int:
+        return 5 * 8 * _rank(graph, np.inf) * graph.num_entities + 200 * graph.num_statements
+
+    def trainer(self, graph: Graph, seed: int) -> ComplExTrainer:
+        adjacency = graph.adjacency
+        edges = np.concatenate([adjacency.degree, np.bincount(adjacency.relation, minlength=graph.num_relations)])
+        self.learned |= torch.as_tensor(edges > 0, device=self.learned.device)
+        return ComplExTrainer(self.entities.data, self.relations.data, self.settings, adjacency, seed)
+
+    def bind(self, graph: Graph, alignment: Alignment) -> "ComplExPredictor":
+        return ComplExPredictor(self, graph, alignment)
+
+
+def _rank(graph: Graph, seconds: float) -> int:
+    """The widest vectors that fit in memory and leave time for some twenty passes over the edges."""
+    affordable = min(2e6 * seconds / max(len(graph.adjacency), 1), _MOST_VALUES / 2 / max(graph.num_entities, 1))
+    useful = 2 * graph.num_entities
+    return int(2 ** np.floor(np.log2(np.clip(min(affordable, useful), 32, 512))))
+
+
+class ComplExPredictor(BeamPredictor):
+    def __init__(self, model: ComplEx, graph: Graph, alignment: Alignment) -> None:
+        self.graph = graph
+        self.device = model.entities.device
+        learned_entities, learned_relations = np.split(model.learned.cpu().numpy(), [len(model.entities)])
+        self.scorable = (alignment.entities >= 0) & learned_entities[alignment.entities]
+        known_relations = (alignment.relations >= 0) & learned_relations[alignment.relations]
+        self._entities = _rows(model.entities, alignment.entities)
+        self._relations = _rows(model.relations, alignment.relations)
+        self._unknown_entity = torch.as_tensor(~self.scorable, device=self.device)
+        self._unknown_relation = torch.as_tensor(~known_relations, device=self.device)
+        self._unknown_targets = self._unknown_entity.nonzero()[:, 0]
+
+    def score(self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
+        scores = multiply(self._entities[sources], self._relations[relations]) @ self._entities.T
+        scores.index_fill_(1, self._unknown_targets, -torch.inf)
+        unknown = self._unknown_entity[sources] | self._unknown_relation[relations]
+        return scores.index_fill_(0, unknown.nonzero()[:, 0], -torch.inf)
+
+
+def _rows(table: Tensor, ids: Ints) -> Tensor:
+    """The table in the graph's order, without a copy where that is its own."""
+    return table.data if np.array_equal(ids, np.arange(len(table))) else table.data[torch.tensor(ids).long()]

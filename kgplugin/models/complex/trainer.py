@@ -1,0 +1,83 @@
+"""Sampled softmax and Adagrad with one accumulator a vector, so that a step touches only the rows that it reads."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.models.complex.gradients import Batch, automatic_gradients, fastest_dtype, manual_gradients
+from kgplugin.models.protocol import Trainer
+
+if TYPE_CHECKING:
+    from kgplugin.models.complex.model import ComplExSettings
+
+
+class ComplExTrainer(Trainer):
+    def __init__(
+        self, entities: Tensor, relations: Tensor, settings: "ComplExSettings", adjacency: Adjacency, seed: int
+    ) -> None:
+        self._entities, self._relations, self._settings = entities, relations, settings
+        self._squares = {"entities": entities.new_zeros(len(entities)), "relations": entities.new_zeros(len(relations))}
+        self._batches = draw_batches(adjacency, settings.batch_size, settings.negatives, seed, entities.device)
+
+    def step(self, elapsed: float) -> float:
+        settings, batch = self._settings, next(self._batches)
+        problem = self._entities, self._relations, batch, settings.regularization, settings.relation_prediction
+        gradients = (
+            manual_gradients(*problem, fastest_dtype()) if self._entities.is_cpu else automatic_gradients(*problem)
+        )
+        rate = settings.learning_rate * min(1.0, 0.02 + 2 * (1 - elapsed))
+        every_relation = torch.arange(len(self._relations), device=self._relations.device)
+        _adagrad(self._entities, self._squares["entities"], batch.rows, gradients.entities, rate)
+        _adagrad(self._relations, self._squares["relations"], every_relation, gradients.relations, rate)
+        return gradients.loss
+
+    def state(self) -> dict[str, Tensor]:
+        return self._squares
+
+    def load_state(self, state: Mapping[str, Tensor]) -> None:
+        for name, squares in self._squares.items():
+            squares.copy_(state[name])
+
+
+def _adagrad(table: Tensor, squares: Tensor, rows: Tensor, gradients: Tensor, rate: float) -> None:
+    squares.index_add_(0, rows, torch.linalg.vector_norm(gradients, dim=1).square() / table.shape[1])
+    table.index_add_(0, rows, gradients.mul_((-rate / (squares[rows].sqrt() + 1e-10))[:, None]))
+
+
+def inclusion_chances(degree: Ints, count: int) -> Floats:
+    """Each entity's chance to be among `count` candidates. Hubs score high for many queries, so they are drawn more."""
+    weights = np.where(degree > 0, degree + degree.mean(), 0.0)
+    chances = np.zeros(len(degree))
+    while (open_ := (chances < 1) & (weights > 0)).any():
+        chances[open_] = weights[open_] * (count - np.sum(chances >= 1)) / weights[open_].sum()
+        if chances.max() <= 1:
+            break
+        chances = np.minimum(chances, 1)
+    return chances
+
+
+def draw_batches(adjacency: Adjacency, size: int, negatives: int, seed: int, device: torch.device) -> Iterator[Batch]:
+    """Endless passes over the edges in random order, each batch with its own distinct candidates."""
+    random = np.random.default_rng(seed)
+    size, negatives = min(size, len(adjacency)), min(negatives, np.count_nonzero(adjacency.degree))
+    chances = inclusion_chances(adjacency.degree, negatives)
+    position = np.zeros(adjacency.num_entities, np.int64)
+    while True:
+        order, shuffled = random.permutation(len(adjacency)), random.permutation(np.flatnonzero(chances))
+        boundaries = np.cumsum(chances[shuffled])[:-1]
+        for start in range(0, len(order) - size + 1, size):
+            edges = order[start : start + size]
+            sources, targets = adjacency.source[edges], adjacency.target[edges]
+            # Systematic sampling: evenly spaced points hit each entity with its chance, and none twice.
+            candidates = shuffled[np.searchsorted(boundaries, random.uniform(0.001, 0.999) + np.arange(negatives))]
+            rows = np.concatenate([candidates, np.setdiff1d(np.concatenate([sources, targets]), candidates)])
+            position[rows] = np.arange(len(rows))
+            columns = rows, position[sources], adjacency.relation[edges], position[targets]
+            rows_, sources_, relations_, targets_ = (torch.as_tensor(ids, device=device).long() for ids in columns)
+            log_inclusion = torch.as_tensor(np.log(chances[candidates]), dtype=torch.float32, device=device)
+            yield Batch(rows_, sources_, relations_, targets_, log_inclusion)

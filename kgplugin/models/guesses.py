@@ -1,0 +1,65 @@
+"""A predictor's scores as calibrated probabilities of unstored edges."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.models.protocol import Predictor
+from kgplugin.models.roles import roles_of
+
+_LOWEST_LOG = -15.0
+_BATCH_SCORES = 2**21
+
+
+def batch_size(predictor: Predictor) -> int:
+    """How many sources to score at once, so that their scores stay in the processor's cache."""
+    return int(np.clip(_BATCH_SCORES // max(predictor.graph.num_entities, 1), 8, 256))
+
+
+@torch.no_grad()
+def shares_and_context(
+    predictor: Predictor, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None
+) -> tuple[Tensor, Tensor]:
+    """The inputs of a `Calibration`: log shares [batch, entities], -inf at stored targets; context [batch, CONTEXT].
+
+    A triple that is stored may still be missing under other qualifiers, so rows with qualifiers keep every target.
+    """
+    scores = predictor.score(sources, relations, qualifiers)
+    adjacency, stored = predictor.graph.adjacency, predictor.graph.stored
+    source_ids, relation_ids = sources.cpu().numpy(), relations.cpu().numpy()
+    rows, edges = stored.edges_from(source_ids, relation_ids)
+    if qualifiers:
+        plain = np.array([not given for given in qualifiers])[rows]
+        rows, edges = rows[plain], edges[plain]
+    at = torch.as_tensor(rows, device=scores.device), torch.as_tensor(stored.target[edges], device=scores.device).long()
+    stored_scores = scores[at]
+    scores[at] = -torch.inf
+
+    best_score = scores.amax(1)
+    log_shares = scores.log_softmax(1)
+    log_shares[best_score.isinf()] = -torch.inf
+    best_share = log_shares.amax(1)
+    stored_odds = (stored_scores - (best_score - best_share)[at[0]]).exp().nan_to_num(0.0)
+    log_mass = -torch.zeros_like(best_score).index_add_(0, at[0], stored_odds).log1p()
+
+    start, stop = adjacency.spans(source_ids, relation_ids)
+    structure = [
+        np.log(np.maximum(stop - start, 1)),
+        stop == start,
+        roles_of(adjacency).affinities(source_ids, relation_ids),
+        np.log1p(adjacency.degree[source_ids]),
+    ]
+    learned = torch.stack([torch.ones_like(log_mass), log_mass, best_share], 1).clamp(min=_LOWEST_LOG)
+    return log_shares, torch.cat([learned, learned.new_tensor(np.stack(structure, 1))], 1)
+
+
+def guess(
+    predictor: Predictor, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None
+) -> Tensor:
+    """The probability of each unstored edge, float32 [batch, entities]; 0 where it is stored or cannot be scored."""
+    return predictor.calibration.probabilities(
+        *shares_and_context(predictor, sources, relations, qualifiers), relations
+    )

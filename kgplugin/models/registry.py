@@ -1,0 +1,24 @@
+"""The methods by name. Each is imported when it is first needed."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from kgplugin.errors import unknown
+
+if TYPE_CHECKING:
+    from kgplugin.models.protocol import Model
+
+# `auto` tries the others in this order: the quickest to learn come first.
+METHODS = {
+    "auto": "blend:Blend",
+    "complex": "complex:ComplEx",
+    "gnn-qe": "gnn_qe:GnnQe",
+    "ultra": "ultra:Ultra",
+}
+
+
+def model_class(method: str) -> type["Model"]:
+    if method not in METHODS:
+        raise unknown("method", method, METHODS)
+    module, name = METHODS[method].split(":")
+    return getattr(importlib.import_module(f"kgplugin.models.{module}"), name)

@@ -1,0 +1,144 @@
+"""The one training loop: a wall-clock budget, validation at intervals, the best checkpoint, and an early stop."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from statistics import fmean
+from typing import Any
+
+from torch import Tensor
+
+from kgplugin.errors import KgError
+from kgplugin.graph.splits import Split
+from kgplugin.graph.vocabulary import Alignment
+from kgplugin.models.protocol import Model, Predictor
+from kgplugin.progress import Progress
+from kgplugin.training.ranking import Questions, confidence_metrics, rank, ranking_metrics
+
+_VALIDATION_SHARE = 0.08  # of the time
+_MOST_QUESTIONS = 4000
+_FEWEST_STEPS = 100  # before a plateau is believed
+_PATIENCE = 4  # validations without a gain, over which the training time has also grown by half
+_GAIN = 0.001
+_COOL_DOWN = 0.25  # of the training so far: the time in which a schedule runs out after a plateau
+
+
+class Budget:
+    """The wall-clock time of a whole job."""
+
+    def __init__(self, seconds: float, progress: Progress) -> None:
+        self.seconds, self.progress = seconds, progress
+        self._began = time.monotonic()
+
+    @property
+    def spent(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def left(self) -> float:
+        return max(self.seconds - self.spent, 0.0)
+
+    def report(self, message: str | None = None) -> None:
+        self.progress.report(self.spent / self.seconds, message)
+
+
+class Run:
+    """One model's training, which can be advanced several times. Between calls the model holds its best weights."""
+
+    def __init__(self, model: Model, split: Split, seed: int, budget: Budget) -> None:
+        self.model, self.split, self.budget = model, split, budget
+        self.trainer = model.trainer(split.train, seed)
+        self.steps = 0
+        self.seconds = 0.0  # spent in steps
+        self.elapsed = 0.0  # how far the method's schedule has run
+        self.converged = False
+        self.best: dict[str, Any] = {}  # the validation scores of `best_weights`
+        self.best_weights: Mapping[str, Tensor] = {}
+        self.after_validation: Callable[[], None] = lambda: None
+        self._questions = Questions.of(split.valid, split.train_and_valid)
+        self._sample_size = 0
+        self._best_merit = self._plateau_merit = -math.inf
+        self._plateau_began, self._stale = 0.0, 0
+        self._validation_seconds = 0.0
+
+    def predictor(self) -> Predictor:
+        return self.model.eval().bind(self.split.train, Alignment.identity(self.split.train))
+
+    def advance(self, seconds: float, until: float = 1.0) -> None:
+        """Train for at most `seconds`, validation included, while the method's schedule runs on to `until`."""
+        deadline = time.monotonic() + seconds
+        if self.elapsed >= until:
+            self.elapsed = until / 2
+        self.converged, self._stale = False, 0
+        try:
+            if self.steps and not self.best_weights:
+                self._validate([], seconds)
+            while not self.trainer.finished:
+                interval = max(self._validation_seconds / _VALIDATION_SHARE, min(self.seconds / 6, seconds / 10), 0.1)
+                end = deadline - self._validation_seconds
+                if self._on_plateau():
+                    self.converged, until = True, 1.0
+                    end = min(end, time.monotonic() + _COOL_DOWN * self.seconds)
+                last = self.converged or time.monotonic() + 1.5 * interval > end
+                self._validate(self._train(end if last else time.monotonic() + interval, end, until), seconds)
+                if last or time.monotonic() > end:
+                    break
+            if not self.best_weights:
+                self._validate([], seconds)
+            self.converged |= self.trainer.finished
+        finally:
+            if self.best_weights:
+                self.model.load_state_dict(self.best_weights)
+
+    def _train(self, stop: float, end: float, until: float) -> list[float]:
+        """Take steps until `stop`, at the pace at which the schedule reaches `until` at `end`."""
+        self.model.train()
+        losses: list[float] = []
+        now = time.monotonic()
+        while not self.trainer.finished and (now < stop or not losses):
+            self.budget.report()
+            losses.append(self.trainer.step(self.elapsed))
+            if not math.isfinite(losses[-1]):
+                raise KgError(f"Training {self.model.method} diverged. Try a lower learning rate in its settings.")
+            took = time.monotonic() - now
+            self.elapsed += (until - self.elapsed) * min(took / max(end - now, 1e-9), 1.0)
+            self.seconds += took if self.steps else 0.0  # the first step may compile kernels
+            self.steps += 1
+            now += took
+        return losses
+
+    def _validate(self, losses: list[float], seconds: float) -> None:
+        began = time.monotonic()
+        scores: dict[str, Any] = {"loss": fmean(losses)} if losses else {}
+        if len(self._questions):
+            scores |= self._scores(seconds)
+            merit = scores["wmrr"] - 5 * scores["mse"] if "mse" in scores else scores["mrr"]
+        else:
+            merit = -0.1 * math.log(max(scores.get("loss", 1.0), 0.01))
+        if merit >= self._best_merit or not len(self._questions):
+            self._best_merit, self.best = merit, scores
+            self.best_weights = {name: value.clone() for name, value in self.model.state_dict().items()}
+        self._stale += 1
+        if merit > self._plateau_merit + _GAIN:
+            self._plateau_merit, self._plateau_began, self._stale = merit, self.seconds, 0
+        self._validation_seconds = time.monotonic() - began
+        method = self.model.method
+        self.budget.progress.record(method=method, seconds=round(self.budget.spent, 1), steps=self.steps, **scores)
+        self.budget.report(f"{method}: " + (f"validation MRR {scores['mrr']:.3f}" if "mrr" in scores else "training"))
+        self.after_validation()
+
+    def _scores(self, seconds: float) -> dict[str, Any]:
+        """Always on the same questions: as many as the first validation could afford."""
+        predictor, progress = self.predictor(), self.budget.progress
+        if self._sample_size:
+            ranks = rank(predictor, self._questions, self._sample_size, progress=progress)
+        else:
+            rank(predictor, self._questions, 1)  # may compile kernels
+            ranks = rank(
+                predictor, self._questions, _MOST_QUESTIONS, max(seconds * _VALIDATION_SHARE / 8, 0.2), progress
+            )
+            self._sample_size = len(ranks)
+        return ranking_metrics(ranks) | confidence_metrics(predictor, self._questions, ranks)
+
+    def _on_plateau(self) -> bool:
+        return self.steps >= _FEWEST_STEPS and self._stale >= _PATIENCE and self.seconds > 1.5 * self._plateau_began
