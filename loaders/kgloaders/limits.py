@@ -1,0 +1,8 @@
+"""What a load refuses before it writes anything. The manual states the same numbers."""
+
+MAX_KEY_BYTES = 4000  # Neo4j's range index holds about 8 kB, and one longer key fails a whole transaction
+MAX_NAME_CHARACTERS = 1000  # of a relationship type, label or property key
+MAX_TYPES = 65_000  # the Community store holds 65,536, and the plugin needs a few
+MAX_RECORD_BYTES = 16 * 2**20  # a line, a cell or an RDF term
+MAX_ENTITY_BYTES = 256 * 2**20  # one Wikidata entity, or a JSON document that is not laid out in lines
+MAX_NESTING = 32

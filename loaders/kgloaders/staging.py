@@ -1,0 +1,145 @@
+"""Holds what was read on disk, so that all of it is checked before any is written and memory stays flat."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self, TypeVar
+
+import duckdb
+import pyarrow as pa
+
+from kgloaders.errors import InputError
+from kgloaders.names import Names
+from kgloaders.options import ReadOptions
+from kgloaders.report import Report
+from kgloaders.statements import SCHEMA, Statement
+
+T = TypeVar("T")
+
+BATCH_ROWS = 50_000
+BATCH_BYTES = 16 * 2**20
+_MEMORY_MB = 200
+_MOST_MEMORY_MB = 6400
+
+COLUMNS = ", ".join(SCHEMA.names)
+IS_LINK = "(asserted AND datatype IS NULL)"
+
+# `records` is how many input records a row stands for.
+_TABLES = """
+CREATE TABLE statements (
+    subject TEXT, predicate TEXT, object TEXT, datatype TEXT, graph TEXT, id TEXT, confidence DOUBLE, detail TEXT,
+    asserted BOOLEAN DEFAULT true, records INTEGER DEFAULT 1);
+CREATE TABLE mentioned (key TEXT);  -- entities that may be neither a subject nor an object
+CREATE TABLE labels (subject TEXT, predicate TEXT, object TEXT, records INTEGER);  -- rows of label files
+CREATE TABLE described (subject TEXT, revision BIGINT, complete BOOLEAN);  -- Wikidata entities
+"""
+
+
+class Staging:
+    """A scratch DuckDB database, with the names and counts of what it holds."""
+
+    def __init__(self, options: ReadOptions, report: Report | None = None, predicates: Names | None = None) -> None:
+        self.options = options
+        self.report = report or Report(options.skip_invalid)
+        self.predicates = predicates or Names("predicates")
+        self.qualifiers: dict[str, bool] = {}  # name -> whether any of its values is an entity
+        self._folder = tempfile.TemporaryDirectory(prefix="kgplugin-load-")
+        self.folder = Path(self._folder.name)
+        self._memory = _MEMORY_MB
+        config: dict[str, Any] = {
+            "memory_limit": f"{self._memory}MB",
+            "threads": 2,
+            "autoinstall_known_extensions": False,
+        }
+        self._connection = duckdb.connect(self.folder / "staging.duckdb", config=config)
+        self._connection.execute("SET enable_progress_bar = false")
+        self._connection.execute(_TABLES)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.report.close()
+        self._connection.close()
+        self._folder.cleanup()
+
+    def _run(self, work: Callable[[], T]) -> T:
+        while True:
+            try:
+                return work()
+            except duckdb.IOException as error:
+                raise InputError(f"Cannot stage the data in {self.folder.parent}; TMPDIR moves it. {error}") from None
+            except duckdb.OutOfMemoryException:
+                # Operators spill to disk, but each needs room for a few thousand rows, however long they are.
+                if self._memory >= _MOST_MEMORY_MB:
+                    raise
+                self._memory *= 2
+                self._connection.execute(f"SET memory_limit = '{self._memory}MB'")
+
+    def sql(self, sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
+        return self._run(lambda: self._connection.execute(sql, parameters).fetchall())
+
+    def value(self, sql: str, *parameters: Any) -> Any:
+        return self.sql(sql, *parameters)[0][0]
+
+    def table(self, sql: str) -> pa.Table:
+        return self._run(lambda: self._connection.sql(sql).to_arrow_table())
+
+    def batches(self, sql: str, rows: int = 4096) -> Iterator[pa.RecordBatch]:
+        """Stream a query's result. Other statements may run meanwhile."""
+        with self._connection.cursor() as cursor:
+            yield from self._run(lambda: cursor.sql(sql).to_arrow_reader(rows))
+
+    def rows(self, sql: str) -> Iterator[tuple[Any, ...]]:
+        for batch in self.batches(sql):
+            yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+    def statements(self, where: str = "true") -> Iterator[Statement]:
+        """Statements in the order of their subjects."""
+        return map(Statement._make, self.rows(f"SELECT {COLUMNS} FROM statements WHERE {where} ORDER BY ALL"))
+
+    def append(self, table: str, batch: pa.Table) -> None:
+        """Add rows to a table. Columns that the batch lacks take their defaults."""
+        if batch.num_rows:
+            self._connection.register("batch", batch)
+            self.sql(f"INSERT INTO {table} BY NAME SELECT * FROM batch")
+            self._connection.unregister("batch")
+
+    def append_rows(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        if rows:
+            self.append(table, pa.table([pa.array(column) for column in zip(*rows, strict=True)], names=list(columns)))
+
+    def mention(self, keys: Iterable[str]) -> None:
+        self.append("mentioned", pa.table({"key": pa.array(list(keys), pa.string())}))
+
+    def use_qualifier(self, name: str, entity: bool) -> None:
+        self.qualifiers[name] = entity or self.qualifiers.get(name, False)
+
+    def drop_repeats(self) -> None:
+        """Keep one copy of each statement, and count what is left as stored."""
+        total = self.value("SELECT coalesce(sum(records), 0) FROM statements")
+        self.replace("statements", f"SELECT {COLUMNS}, max(records) AS records FROM statements GROUP BY ALL")
+        self.report.stored = self.value("SELECT coalesce(sum(records), 0) FROM statements")
+        self.report.skip("repeats an earlier record", total - self.report.stored)
+
+    def replace(self, table: str, query: str, *parameters: Any) -> None:
+        """Rewrite a table. Unlike UPDATE and DELETE, this holds nothing in memory for each row."""
+        self.sql(f"CREATE OR REPLACE TABLE {table} AS {query}", *parameters)
+
+
+class Buffer:
+    """Collects rows for one table and appends them in batches."""
+
+    def __init__(self, staging: Staging, table: str, columns: Sequence[str]) -> None:
+        self._staging, self._table, self._columns = staging, table, columns
+        self.rows: list[Sequence[Any]] = []
+
+    def add(self, row: Sequence[Any]) -> None:
+        self.rows.append(row)
+        if len(self.rows) >= BATCH_ROWS:
+            self.flush()
+
+    def flush(self) -> None:
+        self._staging.append_rows(self._table, self._columns, self.rows)
+        self.rows.clear()

@@ -1,0 +1,1 @@
+"""TSV, CSV, Parquet, data frames, statement lists and label files."""

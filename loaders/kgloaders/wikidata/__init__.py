@@ -1,0 +1,1 @@
+"""Wikidata, as JSON and as RDF."""

@@ -1,0 +1,62 @@
+"""Wikidata's compound values, each as one text of space-separated parts.
+
+time      `+1987-06-00T00:00:00Z 10 Q1985727`: as in the JSON, precision, calendar, and unless all are zero
+          the time zone, `before` and `after`
+quantity  `+1.80 Q11573 +1.79 +1.81`: amount, unit (`1` for none), and the bounds if it has any
+globe     `52.5 13.4 0.01 Q2`: latitude, longitude, precision (`-` if unknown), globe
+"""
+
+import re
+from datetime import date
+
+ENTITY = "http://www.wikidata.org/entity/"
+STATEMENT = ENTITY + "statement/"
+DIRECT = "http://www.wikidata.org/prop/direct/"
+GREGORIAN, JULIAN, EARTH = "Q1985727", "Q1985786", "Q2"
+YEAR, MONTH, DAY = 9, 10, 11  # precisions
+
+TIMESTAMP = re.compile(r"([+-]?\d+)-(\d\d)-(\d\d)T(\d\d:\d\d:\d\dZ)")
+_JULIAN_DAY_OF_YEAR_0 = 1721425
+
+
+def entity_iri(short: str) -> str:
+    return short if ":" in short else ENTITY + short
+
+
+def julian_to_ordinal(year: int, month: int, day: int) -> int:
+    """A day of the Julian calendar, counted as `date.toordinal` counts."""
+    year, month = year + 4800 - (month < 3), (month + 9) % 12
+    return day + (153 * month + 2) // 5 + 365 * year + year // 4 - 32083 - _JULIAN_DAY_OF_YEAR_0
+
+
+def ordinal_to_julian(ordinal: int) -> tuple[int, int, int]:
+    days = ordinal + _JULIAN_DAY_OF_YEAR_0 + 32082
+    year = (4 * days + 3) // 1461
+    days -= 1461 * year // 4
+    month = (5 * days + 2) // 153
+    return year - 4800 + month // 10, (month + 2) % 12 + 1, days - (153 * month + 2) // 5 + 1
+
+
+def gregorian_day(time: str) -> date | None:
+    """The first day of the period that a time names, if it is in the years 1 to 9999."""
+    timestamp, precision, calendar = time.split(" ")[:3]
+    if not (match := TIMESTAMP.fullmatch(timestamp)):
+        return None
+    year = int(match[1])
+    month = max(int(match[2]), 1) if int(precision) >= MONTH else 1
+    day = max(int(match[3]), 1) if int(precision) >= DAY else 1
+    try:
+        if calendar == JULIAN and int(precision) >= DAY and year > 0:
+            return date.fromordinal(julian_to_ordinal(year, month, day))
+        return date(year, month, day)
+    except (ValueError, OverflowError):
+        return None
+
+
+def statement_iri(id_: str) -> str:
+    return STATEMENT + id_.replace("$", "-")
+
+
+def statement_id(iri: str) -> str:
+    """The id as the JSON spells it, with `$` after the entity's."""
+    return re.sub(r"^(\w+(?:-[FS]\d+(?=-))?)-", r"\1$", iri.removeprefix(STATEMENT))
