@@ -1,1 +1,18 @@
 """Answers questions about a Neo4j graph as if the graph were complete."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kgplugin.client.client import connect
+
+__version__ = "0.1.0"
+__all__ = ["connect"]
+
+
+def __getattr__(name: str) -> Any:
+    # The driver takes a while to import, and neither the engine nor `--help` needs it.
+    if name == "connect":
+        from kgplugin.client.client import connect
+
+        return connect
+    raise AttributeError(f"module 'kgplugin' has no attribute '{name}'")

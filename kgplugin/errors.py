@@ -1,11 +1,12 @@
 """Errors, by what the caller can do about them."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 from kgloaders.errors import InputError, KgError
 
-__all__ = ["Cancelled", "DatabaseError", "InputError", "KgError", "OutcomeUnknown", "RetryableError", "unknown"]
+__all__ = ["Cancelled", "DatabaseError", "InputError", "KgError", "OutcomeUnknown", "RetryableError"]
 
 
 class DatabaseError(KgError):
@@ -33,3 +34,20 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     elif 0 < len(by_folded) <= 20:
         message += f" Choose from: {', '.join(sorted(by_folded.values()))}."
     return InputError(message)
+
+
+_KINDS = {
+    kind.__name__: kind for kind in (InputError, DatabaseError, RetryableError, OutcomeUnknown, Cancelled, KgError)
+}
+
+
+def to_text(error: BaseException) -> str:
+    """An error as it crosses Neo4j, which passes on nothing but a message."""
+    name = next((name for name, kind in _KINDS.items() if isinstance(error, kind)), None)
+    return f"[{name}] {error}" if name else f"[KgError] Internal error ({type(error).__name__}): {error}"
+
+
+def from_text(text: str) -> KgError | None:
+    """The error of ours that a message holds, if any."""
+    found = re.search(rf"(?:^|KgException: )\[({'|'.join(_KINDS)})\] (.*)", text, re.DOTALL)
+    return _KINDS[found[1]](found[2]) if found else None

@@ -1,9 +1,13 @@
 """The list of verbs. The procedures, the command line and the Python API are all faces on it."""
 
 import importlib
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+NODE_MARK, RELATIONSHIP_MARK = "_kgNode", "_kgRelationship"
+_IMPORTING = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -16,7 +20,9 @@ class Verb:
 
     def load(self) -> Callable[..., list[dict[str, Any]]]:
         module, function = self.target.split(":")
-        return getattr(importlib.import_module(f"kgplugin.operations.{module}"), function)
+        # Two threads that import torch by different routes can each meet the other's half-made modules.
+        with _IMPORTING:
+            return getattr(importlib.import_module(f"kgplugin.operations.{module}"), function)
 
 
 VERBS = {

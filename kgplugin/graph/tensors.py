@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from kgplugin.errors import InputError, unknown
+from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
 
 
@@ -29,9 +30,11 @@ class GraphTensors:
     triples: torch.Tensor  # int64 [statements, 3]: head, type, tail
     qualifiers: torch.Tensor  # int64 [3, entries]: name, value, statement
     confidence: torch.Tensor  # float32 [statements]; NaN is unknown
+    node_ids: Ints | None = None  # [entities], Neo4j's own, for a graph that came from it
+    relationship_ids: Ints | None = None  # [statements]
 
     @classmethod
-    def of(cls, graph: Graph, device: str | torch.device) -> "GraphTensors":
+    def of(cls, graph: Graph, device: str | torch.device, *database_ids: Ints) -> "GraphTensors":
         device = choose_device(device)
         qualifiers = graph.qualifiers
         confidence = np.full(graph.num_statements, np.nan) if graph.confidence is None else graph.confidence
@@ -42,6 +45,7 @@ class GraphTensors:
                 np.stack([qualifiers.name, qualifiers.value, qualifiers.statement]), dtype=torch.int64, device=device
             ),
             torch.tensor(confidence, dtype=torch.float32, device=device),
+            *database_ids,
         )
 
     @property

@@ -1,17 +1,23 @@
 """The one interface to Neo4j. Bolt and the jar's bridge both implement it, so logic above it is written once."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from types import UnionType
 from typing import TYPE_CHECKING, Any
 
+from kgplugin.errors import DatabaseError, KgError, RetryableError
+
 if TYPE_CHECKING:
-    from kgplugin.graph.arrays import Ints
+    from kgplugin.graph.arrays import Ints, Mask
 
 Row = dict[str, Any]
 Parameters = Mapping[str, Any] | None
+
+_ATTEMPTS = 5
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,9 @@ class Topology:
     type: "Ints"  # into `types`
     types: tuple[str, ...]
 
+    def select(self, rows: "Ints | Mask") -> "Topology":
+        return Topology(self.ids[rows], self.starts[rows], self.ends[rows], self.type[rows], self.types)
+
 
 @dataclass(frozen=True)
 class Changes:
@@ -50,7 +59,7 @@ class Changes:
 class Database(ABC):
     """Statements run as Cypher 5. Send and return plain values: ids through `id(n)`, times as text."""
 
-    identity: str  # stable across restarts, different for every database
+    name: str
     user: str
     import_folder: Path | None = None  # where `kg.load` may read
 
@@ -66,16 +75,57 @@ class Database(ABC):
     def transaction(self) -> AbstractContextManager[None]:
         """Make the enclosed writes atomic. Inside a procedure call they already are, with the caller."""
 
-    @abstractmethod
-    def topology(self) -> Topology:
-        """Every committed relationship."""
+    def topology(self, types: Sequence[str] | None) -> Topology | None:
+        """The committed relationships of these types (None for all), if there is a faster way than Cypher."""
+        return None
 
     def changes(self, cursor: Any) -> Changes:
         """What changed since `cursor` (None at first). Only the jar can tell."""
         return Changes(None, False, [], [])
+
+    @abstractmethod
+    def constraints(self) -> list[Row]:
+        """The `label` and `properties` of each constraint that makes nodes unique."""
+
+    def is_blocking_others(self) -> bool:
+        """Whether some transaction waits for a lock that a procedure's caller holds."""
+        return False
+
+    def server_id(self) -> str:
+        """Stable across restarts and imports, and different for every installation."""
+        return self.read("CALL dbms.info() YIELD id")[0]["id"]
 
 
 def quote(name: str) -> str:
     """A label, type or property key as Cypher text."""
     # Cypher expands \\uXXXX before it reads names, so a backslash is itself sent as such an escape.
     return "`" + name.replace("`", "``").replace("\\", "\\u005C") + "`"
+
+
+def server_error(code: str, message: str) -> KgError:
+    """Our error for one of Neo4j's."""
+    # Reads are not isolated, so they can meet an entity that another transaction has just deleted.
+    passing = code.endswith(("DeadlockDetected", "EntityNotFound", "Transaction.Outdated", "LockAcquisitionTimeout"))
+    return RetryableError(message) if passing else DatabaseError(message)
+
+
+def retrying(whole_transaction: Callable[[], list[Row]]) -> list[Row]:
+    for attempt in range(1, _ATTEMPTS):
+        try:
+            return whole_transaction()
+        except RetryableError:
+            time.sleep(0.01 * 2**attempt)
+    return whole_transaction()
+
+
+def replace_within(value: Any, kinds: UnionType | type, replace: Callable[[Any], Any]) -> Any:
+    """A copy of a Cypher value in which everything of the given kinds is replaced."""
+    if isinstance(value, kinds):
+        return replace(value)
+    if isinstance(value, dict):
+        return {key: replace_within(item, kinds, replace) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        # Bulk parameters are long lists of plain values, and not worth a call each.
+        plain = {int, float, str, bool, type(None)}.issuperset(map(type, value))
+        return list(value) if plain else [replace_within(item, kinds, replace) for item in value]
+    return value

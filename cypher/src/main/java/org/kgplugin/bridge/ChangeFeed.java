@@ -1,0 +1,125 @@
+package org.kgplugin.bridge;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.UUID;
+import java.util.concurrent.locks.LockSupport;
+import org.neo4j.dbms.api.DatabaseManagementService;
+import org.neo4j.graphdb.Entity;
+import org.neo4j.graphdb.GraphDatabaseService;
+import org.neo4j.graphdb.Node;
+import org.neo4j.graphdb.event.TransactionData;
+import org.neo4j.graphdb.event.TransactionEventListenerAdapter;
+
+/**
+ * The ids that recent commits touched, in a ring. It listens only between a reader's first request and an overflow,
+ * after which every reader must export again anyway.
+ */
+final class ChangeFeed extends TransactionEventListenerAdapter<Object> {
+    private static final int CAPACITY = 1 << 17;
+    private static final String COMMITTING =
+            "SHOW TRANSACTIONS YIELD transactionId, status WHERE status = 'Closing' RETURN transactionId";
+
+    private final DatabaseManagementService service;
+    private final GraphDatabaseService database;
+    private final Object subscribing = new Object();
+    private long[] ring;
+    private String epoch;
+    private long written;
+    private long lastRead;
+
+    ChangeFeed(DatabaseManagementService service, GraphDatabaseService database) {
+        this.service = service;
+        this.database = database;
+    }
+
+    /** What was touched since the cursor, which is null or one that this method returned. */
+    Map<String, Object> since(List<?> cursor) {
+        synchronized (subscribing) {
+            while (true) {
+                if (subscribe()) {
+                    awaitEarlierCommits();
+                }
+                synchronized (this) {
+                    if (epoch != null) {
+                        return read(cursor);
+                    }
+                }
+            }
+        }
+    }
+
+    private Map<String, Object> read(List<?> cursor) {
+        boolean complete = cursor != null && epoch.equals(cursor.get(0)) && written - (Long) cursor.get(1) <= CAPACITY;
+        var nodes = new ArrayList<Long>();
+        var relationships = new ArrayList<Long>();
+        for (long next = complete ? (Long) cursor.get(1) : written; next < written; next++) {
+            long entry = ring[(int) (next % CAPACITY)];
+            (entry < 0 ? nodes : relationships).add(entry < 0 ? ~entry : entry);
+        }
+        lastRead = written;
+        return Map.of(
+                "cursor", List.of(epoch, written), "complete", complete, "nodes", nodes, "relationships", relationships);
+    }
+
+    private synchronized boolean subscribe() {
+        if (epoch != null) {
+            return false;
+        }
+        ring = new long[CAPACITY];
+        lastRead = written;
+        epoch = UUID.randomUUID().toString();
+        service.registerTransactionEventListener(database.databaseName(), this);
+        return true;
+    }
+
+    synchronized void unsubscribe() {
+        if (epoch != null) {
+            epoch = null;
+            service.unregisterTransactionEventListener(database.databaseName(), this);
+        }
+    }
+
+    /** A commit that was already under way reports to no new listener, so the export must start after it. */
+    private void awaitEarlierCommits() {
+        for (var earlier = committing(); !earlier.isEmpty(); earlier.retainAll(committing())) {
+            LockSupport.parkNanos(5_000_000);
+        }
+    }
+
+    private List<Object> committing() {
+        return database.executeTransactionally(
+                COMMITTING, Map.of(), result -> new ArrayList<>(result.columnAs("transactionId").stream().toList()));
+    }
+
+    /** Runs after the commit, so nothing here can fail the user's transaction. */
+    @Override
+    public synchronized void afterCommit(TransactionData data, Object state, GraphDatabaseService unused) {
+        try {
+            data.createdNodes().forEach(this::touch);
+            data.deletedNodes().forEach(this::touch);
+            data.assignedLabels().forEach(entry -> touch(entry.node()));
+            data.removedLabels().forEach(entry -> touch(entry.node()));
+            data.assignedNodeProperties().forEach(entry -> touch(entry.entity()));
+            data.removedNodeProperties().forEach(entry -> touch(entry.entity()));
+            data.createdRelationships().forEach(this::touch);
+            data.deletedRelationships().forEach(this::touch);
+            data.assignedRelationshipProperties().forEach(entry -> touch(entry.entity()));
+            data.removedRelationshipProperties().forEach(entry -> touch(entry.entity()));
+        } catch (RuntimeException overflowOrFault) {
+            unsubscribe();
+        }
+    }
+
+    private void touch(Entity entity) {
+        long entry = entity instanceof Node ? ~Ids.of(entity) : Ids.of(entity);
+        if (written > lastRead && ring[(int) ((written - 1) % CAPACITY)] == entry) {
+            return;
+        }
+        if (written - lastRead >= CAPACITY) {
+            throw new KgException("The change feed is full.");
+        }
+        ring[(int) (written++ % CAPACITY)] = entry;
+    }
+}

@@ -1,0 +1,93 @@
+package org.kgplugin.procedures;
+
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Stream;
+import org.kgplugin.bridge.Forwarding;
+import org.neo4j.graphdb.Node;
+import org.neo4j.graphdb.Relationship;
+import org.neo4j.procedure.Description;
+import org.neo4j.procedure.Mode;
+import org.neo4j.procedure.Name;
+import org.neo4j.procedure.Procedure;
+
+/** Writing predicted links, reviewing them and taking them back. */
+public class CompletionProcedures extends Forwarding {
+    public record Link(
+            Node source,
+            String type,
+            Node target,
+            Double confidence,
+            Boolean conflict,
+            String rule,
+            List<String> evidence) {}
+
+    public record Estimate(String model, Long queries, Long mostRelationships, Double seconds, Long memoryBytes) {}
+
+    public record Written(
+            String run, String model, Long relationshipsWritten, Long relationshipsReplaced, String jobId) {}
+
+    public record Verdict(Node source, String type, Node target, String verdict, Relationship relationship) {}
+
+    public record Undone(String run, Long removed, Long restored) {}
+
+    public record Run(
+            String run, String kind, String model, String status, Long written, String createdAt, String user) {}
+
+    @Procedure("kg.complete.stream")
+    @Description("The links most likely to be missing, most confident first.")
+    public Stream<Link> stream(@Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Link.class, "complete.stream", config);
+    }
+
+    @Procedure("kg.complete.estimate")
+    @Description("The time and memory that a completion would take.")
+    public Stream<Estimate> estimate(@Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Estimate.class, "complete.estimate", config);
+    }
+
+    @Procedure(name = "kg.complete.write", mode = Mode.WRITE, eager = true)
+    @Description("Writes the links most likely to be missing as PREDICTED relationships, in a run that can be undone.")
+    public Stream<Written> write(@Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Written.class, "complete.write", config);
+    }
+
+    @Procedure(name = "kg.query.write", mode = Mode.WRITE, eager = true)
+    @Description("Writes a pattern's guessed answers as PREDICTED relationships from a node, in a run that can be undone.")
+    public Stream<Written> writeAnswers(
+            @Name("pattern") String pattern,
+            @Name("source") Object source,
+            @Name("type") String type,
+            @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Written.class, "query.write", pattern, source, type, config);
+    }
+
+    @Procedure(name = "kg.accept", mode = Mode.WRITE, eager = true)
+    @Description("Turns a PREDICTED relationship into a real one that keeps its provenance.")
+    public Stream<Verdict> accept(
+            @Name("relationship") Object relationship,
+            @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Verdict.class, "accept", relationship, config);
+    }
+
+    @Procedure(name = "kg.reject", mode = Mode.WRITE, eager = true)
+    @Description("Removes a PREDICTED relationship, and never proposes that link again.")
+    public Stream<Verdict> reject(
+            @Name("relationship") Object relationship,
+            @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Verdict.class, "reject", relationship, config);
+    }
+
+    @Procedure(name = "kg.undo", mode = Mode.WRITE, eager = true)
+    @Description("Removes what a run wrote and restores what it replaced. Verdicts stay.")
+    public Stream<Undone> undo(
+            @Name("run") String run, @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Undone.class, "undo", run, config);
+    }
+
+    @Procedure("kg.run.list")
+    @Description("The runs that can be undone, newest first.")
+    public Stream<Run> runs(@Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Run.class, "run.list", config);
+    }
+}

@@ -1,0 +1,99 @@
+"""What all commands share: the connection flags, the output flags and the progress bar."""
+
+import functools
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kgplugin.cli import output
+from kgplugin.progress import Progress
+
+if TYPE_CHECKING:
+    from kgplugin.client.client import Client
+
+_CONNECTION_FLAGS = {
+    "uri": "Neo4j's address. Default: NEO4J_URI, else the local Neo4j.",
+    "user": "Default: NEO4J_USERNAME.",
+    "password": "Default: NEO4J_PASSWORD.",
+    "database": "Default: NEO4J_DATABASE.",
+}
+
+
+@dataclass
+class Run:
+    """One run of a command."""
+
+    style: str = "table"  # or json, or csv
+    login: dict[str, Any] = field(default_factory=dict)
+
+    @functools.cached_property
+    def kg(self) -> "Client":
+        from kgplugin.client.client import connect
+
+        return click.get_current_context().with_resource(connect(**self.login))
+
+    @property
+    def json(self) -> bool:
+        return self.style == "json"
+
+    def show(self, rows: list[dict[str, Any]], empty: str = "No rows.") -> None:
+        output.show(rows, self.style, empty)
+
+    def wait(self, job_id: str, title: str) -> dict[str, Any]:
+        """The job's result, with a progress bar meanwhile."""
+        with progress_bar(title) as progress:
+            return self.kg.wait(job_id, progress)
+
+
+def with_run(function: Callable[..., None], connects: bool = True) -> Callable[..., None]:
+    """Add the shared flags to a command, whose function then takes a `Run` first."""
+
+    @functools.wraps(function)
+    def command(as_json: bool, as_csv: bool, **arguments: Any) -> None:
+        login = {flag: arguments.pop(flag) for flag in _CONNECTION_FLAGS if connects}
+        function(Run("json" if as_json else "csv" if as_csv else "table", login), **arguments)
+
+    for flag, help_text in _CONNECTION_FLAGS.items() if connects else ():
+        click.option(f"--{flag}", help=help_text)(command)
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")(command)
+    return click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")(command)
+
+
+without_connection = functools.partial(with_run, connects=False)
+
+
+def pairs(texts: tuple[str, ...]) -> dict[str, Any]:
+    """Repeated NAME=VALUE flags. A value is JSON where it parses as such, and text otherwise."""
+    parsed = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise click.UsageError(f"Expected NAME=VALUE, not '{text}'.")
+        try:
+            parsed[name] = json.loads(value)
+        except ValueError:
+            parsed[name] = value
+    return parsed
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Progress]:
+    """A `Progress` that draws itself on standard error."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[message]}", markup=False),
+    )
+    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(title, total=1, message="")
+        yield Progress(lambda state: bar.update(task, completed=state.fraction, message=state.message))

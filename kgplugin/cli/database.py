@@ -1,0 +1,100 @@
+"""Commands for the server and the engine."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from kgplugin.cli.common import Run, pairs, with_run, without_connection
+
+if TYPE_CHECKING:
+    from kgplugin.local.server import LocalServer
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def _server() -> "LocalServer":
+    from kgplugin.local.server import LocalServer
+
+    return LocalServer()
+
+
+def _show_state(run: Run, server: "LocalServer") -> None:
+    process = server.process()
+    running = {"uri": server.start().uri, "pid": process.pid} if process else {"uri": None, "pid": None}
+    run.show([{"running": bool(process), **running, "version": server.version, "home": str(server.folder)}])
+
+
+@click.group()
+def db() -> None:
+    """Run the local Neo4j, with the plugin installed."""
+
+
+@db.command()
+@without_connection
+def start(run: Run) -> None:
+    """Start it, fetching Neo4j the first time."""
+    server = _server()
+    server.start()
+    _show_state(run, server)
+
+
+@db.command()
+@without_connection
+def stop(run: Run) -> None:
+    """Stop it. Its data stays."""
+    server = _server()
+    server.stop()
+    _show_state(run, server)
+
+
+@db.command("status")
+@without_connection
+def db_status(run: Run) -> None:
+    """Say whether it runs, and where."""
+    _show_state(run, _server())
+
+
+@db.command()
+@without_connection
+def env(run: Run) -> None:
+    """Print its login for a shell to eval, starting it if need be."""
+    login = _server().start()
+    if run.style != "table":
+        run.show([vars(login)])
+        return
+    for name, value in ("URI", login.uri), ("USERNAME", login.user), ("PASSWORD", login.password):
+        click.echo(f"export NEO4J_{name}={shlex.quote(value)}")
+
+
+@click.command()
+@click.argument("statement")
+@click.option("--param", "params", multiple=True, metavar="NAME=VALUE", help="A parameter, as JSON or text.")
+@with_run
+def cypher(run: Run, statement: str, params: tuple[str, ...]) -> None:
+    """Run one Cypher statement, or with - the one on standard input."""
+    run.show(run.kg.cypher(click.get_text_stream("stdin").read() if statement == "-" else statement, **pairs(params)))
+
+
+@click.command()
+@with_run
+def status(run: Run) -> None:
+    """Show the engine's version, process and load."""
+    run.show(run.kg.call("status"))
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, TLS is required.")
+@click.option("--port", type=click.IntRange(0, 65535), default=7690, show_default=True)
+@click.option("--token-file", type=_FILE, required=True, envvar="KG_ENGINE_TOKEN_FILE", help="The jar's shared secret.")
+@click.option("--certificate", type=_FILE, help="A PEM certificate, for TLS.")
+@click.option("--key", type=_FILE, help="Its private key.")
+def serve(host: str, port: int, token_file: Path, certificate: Path | None, key: Path | None) -> None:
+    """Run the engine for a Neo4j on another host."""
+    from kgplugin.engine.listen import serve_tcp
+
+    serve_tcp(host, port, token_file.read_text().strip(), certificate, key)
+
+
+COMMANDS = db, cypher, status, serve

@@ -1,0 +1,38 @@
+"""The `kgplugin` command."""
+
+import importlib.util
+import sys
+from typing import Any
+
+import click
+
+from kgplugin import __version__
+from kgplugin.cli.output import printable
+from kgplugin.errors import KgError
+
+_AREAS = "database", "graphs", "loading", "training", "querying", "completing", "demo"
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except BrokenPipeError:
+            raise
+        except (KgError, OSError) as error:
+            raise click.ClickException(printable(str(error))) from None
+        except KeyboardInterrupt:
+            sys.exit(_INTERRUPTED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(__version__, prog_name="kgplugin")
+def main() -> None:
+    """Ask Neo4j questions as if the graph were complete. Start with `kgplugin demo`."""
+
+
+for _area in _AREAS:
+    if importlib.util.find_spec(f"kgplugin.cli.{_area}"):
+        for _command in importlib.import_module(f"kgplugin.cli.{_area}").COMMANDS:
+            main.add_command(_command)

@@ -1,0 +1,1 @@
+"""The Python face: the verbs over Bolt."""

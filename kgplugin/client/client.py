@@ -1,0 +1,154 @@
+"""`kgplugin.connect` and the object that it returns."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from kgplugin import paths
+from kgplugin.client.values import Rows, marked, with_entities
+from kgplugin.errors import Cancelled, InputError
+from kgplugin.progress import Progress
+from kgplugin.store.bolt import BoltDatabase
+from kgplugin.store.database import Row
+from kgplugin.verbs import VERBS
+
+if TYPE_CHECKING:
+    from kgplugin.graph.tensors import GraphTensors
+    from kgplugin.local.server import LocalServer
+    from kgplugin.operations.context import Context, Workspace
+
+_POLL_SECONDS = 0.25
+
+
+def connect(
+    uri: str | None = None,
+    user: str | None = None,
+    password: str | None = None,
+    database: str | None = None,
+    plugin: bool | None = None,
+) -> "Client":
+    """Connect as the arguments say, else as the NEO4J_* variables do, else to the local Neo4j, started on demand.
+
+    Verbs go through the procedures where the jar is installed, and otherwise run in this process. `plugin` decides.
+    """
+    server = None
+    if uri := uri or os.environ.get("NEO4J_URI"):
+        user = user or os.environ.get("NEO4J_USERNAME", "neo4j")
+        password = password or os.environ.get("NEO4J_PASSWORD", "")
+    else:
+        from kgplugin.local.server import LocalServer
+
+        server = LocalServer()
+        login = server.start()
+        uri, user, password = login.uri, user or login.user, password or login.password
+    return Client(BoltDatabase(uri, user, password, database or os.environ.get("NEO4J_DATABASE")), plugin, server)
+
+
+class Client:
+    """Every procedure as a method, with its config as keywords: `kg.complete.write(min_confidence=0.8)`."""
+
+    def __init__(self, database: BoltDatabase, plugin: bool | None = None, server: "LocalServer | None" = None) -> None:
+        self.database = database
+        self.server = server  # the local Neo4j, if that is what this talks to
+        self._plugin = plugin
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __getattr__(self, name: str) -> "_Verb":
+        return getattr(_Verb(self, ""), name)
+
+    def close(self) -> None:
+        self.database.close()
+
+    @cached_property
+    def has_plugin(self) -> bool:
+        if self._plugin is not None:
+            return self._plugin
+        return bool(self.database.read("SHOW PROCEDURES YIELD name WHERE name = 'kg.status'"))
+
+    def cypher(self, query: str, /, **parameters: Any) -> Rows:
+        """Run any Cypher statement."""
+        return Rows(self.database.run(query, parameters))
+
+    def call(self, verb: str, /, *arguments: Any, **config: Any) -> Rows:
+        """Run `kg.<verb>`. Config keys may be in snake_case; those set to None are left out."""
+        options = {re.sub(r"_(.)", lambda x: x[1].upper(), key): v for key, v in config.items() if v is not None}
+        values = marked([*arguments, options])
+        if not self.has_plugin:
+            from kgplugin.operations.dispatch import dispatch
+
+            return Rows(with_entities(self.database, dispatch(self.context(), verb, values)))
+        parameters = {f"a{position}": value for position, value in enumerate(values)}
+        query = f"CALL kg.{VERBS[verb].name}({', '.join(f'${name}' for name in parameters)})"
+        return Rows(self.database.run(query, parameters, VERBS[verb].writes))
+
+    def wait(self, job_id: str, progress: Progress | None = None) -> Row:
+        """Wait for a job and return its result. An interrupt cancels the job."""
+        try:
+            while (job := self.call("job.wait", job_id, seconds=_POLL_SECONDS)[0])["status"] == "running":
+                if progress:
+                    progress.report(job["progress"], job["message"])
+        except KeyboardInterrupt:
+            self.call("job.cancel", job_id)
+            raise
+        if job["status"] == "cancelled":
+            raise Cancelled(f"Job {job_id} was cancelled.")
+        return job["result"]
+
+    def tensors(self, graph: str | None = None, device: str = "auto") -> "GraphTensors":
+        """A projection, or the whole database, as tensors."""
+        from kgplugin.graph.packing import unpack
+        from kgplugin.graph.tensors import GraphTensors, choose_device
+
+        chosen = choose_device(device)
+        unpacked, node_ids, relationship_ids = unpack(self.call("graph.export", graph=graph)[0]["graph"])
+        return GraphTensors.of(unpacked, chosen, node_ids, relationship_ids)
+
+    @contextmanager
+    def pinned(self) -> Iterator[None]:
+        """Without the jar each call exports the graph again. In here it is exported once, and later changes go unseen."""
+        self.database.pin = object()
+        try:
+            yield
+        finally:
+            self.database.pin = None
+
+    def context(self, progress: Progress | None = None) -> "Context":
+        """For running an operation in this process."""
+        from kgplugin.operations.context import Context
+
+        return Context(self.database, self._workspace, progress)
+
+    @cached_property
+    def _workspace(self) -> "Workspace":
+        from kgplugin.operations.context import Workspace
+
+        home, database = self.server.home if self.server else paths.home(), self.database
+        return Workspace(paths.owner_folder(home, f"{database.server_id()}/{database.name}", database.user))
+
+
+class _Verb:
+    """A dotted name on its way to being called."""
+
+    def __init__(self, client: Client, name: str) -> None:
+        self._client, self._name = client, name
+
+    def __getattr__(self, part: str) -> "_Verb":
+        # `import` is a keyword, so it is spelt `import_`.
+        name = f"{self._name}.{part.rstrip('_')}".lstrip(".")
+        if not any(f"{verb}.".startswith(f"{name}.") for verb in VERBS):
+            raise AttributeError(f"There is no verb kg.{name}.")
+        return _Verb(self._client, name)
+
+    def __call__(self, *arguments: Any, **config: Any) -> Rows:
+        if self._name not in VERBS:
+            verbs = (verb for verb in VERBS if verb.startswith(f"{self._name}."))
+            raise InputError(f"kg.{self._name} is a group. Call one of: {', '.join(verbs)}.")
+        return self._client.call(self._name, *arguments, **config)

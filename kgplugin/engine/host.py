@@ -1,0 +1,84 @@
+"""The database through the jar, which serves each request as the user who made the call."""
+
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kgplugin.engine.wire import Channel
+from kgplugin.errors import Cancelled
+from kgplugin.store.database import Changes, Database, Parameters, Row, Topology, retrying, server_error
+
+_RECORD = np.dtype([("id", "<i8"), ("start", "<i8"), ("end", "<i8"), ("type", "<i4")])
+
+
+class HostDatabase(Database):
+    """Lasts for one call or job, and belongs to its thread."""
+
+    def __init__(self, channel: Channel, name: str, user: str, import_folder: str | None, in_call: bool) -> None:
+        self._channel = channel
+        self._in_transaction = in_call
+        self.name, self.user = name, user
+        self.import_folder = Path(import_folder) if import_folder else None
+
+    def request(self, op: str, chunks: list[bytes] | None = None, **details: Any) -> Any:
+        try:
+            self._channel.send({"op": op, **details})
+            while "chunk" in (reply := self._channel.receive()) and chunks is not None:
+                chunks.append(reply["chunk"])
+        except OSError:
+            raise Cancelled("Neo4j ended the call.") from None
+        if "error" in reply:
+            raise server_error(reply["code"], reply["error"])
+        return reply["result"]
+
+    def read(self, query: str, parameters: Parameters = None) -> list[Row]:
+        return retrying(lambda: self._execute("read", query, parameters))
+
+    def write(self, query: str, parameters: Parameters = None) -> list[Row]:
+        if self._in_transaction:
+            return self._execute("write", query, parameters)
+        return retrying(lambda: self._execute("write", query, parameters))
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        if self._in_transaction:
+            yield
+            return
+        self.request("begin")
+        self._in_transaction, commit = True, False
+        try:
+            yield
+            commit = True
+        finally:
+            self._in_transaction = False
+            self.request("end", commit=commit)
+
+    def topology(self, types: Sequence[str] | None) -> Topology:
+        chunks: list[bytes] = []
+        names = self.request("topology", chunks, types=types)
+        records = [np.frombuffer(chunk, _RECORD) for chunk in chunks]
+        ids, starts, ends, codes = (
+            np.concatenate([r[name] for r in records]) for name in ("id", "start", "end", "type")
+        )
+        return Topology(ids, starts, ends, codes, tuple(names))
+
+    def constraints(self) -> list[Row]:
+        return self.request("constraints")
+
+    def changes(self, cursor: Any) -> Changes:
+        return Changes(**self.request("changes", cursor=cursor))
+
+    def is_blocking_others(self) -> bool:
+        # The caller's transaction knows itself by this statement's text, since it is the one running it.
+        mark = uuid.uuid4().hex
+        rows = self.write(f"SHOW TRANSACTIONS YIELD transactionId, status, currentQuery AS query_{mark}")
+        own = [row["transactionId"] for row in rows if mark in (row[f"query_{mark}"] or "")]
+        return any(name in re.findall(r"[^][, ]+", row["status"]) for row in rows for name in own)
+
+    def _execute(self, op: str, query: str, parameters: Parameters) -> list[Row]:
+        return self.request(op, query=f"CYPHER 5 {query}", parameters=dict(parameters or {}))

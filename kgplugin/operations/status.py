@@ -1,0 +1,23 @@
+"""kg.status."""
+
+import psutil
+
+from kgplugin import __version__
+from kgplugin.operations.context import Context
+from kgplugin.options import Options
+from kgplugin.store.database import Row
+
+
+def status(context: Context, config: Options) -> list[Row]:
+    """The engine's version, process and load."""
+    engine = psutil.Process()
+    return [
+        {
+            "version": __version__,
+            "pid": engine.pid,
+            "memoryBytes": engine.memory_info().rss,
+            "graphsHeld": len(context.workspace.mirrors),
+            "jobsRunning": len(context.jobs.running()),
+            "user": context.database.user,
+        }
+    ]

@@ -1,0 +1,96 @@
+"""The database over Bolt, with the user's own login."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import neo4j
+from neo4j import exceptions
+
+from kgplugin.errors import DatabaseError, InputError, OutcomeUnknown, from_text
+from kgplugin.store.database import Changes, Database, Parameters, Row, retrying, server_error
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except exceptions.AuthError:
+        raise InputError("Neo4j refused the login. Check NEO4J_USERNAME and NEO4J_PASSWORD.") from None
+    except exceptions.Neo4jError as error:
+        raise from_text(error.message or "") or server_error(error.code or "", error.message or "") from None
+    except exceptions.IncompleteCommit:
+        raise OutcomeUnknown("The connection to Neo4j broke during a commit, which may have happened.") from None
+    except exceptions.ConfigurationError as error:
+        raise InputError(f"Bad Neo4j address: {error}") from None
+    except exceptions.DriverError as error:
+        raise DatabaseError(f"Cannot reach Neo4j: {str(error).splitlines()[0]}") from None
+
+
+class BoltDatabase(Database):
+    """Threads may share it: each has its own open transaction."""
+
+    def __init__(self, uri: str, user: str, password: str, name: str | None = None) -> None:
+        self.uri, self.user = uri, user
+        self.pin: object | None = None  # while it stays the same, the user promises that the graph does too
+        self._open = threading.local()
+        with translated_errors():
+            self.driver = neo4j.GraphDatabase.driver(
+                uri, auth=(user, password), notifications_min_severity="OFF", telemetry_disabled=True
+            )
+            with self.driver.session(database=name) as session:
+                self.name = session.run("RETURN 1").consume().database or ""
+
+    def close(self) -> None:
+        self.driver.close()
+
+    def run(self, query: str, parameters: Parameters = None, writes: bool = True) -> list[Row]:
+        """A statement exactly as given, in a transaction of its own."""
+        with translated_errors(), self._session(writes) as session:
+            return _rows(session.run(query, dict(parameters or {})))
+
+    def read(self, query: str, parameters: Parameters = None) -> list[Row]:
+        return retrying(lambda: self.run(f"CYPHER 5 {query}", parameters, writes=False))
+
+    def write(self, query: str, parameters: Parameters = None) -> list[Row]:
+        if transaction := getattr(self._open, "transaction", None):
+            with translated_errors():
+                return _rows(transaction.run(f"CYPHER 5 {query}", dict(parameters or {})))
+        return retrying(lambda: self.run(f"CYPHER 5 {query}", parameters))
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        if getattr(self._open, "transaction", None):
+            yield
+            return
+        with translated_errors(), self._session(True) as session, session.begin_transaction() as transaction:
+            self._open.transaction = transaction
+            try:
+                yield
+            finally:
+                self._open.transaction = None
+
+    def constraints(self) -> list[Row]:
+        return self.read(
+            "SHOW CONSTRAINTS YIELD type, entityType, labelsOrTypes, properties "
+            "WHERE entityType = 'NODE' AND (type CONTAINS 'UNIQUENESS' OR type ENDS WITH 'KEY') "
+            "RETURN labelsOrTypes[0] AS label, properties"
+        )
+
+    def changes(self, cursor: Any) -> Changes:
+        return Changes(self.pin, self.pin is not None and cursor is self.pin, [], [])
+
+    def _session(self, writes: bool) -> neo4j.Session:
+        # Shared bookmarks make a read on another cluster member wait for our earlier writes.
+        return self.driver.session(
+            database=self.name,
+            default_access_mode=neo4j.WRITE_ACCESS if writes else neo4j.READ_ACCESS,
+            bookmark_manager=self.driver.execute_query_bookmark_manager,
+            fetch_size=-1,
+        )
+
+
+def _rows(result: neo4j.Result) -> list[Row]:
+    columns = result.keys()
+    return [dict(zip(columns, record, strict=True)) for record in result]

@@ -1,0 +1,106 @@
+"""Fixtures for a real Neo4j, started by the same code as `kgplugin db start`.
+
+KGPLUGIN_TEST_HOME names a home whose server is kept between runs, which saves its start while developing. Tests wipe it.
+"""
+
+import filecmp
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from click.testing import CliRunner
+from filelock import FileLock
+from hypothesis import HealthCheck, settings
+
+import kgplugin
+from kgplugin.cli.main import main
+from kgplugin.local.server import LocalServer
+from kgplugin.local.tools import plugin_jar
+from tests.support import wipe
+
+ROOT = Path(__file__).parents[1]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory):
+    """No test can reach the user's own database or models."""
+    folder = Path(os.environ.get("KGPLUGIN_TEST_HOME") or tmp_path_factory.mktemp("home"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KGPLUGIN_HOME", str(folder))
+        for name in "URI", "USERNAME", "PASSWORD", "DATABASE":
+            patch.delenv(f"NEO4J_{name}", raising=False)
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("KGPLUGIN_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("needs the benchmark data: set KGPLUGIN_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cases():
+    return ROOT / "tests" / "cases"
+
+
+@pytest.fixture(scope="session")
+def server(home):
+    server = LocalServer(home)
+    with FileLock(home / "tests.lock"):
+        if running := server.process():
+            if not filecmp.cmp(plugin_jar(), server.folder / "plugins" / "kgplugin.jar", shallow=False):
+                server.stop()
+            else:
+                for engine in running.children():
+                    with suppress(psutil.NoSuchProcess):
+                        engine.kill()
+        try:
+            server.start()
+            yield server
+        finally:
+            if "KGPLUGIN_TEST_HOME" not in os.environ:
+                server.stop()
+
+
+@pytest.fixture
+def kg(server):
+    """A client that goes through the jar, on an empty database with no models."""
+    with kgplugin.connect(plugin=True) as client:
+        wipe(client)
+        yield client
+
+
+@pytest.fixture
+def kg_bolt(kg):
+    """A client of the same database that runs every verb in this process, as where no jar can be installed."""
+    with kgplugin.connect(plugin=False) as client:
+        yield client
+
+
+@pytest.fixture(params=["jar", "bolt"])
+def kg_either(request):
+    return request.getfixturevalue("kg" if request.param == "jar" else "kg_bolt")
+
+
+@pytest.fixture
+def database(kg_bolt):
+    return kg_bolt.database
+
+
+@pytest.fixture
+def cli():
+    """Runs a command, checks its exit code and returns click's result."""
+
+    def run(*arguments, code=0, **options):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)
+        assert result.exit_code == code, result.output
+        return result
+
+    return run
