@@ -61,7 +61,7 @@ class Edges:
 
 
 class Messages(NamedTuple):
-    """Node v's bag holds `weight * states[u] * vectors[r]` for each edge from u, and its boundary `seeds[v] * query`."""
+    """Node v's bag holds `weight * states[u] * vectors[r]` for each edge from u, and a boundary `seeds[v] * query`."""
 
     states: Tensor  # float32 [batch, nodes, width]
     vectors: Tensor  # float32 [batch, relations, width]

@@ -1,0 +1,90 @@
+"""GNN-QE (Zhu et al., 2022): P(v) = sigmoid(MLP(h_v)), where h is a graph network started from the input set.
+
+It keeps nothing for any entity, so it scores entities that it has never seen. See docs/methods/gnn-qe.md for where it
+departs from the paper.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from kgplugin.graph.graph import Graph
+from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.graph.vocabulary import Alignment
+from kgplugin.models.gnn_qe.neighborhood import Surveyor
+from kgplugin.models.gnn_qe.network import Network
+from kgplugin.models.gnn_qe.projection import everywhere, presence, with_stored
+from kgplugin.models.gnn_qe.settings import GnnQeSettings
+from kgplugin.models.gnn_qe.trainer import GnnQeTrainer
+from kgplugin.models.protocol import Model, Predictor
+from kgplugin.options import parse_options
+
+_QUERIES_AT_ONCE = 16
+_STORED_LOGIT = 10.0
+
+
+class GnnQe(Model):
+    method = "gnn-qe"
+    Settings = GnnQeSettings
+    needs_keys = False
+
+    def __init__(self, settings: GnnQeSettings) -> None:
+        super().__init__(settings)
+        self.network = Network(settings)
+        self.learned = nn.Buffer(torch.zeros(settings.relations + 1, dtype=torch.bool))  # had an edge to learn from
+
+    @classmethod
+    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any]) -> Self:
+        return cls(parse_options(GnnQeSettings, dict(overrides) | {"relations": graph.num_relations}))
+
+    @classmethod
+    def memory(cls, graph: Graph) -> int:
+        return 2**27 + 1000 * graph.num_entities + 200 * graph.num_statements
+
+    def trainer(self, graph: Graph, seed: int) -> GnnQeTrainer:
+        edges = np.bincount(graph.adjacency.relation, minlength=len(self.learned))
+        self.learned |= torch.as_tensor(edges > 0, device=self.learned.device)
+        return GnnQeTrainer(self.network, self.settings, graph.adjacency, seed)
+
+    def bind(self, graph: Graph, alignment: Alignment) -> "GnnQePredictor":
+        return GnnQePredictor(self, graph, alignment)
+
+
+class GnnQePredictor(Predictor):
+    def __init__(self, model: GnnQe, graph: Graph, alignment: Alignment) -> None:
+        self.graph, self.device, self.scorable = graph, model.learned.device, graph.adjacency.degree > 0
+        self._network = model.network
+        self._surveyor = Surveyor(graph.adjacency, model.settings.neighborhood, model.settings.fan_in)
+        self._rows = torch.tensor(alignment.relations, dtype=torch.int64, device=self.device)
+        self._learned = model.learned[self._rows]
+        self._linked = torch.as_tensor(self.scorable, device=self.device)
+        self._isolated = (~self._linked).nonzero()[:, 0]
+
+    def score(self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
+        sets = torch.zeros(len(sources), self.graph.num_entities, device=self.device).scatter_(1, sources[:, None], 1)
+        logits, carried = self._guess(sets * self._linked[sources, None], relations)
+        return logits.masked_fill_((carried > 0) & self._learned[relations, None], _STORED_LOGIT)
+
+    def project(self, sets: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
+        sets = sets.detach() * self._linked
+        scale = presence(sets)
+        logits, carried = self._guess(sets / scale, relations)
+        if qualifiers:  # the network ignores them, so it cannot tell which stored edges count
+            carried[[bool(given) for given in qualifiers]] = 0
+        return with_stored(logits.sigmoid_(), carried).mul_(scale)
+
+    @torch.no_grad()
+    def _guess(self, sets: Tensor, relations: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits of guessed edges, and what stored edges carry. Both are [batch, entities]."""
+        logits, carried = torch.empty_like(sets), torch.empty_like(sets)
+        for start in range(0, len(sets), _QUERIES_AT_ONCE):
+            part = slice(start, start + _QUERIES_AT_ONCE)
+            around = self._surveyor.survey(sets[part].cpu().numpy(), relations[part].cpu().numpy(), self.device)
+            logits[part] = everywhere(around, self._network(around, relations[part], self._rows))
+            carried[part] = around.carried
+        unanswerable = ~self._learned[relations] | (sets.sum(1) == 0)
+        logits.index_fill_(0, unanswerable.nonzero()[:, 0], -torch.inf)
+        return logits.index_fill_(1, self._isolated, -torch.inf), carried

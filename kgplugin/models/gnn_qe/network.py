@@ -1,0 +1,85 @@
+"""The projection network: NBFNet (Zhu et al., 2021), or CompGCN as in GNN-QE's ablation."""
+
+import torch
+from torch import Tensor, nn
+
+from kgplugin.kernels.edges import Edges, Messages
+from kgplugin.kernels.layers import Layer, ReadOut
+from kgplugin.kernels.operations import aggregate
+from kgplugin.models.gnn_qe.neighborhood import NODE_FEATURES, PAIR_FEATURES, SET_FEATURES, Neighborhoods
+from kgplugin.models.gnn_qe.settings import GnnQeSettings
+
+_PRIOR_LOGIT = -7.0
+
+
+class Network(nn.Module):
+    def __init__(self, settings: GnnQeSettings) -> None:
+        super().__init__()
+        width = settings.width
+        # The last row, never trained, stands for every relation that the model has not seen.
+        self.queries = nn.Parameter(0.3 * torch.randn(settings.relations + 1, width))
+        self.describe_query = nn.Linear(SET_FEATURES, width)
+        self.encode = nn.Parameter(torch.randn(NODE_FEATURES, width) / NODE_FEATURES**0.5)
+        self.body = NbfNet(settings) if settings.projection == "nbfnet" else CompGcn(settings)
+        self.read_out = ReadOut(width, 2 * width)
+
+    def forward(self, around: Neighborhoods, relations: Tensor, rows: Tensor) -> Tensor:
+        """The logit that a guessed edge reaches each node, float32 [batch, size].
+
+        relations: int64 [batch], in the graph's numbering. rows: int64 [relations], each one's row in this network.
+        """
+        query = self.queries[rows[relations]] + self.describe_query(around.set_features)
+        states = torch.bmm(around.node_features, self.encode.expand(len(query), -1, -1))
+        return self.read_out(self.body(around, states, query, rows), query) + _PRIOR_LOGIT
+
+
+class NbfNet(nn.Module):
+    """A relation's vector depends on the query: on both their embeddings, and on how the two occur together."""
+
+    def __init__(self, settings: GnnQeSettings) -> None:
+        super().__init__()
+        width = settings.width
+        self.relations = nn.Parameter(0.1 * torch.randn(2, settings.relations + 1, width))
+        self.describe_pair = nn.Linear(PAIR_FEATURES, width)
+        self.condition = nn.Linear(width, width)
+        self.vectors = nn.ModuleList(nn.Linear(width, width) for _ in range(settings.layers))
+        self.layers = nn.ModuleList(Layer(width, settings.aggregation) for _ in range(settings.layers))
+
+    def forward(self, around: Neighborhoods, states: Tensor, query: Tensor, rows: Tensor) -> Tensor:
+        own, paired = self.relations[:, rows]
+        pairs = self.describe_pair(around.pair_features) + own + self.condition(query)[:, None]
+        pairs = pairs.addcmul(paired, query[:, None]).relu()
+        for vectors, layer in zip(self.vectors, self.layers, strict=True):
+            states = layer(around.edges, Messages(states, vectors(pairs), around.seeds, query))
+        return states
+
+
+class CompGcn(nn.Module):
+    """Relation vectors ignore the query. Forward edges, inverse edges and a self-loop are summed apart."""
+
+    def __init__(self, settings: GnnQeSettings) -> None:
+        super().__init__()
+        width, depth = settings.width, range(settings.layers)
+        self.relations = nn.Parameter(torch.randn(settings.relations + 1, width))
+        self.loops = nn.Parameter(torch.ones(settings.layers, width))
+        self.advance = nn.ModuleList(nn.Linear(width, width) for _ in depth)
+        self.updates = nn.ModuleList(
+            nn.Sequential(nn.Linear(3 * width, width), nn.LayerNorm(width), nn.ReLU()) for _ in depth
+        )
+
+    def forward(self, around: Neighborhoods, states: Tensor, query: Tensor, rows: Tensor) -> Tensor:
+        states, vectors = states + around.seeds[..., None] * query[:, None], self.relations[rows]
+        for loop, advance, update in zip(self.loops, self.advance, self.updates, strict=True):
+            vectors = advance(vectors)
+            states = states + update(torch.cat([_by_direction(around.edges, states, vectors), states * loop], 2))
+        return states
+
+
+def _by_direction(edges: Edges, states: Tensor, vectors: Tensor) -> Tensor:
+    """The forward and inverse sums side by side, [batch, size, 2 * width], from one pass at twice the width."""
+    batch, size, width = states.shape
+    backwards = torch.arange(len(vectors), device=states.device)[:, None] % 2
+    halves = torch.cat([vectors * (1 - backwards), vectors * backwards], 1).expand(batch, -1, -1)
+    scale = edges.bag_size.rsqrt()[..., None]
+    no_boundary = states.new_zeros(batch, size), states.new_zeros(batch, 2 * width)
+    return 2 * scale * aggregate(edges, Messages((states * scale).repeat(1, 1, 2), halves, *no_boundary), "sum")

@@ -1,0 +1,141 @@
+"""Training on sampled chain queries. Every hop is a lesson, and its output is the next hop's input."""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.arrays import Floats, Ints, expand_ranges, find_sorted
+from kgplugin.models.gnn_qe.neighborhood import Surveyor
+from kgplugin.models.gnn_qe.network import Network
+from kgplugin.models.gnn_qe.projection import everywhere, presence, with_stored
+from kgplugin.models.gnn_qe.settings import GnnQeSettings
+from kgplugin.models.protocol import Trainer
+from kgplugin.query.exact import edges_leaving
+from kgplugin.query.program import Anchor, Hop
+from kgplugin.query.sampler import QuerySampler
+from kgplugin.query.sets import EntitySet, distinct
+
+X = lambda k, d: float(os.environ.get(k, d))  # noqa
+_SHAPES = {"1p": X("P1", 3.0), "2p": 1.0, "3p": 0.5}
+_SURE_DROP = X(
+    "SURE", 0.8
+)  # the chance that a query loses an edge that it needs, besides those drawn at the dropout rate
+_WHOLE_LINK = X(
+    "LINK", 0.5
+)  # the chance that a hop's dropped edges take every edge between the same two entities along
+_WARM_UP_STEPS = 30
+_RANKING = X("RANK", 1)
+
+
+@dataclass
+class _Chain:
+    """A query, part of the way through."""
+
+    relations: list[int]  # still to follow
+    sure_drop: float  # at each hop
+    exact: EntitySet  # on the whole training graph
+    fuzzy: Floats  # [entities], by the model on the thinned graph
+
+
+class GnnQeTrainer(Trainer):
+    def __init__(self, network: Network, settings: GnnQeSettings, adjacency: Adjacency, seed: int) -> None:
+        self._network, self._settings, self._adjacency = network, settings, adjacency
+        self._surveyor = Surveyor(adjacency, settings.neighborhood, settings.fan_in)
+        self._sampler, self._rng = QuerySampler(adjacency, seed), np.random.default_rng(seed)
+        self._chains: list[_Chain] = []
+        self._steps = 0
+        self.optimizers = [torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)]
+
+    def step(self, elapsed: float) -> float:
+        adjacency, device = self._adjacency, self._network.queries.device
+        chains = self._chains + self._new_chains(self._settings.batch_size - len(self._chains))
+        relations = np.array([chain.relations.pop(0) for chain in chains])
+        answers, hidden = np.zeros((len(chains), adjacency.num_entities), bool), []
+        for chain, relation, row in zip(chains, relations.tolist(), answers, strict=True):
+            walked = edges_leaving(adjacency, chain.exact, relation)
+            chain.exact = EntitySet.of(adjacency.target[walked])
+            row[chain.exact.ids] = True
+            hidden.append(self._drop(walked, chain.sure_drop))
+
+        sets = torch.from_numpy(np.stack([chain.fuzzy for chain in chains]))
+        scale = presence(sets)
+        around = self._surveyor.survey((sets / scale).numpy(), relations, device, hidden)
+        rows = torch.arange(adjacency.num_relations, device=device)
+        logits = self._network(around, torch.as_tensor(relations, device=device), rows)
+        labels = torch.as_tensor(answers, device=device).gather(1, around.nodes)
+        loss = _loss(logits, around.carried.gather(1, around.nodes), labels)
+        self._descend(loss, elapsed)
+
+        outputs = with_stored(everywhere(around, logits.detach()).sigmoid_(), around.carried).cpu() * scale
+        for chain, output in zip(chains, outputs.numpy(), strict=True):
+            chain.fuzzy = output
+        self._chains = [chain for chain in chains if chain.relations]
+        return loss.item()
+
+    def _new_chains(self, count: int) -> list[_Chain]:
+        chains = []
+        for query in self._sampler.training(count, _SHAPES):
+            anchor, *hops = query.program
+            if len(hops) == 1 and self._rng.random() < X("EDGE", 0.5):
+                edge = self._rng.integers(len(self._adjacency))
+                anchor, hops = Anchor(int(self._adjacency.source[edge])), [Hop(int(self._adjacency.relation[edge]))]
+            assert isinstance(anchor, Anchor)
+            relations = [hop.relation for hop in hops if isinstance(hop, Hop)]
+            exact = EntitySet(np.array([anchor.entity]))
+            fuzzy = exact.mask(self._adjacency.num_entities).astype(np.float32)
+            chains.append(_Chain(relations, _SURE_DROP / len(relations), exact, fuzzy))
+        return chains
+
+    def _drop(self, walked: Ints, sure_drop: float) -> Ints:
+        """Traversal dropout: some of the edges that the hop would walk, in both directions."""
+        adjacency, rng, rate = self._adjacency, self._rng, self._settings.traversal_dropout
+        walked = walked[(adjacency.degree[adjacency.source[walked]] > 1)]
+        walked = walked[(adjacency.degree[adjacency.target[walked]] > 1)]
+        dropped = rng.random(len(walked)) < rate * rng.random() * X("RATE", 1)
+        if rate and len(walked) and rng.random() < sure_drop:
+            dropped[rng.integers(len(walked))] = True
+        edges = walked[dropped]
+        if rng.random() < _WHOLE_LINK:
+            edges = self._parallel_to(edges)
+        inverses = adjacency.find(adjacency.target[edges], adjacency.relation[edges] ^ 1, adjacency.source[edges])
+        return distinct(np.concatenate([edges, inverses]))
+
+    def _parallel_to(self, edges: Ints) -> Ints:
+        adjacency = self._adjacency
+        sources = distinct(adjacency.source[edges])
+        _, leaving = expand_ranges(adjacency.offsets[sources], adjacency.offsets[sources + 1])
+        links, candidates = (
+            adjacency.source[some].astype(np.int64) * adjacency.num_entities + adjacency.target[some]
+            for some in (edges, leaving)
+        )
+        return leaving[find_sorted(links, candidates) >= 0]
+
+    def _descend(self, loss: Tensor, elapsed: float) -> None:
+        (optimizer,) = self.optimizers
+        self._steps += 1
+        schedule = min(self._steps / _WARM_UP_STEPS, 1, 1.5 * (1.01 - elapsed))
+        optimizer.param_groups[0]["lr"] = self._settings.learning_rate * schedule
+        optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self._network.parameters(), 1.0, foreach=True)
+        optimizer.step()
+
+
+def _loss(logits: Tensor, carried: Tensor, labels: Tensor) -> Tensor:
+    """Log loss, which calibrates the memberships, plus a softmax of each answer against the non-answers.
+
+    All are [batch, size]. An answer that stored edges still reach for sure has nothing to teach.
+    """
+    unsure = carried < 0.999
+    missing, wrong = (labels & unsure).float(), ~labels & unsure
+    # The odds of `with_stored(sigmoid(logits), carried)`.
+    odds = (logits.clamp(-40, 20).exp() + carried) / (1 - carried).clamp(min=1e-3)
+    rivals = (odds * wrong).sum(1, keepdim=True)
+    of_answers = (1 / odds).log1p() + _RANKING * (rivals / odds).log1p()
+    total = (of_answers * missing + functional.softplus(logits) * wrong).sum(1)
+    return (total / missing.sum(1).clamp(min=1)).mean()
