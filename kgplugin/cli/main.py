@@ -10,7 +10,18 @@ from kgplugin import __version__
 from kgplugin.cli.output import printable
 from kgplugin.errors import KgError
 
-_AREAS = "database", "graphs", "loading", "training", "querying", "completing", "demo"
+_AREAS = (
+    "database",
+    "graphs",
+    "loading",
+    "training",
+    "querying",
+    "qualifiers",
+    "confidence",
+    "rules",
+    "completing",
+    "demo",
+)
 _INTERRUPTED = 130
 
 

@@ -29,7 +29,7 @@ public class CompletionProcedures extends Forwarding {
 
     public record Verdict(Node source, String type, Node target, String verdict, Relationship relationship) {}
 
-    public record Undone(String run, Long removed, Long restored) {}
+    public record Undone(String run, Long removed, Long restored, String jobId) {}
 
     public record Run(
             String run, String kind, String model, String status, Long written, String createdAt, String user) {}
