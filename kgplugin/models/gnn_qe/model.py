@@ -19,7 +19,8 @@ from kgplugin.models.gnn_qe.network import Network
 from kgplugin.models.gnn_qe.projection import everywhere, presence, with_stored
 from kgplugin.models.gnn_qe.settings import GnnQeSettings
 from kgplugin.models.gnn_qe.trainer import GnnQeTrainer
-from kgplugin.models.protocol import Model, Predictor
+from kgplugin.models.protocol import Model
+from kgplugin.models.set_predictor import SetPredictor
 from kgplugin.options import parse_options
 
 _QUERIES_AT_ONCE = 16
@@ -53,30 +54,26 @@ class GnnQe(Model):
         return GnnQePredictor(self, graph, alignment)
 
 
-class GnnQePredictor(Predictor):
+class GnnQePredictor(SetPredictor):
     def __init__(self, model: GnnQe, graph: Graph, alignment: Alignment) -> None:
-        self.graph, self.device, self.scorable = graph, model.learned.device, graph.adjacency.degree > 0
+        self._rows = torch.tensor(alignment.relations, dtype=torch.int64, device=model.learned.device)
+        super().__init__(graph, model.learned[self._rows])
         self._network = model.network
         self._surveyor = Surveyor(graph.adjacency, model.settings.neighborhood, model.settings.fan_in)
-        self._rows = torch.tensor(alignment.relations, dtype=torch.int64, device=self.device)
-        self._learned = model.learned[self._rows]
-        self._linked = torch.as_tensor(self.scorable, device=self.device)
-        self._isolated = (~self._linked).nonzero()[:, 0]
 
-    def score(self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
-        sets = torch.zeros(len(sources), self.graph.num_entities, device=self.device).scatter_(1, sources[:, None], 1)
-        logits, carried = self._guess(sets * self._linked[sources, None], relations)
-        return logits.masked_fill_((carried > 0) & self._learned[relations, None], _STORED_LOGIT)
+    def logits(self, sets: Tensor, relations: Tensor) -> Tensor:
+        logits, carried = self._guess(sets, relations)
+        return logits.masked_fill_(carried > 0, _STORED_LOGIT)
 
+    @torch.no_grad()
     def project(self, sets: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
-        sets = sets.detach() * self._linked
+        sets = sets * self.linked
         scale = presence(sets)
         logits, carried = self._guess(sets / scale, relations)
         if qualifiers:  # the network ignores them, so it cannot tell which stored edges count
             carried[[bool(given) for given in qualifiers]] = 0
-        return with_stored(logits.sigmoid_(), carried).mul_(scale)
+        return with_stored(self.rule_out(logits, sets, relations).sigmoid_(), carried).mul_(scale)
 
-    @torch.no_grad()
     def _guess(self, sets: Tensor, relations: Tensor) -> tuple[Tensor, Tensor]:
         """The logits of guessed edges, and what stored edges carry. Both are [batch, entities]."""
         logits, carried = torch.empty_like(sets), torch.empty_like(sets)
@@ -85,6 +82,4 @@ class GnnQePredictor(Predictor):
             around = self._surveyor.survey(sets[part].cpu().numpy(), relations[part].cpu().numpy(), self.device)
             logits[part] = everywhere(around, self._network(around, relations[part], self._rows))
             carried[part] = around.carried
-        unanswerable = ~self._learned[relations] | (sets.sum(1) == 0)
-        logits.index_fill_(0, unanswerable.nonzero()[:, 0], -torch.inf)
-        return logits.index_fill_(1, self._isolated, -torch.inf), carried
+        return logits, carried
