@@ -1,6 +1,6 @@
 """Fixtures for a real Neo4j, started by the same code as `kgplugin db start`.
 
-KGPLUGIN_TEST_HOME names a home whose server is kept between runs, which saves its start while developing. Tests wipe it.
+KGPLUGIN_TEST_HOME names a home whose server is kept between runs, to save its start while developing. Tests wipe it.
 """
 
 import filecmp

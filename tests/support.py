@@ -1,7 +1,11 @@
 """What tests of several layers share."""
 
+import json
 import shutil
 import time
+from contextlib import suppress
+
+import psutil
 
 from kgplugin.store.database import quote
 
@@ -24,3 +28,35 @@ def eventually(condition, seconds=30):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
     return value
+
+
+def has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def create_towns(kg, people=120, hidden_every=6):
+    """People, towns and countries, where citizenship follows birthplace. Returns the citizenships left out."""
+    kg.cypher(
+        "UNWIND range(0, 3) AS c CREATE (country:Country {name: 'c' + c}) WITH country, c "
+        "UNWIND range(c, 11, 4) AS t CREATE (town:Town {name: 't' + t})-[:IN]->(country) WITH country, town, t "
+        "UNWIND range(t, $people - 1, 12) AS p CREATE (person:Person {name: 'p' + p})-[:BORN_IN]->(town) "
+        "WITH * WHERE (p / 12 + p) % $every <> 0 CREATE (person)-[:CITIZEN_OF]->(country)",
+        people=people,
+        every=hidden_every,
+    )
+    return {(f"p{p}", f"c{p % 4}") for p in range(people) if (p // 12 + p) % hidden_every == 0}
+
+
+def train(kg, name="m", method="complex", minutes=0.02, **config):
+    return kg.wait(kg.train(name, method=method, minutes=minutes, **config)[0]["jobId"])
+
+
+def everything(kg):
+    """The whole graph, less internal ids, for comparing before with after."""
+    nodes = kg.cypher("MATCH (n) RETURN labels(n) AS labels, properties(n) AS properties")
+    edges = kg.cypher(
+        "MATCH (a)-[r]->(b) RETURN a.name AS a, b.name AS b, type(r) AS type, properties(r) AS properties"
+    )
+    return sorted(json.dumps(row, default=str, sort_keys=True) for row in [*nodes, *edges])

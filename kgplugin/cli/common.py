@@ -1,7 +1,9 @@
 """What all commands share: the connection flags, the output flags and the progress bar."""
 
 import functools
+import importlib
 import json
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -32,6 +34,7 @@ class Run:
 
     @functools.cached_property
     def kg(self) -> "Client":
+        _import_driver_alone()
         from kgplugin.client.client import connect
 
         return click.get_current_context().with_resource(connect(**self.login))
@@ -47,6 +50,17 @@ class Run:
         """The job's result, with a progress bar meanwhile."""
         with progress_bar(title) as progress:
             return self.kg.wait(job_id, progress)
+
+
+def _import_driver_alone() -> None:
+    """The driver imports these wherever they are installed, which would triple the time that a command takes."""
+    unneeded = [name for name in ("numpy", "pandas", "pyarrow") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(unneeded))  # type: ignore[arg-type]
+    try:
+        importlib.import_module("neo4j")
+    finally:
+        for name in unneeded:
+            del sys.modules[name]
 
 
 def with_run(function: Callable[..., None], connects: bool = True) -> Callable[..., None]:

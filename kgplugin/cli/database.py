@@ -1,5 +1,6 @@
 """Commands for the server and the engine."""
 
+import os
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -97,4 +98,30 @@ def serve(host: str, port: int, token_file: Path, certificate: Path | None, key:
     serve_tcp(host, port, token_file.read_text().strip(), certificate, key)
 
 
-COMMANDS = db, cypher, status, serve
+@click.command()
+@click.argument("neo4j_home", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--remove", is_flag=True, help="Take the jar and its settings out again. Models and data stay.")
+@without_connection
+def install(run: Run, neo4j_home: Path, remove: bool) -> None:
+    """Put the plugin into an existing Neo4j."""
+    from kgplugin.local import install as installer
+
+    files = (installer.uninstall if remove else installer.install)(neo4j_home)
+    run.show([{"removed" if remove else "written": str(file)} for file in files], "The plugin is not installed there.")
+    if files:
+        click.echo("Restart Neo4j for this to take effect.", err=True)
+
+
+@click.command()
+@with_run
+def doctor(run: Run) -> None:
+    """Check each link from here to the graph, and name the fix."""
+    from kgplugin.local.doctor import examine
+
+    rows = list(examine(lambda: run.kg, local=not (run.login["uri"] or os.environ.get("NEO4J_URI"))))
+    run.show(rows)
+    if not rows[-1]["ok"]:
+        raise SystemExit(1)
+
+
+COMMANDS = db, cypher, status, serve, install, doctor

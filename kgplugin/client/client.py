@@ -113,7 +113,7 @@ class Client:
 
     @contextmanager
     def pinned(self) -> Iterator[None]:
-        """Without the jar each call exports the graph again. In here it is exported once, and later changes go unseen."""
+        """Without the jar each call exports the graph again. In here only the first does, so changes go unseen."""
         self.database.pin = object()
         try:
             yield

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from kgplugin.store.database import NodeRef, RelationshipRef, replace_within
 
@@ -35,12 +34,6 @@ def _decode_extension(code: int, data: memoryview) -> object:
     )
 
 
-def _encode_numpy(value: object) -> object:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    raise TypeError(f"Cannot send a {type(value).__name__} to Neo4j.")
-
-
 def _extension(value: NodeRef | RelationshipRef | Held) -> msgspec.msgpack.Ext:
     if isinstance(value, Held):
         return msgspec.msgpack.Ext(_HELD, value.handle.to_bytes(8))
@@ -51,7 +44,7 @@ class Channel:
     def __init__(self, connection: socket.socket) -> None:
         self._socket = connection
         self._reader = connection.makefile("rb")
-        self._encoder = msgspec.msgpack.Encoder(enc_hook=_encode_numpy)
+        self._encoder = msgspec.msgpack.Encoder(enc_hook=lambda array: array.tolist())
         self._decoder = msgspec.msgpack.Decoder(dict, ext_hook=_decode_extension)
 
     def send(self, message: Message) -> None:

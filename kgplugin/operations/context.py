@@ -27,6 +27,7 @@ class Workspace:
         self.folder = folder
         self.jobs = JobTable(folder / "jobs")
         self.projections = ProjectionFolder(folder / "graphs")
+        self.calls: set[Progress] = set()
         self.cache: dict[Any, Any] = {}
         self.mirrors: OrderedDict[bytes, Mirror] = OrderedDict()
         self._lock = threading.Lock()

@@ -21,7 +21,11 @@ def dispatch(context: Context, name: str, arguments: Sequence[Any]) -> list[Row]
     for value, (parameter, kind) in zip(values, parameters.items(), strict=False):
         if kind is str and not isinstance(value, str):
             raise InputError(f"kg.{name} needs text for '{parameter}', not {'null' if value is None else repr(value)}.")
-    return function(context, *values, parse_options(list(parameters.values())[-1], config))
+    context.workspace.calls.add(context.progress)
+    try:
+        return function(context, *values, parse_options(list(parameters.values())[-1], config))
+    finally:
+        context.workspace.calls.discard(context.progress)
 
 
 @cache

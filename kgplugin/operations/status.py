@@ -17,6 +17,7 @@ def status(context: Context, config: Options) -> list[Row]:
             "pid": engine.pid,
             "memoryBytes": engine.memory_info().rss,
             "graphsHeld": len(context.workspace.mirrors),
+            "callsRunning": len(context.workspace.calls),
             "jobsRunning": len(context.jobs.running()),
             "user": context.database.user,
         }

@@ -9,7 +9,7 @@ import neo4j
 from neo4j import exceptions
 
 from kgplugin.errors import DatabaseError, InputError, OutcomeUnknown, from_text
-from kgplugin.store.database import Changes, Database, Parameters, Row, retrying, server_error
+from kgplugin.store.database import Changes, Database, Parameters, Row, plain, retrying, server_error
 
 
 @contextmanager
@@ -48,7 +48,7 @@ class BoltDatabase(Database):
     def run(self, query: str, parameters: Parameters = None, writes: bool = True) -> list[Row]:
         """A statement exactly as given, in a transaction of its own."""
         with translated_errors(), self._session(writes) as session:
-            return _rows(session.run(query, dict(parameters or {})))
+            return _rows(session.run(query, plain(parameters)))
 
     def read(self, query: str, parameters: Parameters = None) -> list[Row]:
         return retrying(lambda: self.run(f"CYPHER 5 {query}", parameters, writes=False))
@@ -56,7 +56,7 @@ class BoltDatabase(Database):
     def write(self, query: str, parameters: Parameters = None) -> list[Row]:
         if transaction := getattr(self._open, "transaction", None):
             with translated_errors():
-                return _rows(transaction.run(f"CYPHER 5 {query}", dict(parameters or {})))
+                return _rows(transaction.run(f"CYPHER 5 {query}", plain(parameters)))
         return retrying(lambda: self.run(f"CYPHER 5 {query}", parameters))
 
     @contextmanager

@@ -118,6 +118,17 @@ def retrying(whole_transaction: Callable[[], list[Row]]) -> list[Row]:
     return whole_transaction()
 
 
+class _Array(ABC):  # noqa: B024 - it recognises NumPy's values without importing NumPy
+    @classmethod
+    def __subclasshook__(cls, other: type) -> bool:
+        return hasattr(other, "tolist")
+
+
+def plain(values: Parameters) -> dict[str, Any]:
+    """With arrays as lists, and their scalars as Python's own."""
+    return replace_within(dict(values or {}), _Array, lambda array: array.tolist())
+
+
 def replace_within(value: Any, kinds: UnionType | type, replace: Callable[[Any], Any]) -> Any:
     """A copy of a Cypher value in which everything of the given kinds is replaced."""
     if isinstance(value, kinds):
@@ -126,6 +137,6 @@ def replace_within(value: Any, kinds: UnionType | type, replace: Callable[[Any],
         return {key: replace_within(item, kinds, replace) for key, item in value.items()}
     if isinstance(value, list | tuple):
         # Bulk parameters are long lists of plain values, and not worth a call each.
-        plain = {int, float, str, bool, type(None)}.issuperset(map(type, value))
-        return list(value) if plain else [replace_within(item, kinds, replace) for item in value]
+        flat = {int, float, str, bool, type(None)}.issuperset(map(type, value))
+        return list(value) if flat else [replace_within(item, kinds, replace) for item in value]
     return value

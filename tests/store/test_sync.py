@@ -84,8 +84,8 @@ def test_a_graph_name_cannot_leave_its_folder(kg):
 
 def test_tensors_share_one_statement_index(kg_either):
     kg_either.cypher(
-        "CREATE (a {id: 'a'}), (b {id: 'b'}), (c {id: 'c'}), (a)-[:R {p: 0.5, by: ['c', 'x'], on: date('2003-04-05')}]->(b),"
-        " (b)-[:S]->(c)"
+        "CREATE (a {id: 'a'}), (b {id: 'b'}), (c {id: 'c'}),"
+        " (a)-[:R {p: 0.5, by: ['c', 'x'], on: date('2003-04-05')}]->(b), (b)-[:S]->(c)"
     )
     kg_either.graph.project("g", qualifiers=["by", "on"], confidence="p")
     tensors = kg_either.tensors("g", device="cpu")

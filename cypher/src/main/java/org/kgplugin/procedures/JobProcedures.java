@@ -10,7 +10,14 @@ import org.neo4j.procedure.Procedure;
 
 /** The engine and its jobs. */
 public class JobProcedures extends Forwarding {
-    public record Status(String version, Long pid, Long memoryBytes, Long graphsHeld, Long jobsRunning, String user) {}
+    public record Status(
+            String version,
+            Long pid,
+            Long memoryBytes,
+            Long graphsHeld,
+            Long callsRunning,
+            Long jobsRunning,
+            String user) {}
 
     public record Job(
             String jobId,
