@@ -1,6 +1,5 @@
 """The complex-query benchmarks in the data folder: `nell995-betae` and `fb15k-237-queries`."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,12 +7,11 @@ import numpy as np
 import pyarrow as pa
 from xopen import xopen
 
+from benchmarks.scratch import DATA
 from kgplugin.graph.graph import Graph
 from kgplugin.query.files import read_records
 from kgplugin.query.sampler import QuerySampler
 from kgplugin.query.shapes import Query
-
-DATA = Path(os.environ.get("KGPLUGIN_DATA", "../shared/data"))
 
 
 @dataclass(frozen=True)
@@ -35,8 +33,8 @@ class QuerySet:
         return QuerySampler(self.train_and_valid.stored, seed).held_out(self.train.stored, per_shape)
 
 
-def read_query_set(name: str) -> QuerySet:
-    folder = DATA / name
+def read_query_set(name: str, data: Path = DATA) -> QuerySet:
+    folder = data / name
     splits = [np.loadtxt(folder / f"{split}.txt.gz", np.int32) for split in ("train", "valid", "test")]
     splits = [rows[rows[:, 1] % 2 == 0] for rows in splits]  # the files also list every inverse
     head, relation, tail = np.concatenate(splits).T.copy()

@@ -47,7 +47,7 @@ class ExactSets:
         return [self._follow(hop, sources) for hop, sources in zip(hops, inputs, strict=True)]
 
     def edges_of(self, hop: Hop) -> Adjacency:
-        return self.adjacency if hop.statements is None else hop.statements.stored
+        return self.adjacency if hop.statements is None else hop.statements.graph.stored
 
     def _follow(self, hop: Hop, sources: EntitySet) -> EntitySet:
         adjacency = self.edges_of(hop)

@@ -4,7 +4,7 @@ It departs from plain fuzzy execution in three ways. A stored edge counts as tru
 keep to the `Candidates`. Whatever the stored facts match under a NOT is excluded outright.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +25,8 @@ from kgplugin.query.stored import StoredEdges, stored_edges
 SUREST_GUESS = 0.9999
 _HOPS_AT_ONCE = 32
 
+Rejected = Mapping[tuple[int, int], list[int]]  # (source, directed relation) -> targets that are never guessed
+
 
 @dataclass(frozen=True, eq=False)
 class Belief:
@@ -39,19 +41,24 @@ class GuidedSets:
 
     def __init__(
         self,
-        projector: Projector,
+        projector: Projector | None,
         graph: Graph,
         device: torch.device | str = "cpu",
         logic: LogicName = "product",
         weighted: bool = False,
         any_label: bool = False,
+        rejected: Rejected | None = None,
     ) -> None:
-        """`weighted` counts a stored edge as its confidence. `any_label` lifts the limit on the labels of guesses."""
+        """With no projector nothing is guessed.
+
+        `weighted` counts a stored edge as its confidence. `any_label` lifts the limit on the labels of guesses.
+        """
         self.graph = graph
         self.weighted = weighted
         self._any_label = any_label
+        self._rejected = rejected or {}
         self._logic = LOGICS[logic]
-        self._model = FuzzySets(projector, graph.num_entities, device)
+        self._model = None if projector is None else FuzzySets(projector, graph.num_entities, device)
         self._exact = ExactSets(graph.stored)
         self._candidates = candidates_of(graph)
 
@@ -82,19 +89,23 @@ class GuidedSets:
         exact = self._exact.follow(hops, [belief.known for belief in inputs], last)
         beliefs = []
         for hop, belief, guessed, known in zip(hops, inputs, guesses, exact, strict=True):
-            if self.weighted:
-                guessed[known.ids] = 0  # the stated confidence stands, whatever the model thinks
-            carried = self.edges_of(hop).carry(belief.memberships, self.weighted)
+            edges = self.edges_of(hop)
+            carried = edges.carry(belief.memberships, self.weighted)
+            if self.weighted:  # models count stored edges in full, but the stated confidence stands
+                guessed -= edges.carry(belief.memberships, weighted=False) - carried
+                guessed[known.ids] = 0
             beliefs.append(Belief(np.maximum(guessed, carried), known))
         return beliefs
 
     def edges_of(self, hop: Hop) -> StoredEdges:
-        return stored_edges(hop.statements or self.graph, hop.relation)
+        return hop.statements.edges(hop.relation) if hop.statements else stored_edges(self.graph, hop.relation)
 
     def guess(self, hops: Sequence[Hop], inputs: Sequence[Floats]) -> list[Floats]:
         """What the model alone makes of each hop, within the candidates."""
+        guesses = [np.zeros_like(members) for members in inputs]
+        if self._model is None:
+            return guesses
         sources = [self._allowed(members, hop.relation ^ 1) for hop, members in zip(hops, inputs, strict=True)]
-        guesses = [np.zeros_like(members) for members in sources]
         asked = [position for position, members in enumerate(sources) if members.any()]
         for start in range(0, len(asked), _HOPS_AT_ONCE):
             chunk = asked[start : start + _HOPS_AT_ONCE]
@@ -107,8 +118,11 @@ class GuidedSets:
 
     def _within_limits(self, guessed: Floats, hop: Hop, sources: Floats) -> Floats:
         guessed = self._allowed(guessed, hop.relation) * np.float32(SUREST_GUESS)
-        if not self._candidates.loops(hop.relation) and np.count_nonzero(present := sources > 0) == 1:
-            guessed[present] = 0
+        # Only from a single source can a target be told to come by one particular edge.
+        if np.count_nonzero(present := sources > 0) == 1:
+            source = int(present.argmax())
+            guessed[source] *= self._candidates.loops(hop.relation)
+            guessed[self._rejected.get((source, hop.relation), [])] = 0
         return guessed
 
     def _allowed(self, memberships: Floats, relation: int) -> Floats:

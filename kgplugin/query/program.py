@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.query.sets import EntitySet
+from kgplugin.query.stored import Selection
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +24,7 @@ class Hop:
 
     relation: int
     qualifiers: QualifierSet = ()
-    statements: Graph | None = None  # the stored statements that match the hop's property map, where it has one
+    statements: Selection | None = None  # the stored statements that match the hop's property map, where it has one
 
 
 class Operator(enum.Enum):

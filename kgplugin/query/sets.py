@@ -38,6 +38,9 @@ class EntitySet:
     def __or__(self, other: "EntitySet") -> "EntitySet":
         return ~(~self & ~other)
 
+    def __contains__(self, entity: int) -> bool:
+        return bool(self.contains(np.array([entity]))[0])
+
     def contains(self, entities: Ints) -> Mask:
         return (find_sorted(self.ids, entities) >= 0) != self.inverted
 

@@ -1,6 +1,6 @@
 """Stored statements as weighted edges, which carry a fuzzy set across a hop without any model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -45,3 +45,16 @@ def stored_edges(graph: Graph, relation: int) -> StoredEdges:
         ends = graph.head[statements], graph.tail[statements]
         built[relation] = StoredEdges(statements, ends[relation % 2], ends[1 - relation % 2], confidence)
     return built[relation]
+
+
+class Selection:
+    """Some of a graph's statements."""
+
+    def __init__(self, whole: Graph, statements: Ints) -> None:
+        self.graph = whole.select(statements)
+        self._statements = statements
+
+    def edges(self, relation: int) -> StoredEdges:
+        """Their statements are numbered as in the whole graph."""
+        edges = stored_edges(self.graph, relation)
+        return replace(edges, statement=self._statements[edges.statement])

@@ -1,0 +1,108 @@
+"""kg.predict."""
+
+import operator
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+from kgplugin.errors import InputError
+from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.models.guesses import guess
+from kgplugin.operations.asking import (
+    Count,
+    GuessOptions,
+    Share,
+    cannot_use_qualifiers,
+    require_confidences,
+    why_no_guesses,
+)
+from kgplugin.operations.context import Context
+from kgplugin.operations.evidence import evidence_columns
+from kgplugin.operations.lookup import Lookup
+from kgplugin.operations.serving import Served, serve
+from kgplugin.query.answers import rank
+from kgplugin.query.candidates import candidates_of
+from kgplugin.query.guided import Belief
+from kgplugin.query.sets import EVERYTHING, EntitySet
+from kgplugin.query.stored import stored_edges
+from kgplugin.store.database import Row, quote
+
+
+class PredictOptions(GuessOptions, kw_only=True):
+    top_k: Count = 10
+    min_score: Share = 0.0
+    include_known: bool = False
+    direction: Literal["OUT", "IN"] = "OUT"
+    labels: list[str] | str = []
+    qualifiers: dict[str, Any] = {}
+
+
+def predict(context: Context, node: object, type: str, config: PredictOptions) -> list[Row]:
+    """The likeliest missing relationships of one type from a node, or to it. Give the node, its key or its name."""
+    served = serve(context, config.model)
+    graph, lookup = served.snapshot.graph, Lookup(context, served.snapshot)
+    source, relation = lookup.entity(node), graph.relation(type, config.direction == "IN")
+    if config.weigh_by_confidence:
+        require_confidences(served)
+    if config.qualifiers and not served.predictor.uses_qualifiers:
+        raise InputError(f"{cannot_use_qualifiers(served)}. Use a model that does, such as 'stare'.")
+    values = lookup.as_stored(config.qualifiers)
+    qualifiers = lookup.qualifier_set(values)
+    labels = [config.labels] if isinstance(config.labels, str) else config.labels
+    wanted = reduce(operator.or_, map(lookup.labelled, labels)) if labels else EVERYTHING
+
+    reason = why_no_guesses(served, source, relation, config.any_label)
+    notice = reason and f"The node '{lookup.key_of(source) or node}' {reason}"
+    if notice and config.strict:
+        raise InputError(notice)
+    scores = np.zeros(graph.num_entities, np.float32)
+    if config.top_k and not reason:
+        scores = guesses_from(served, source, relation, qualifiers, config.any_label) * wanted.mask(graph.num_entities)
+        scores[lookup.rejected(values).get((source, relation), [])] = 0
+    targets, confidences = _stored(lookup, source, relation, values)
+    scores[targets] = 0
+    np.maximum.at(scores, targets, confidences * wanted.contains(targets))
+    belief = Belief(scores, EntitySet.of(targets) & wanted)
+    ranked = rank(
+        belief, config.weigh_by_confidence, config.top_k, config.min_score, None if config.include_known else 0
+    )
+    guessed = np.array([entity for entity, _, known in ranked if not known], np.int64)
+    sources, relations = np.full_like(guessed, source), np.full_like(guessed, relation)
+    evidence = [{"rule": None, "evidence": None}] * (len(ranked) - len(guessed))
+    evidence += evidence_columns(context.database, served, sources, relations, guessed)
+    return [
+        {"node": lookup.node(entity), "score": score, "known": known, **why, "notice": notice}
+        for (entity, score, known), why in zip(ranked, evidence, strict=True)
+    ]
+
+
+def guesses_from(served: Served, source: int, relation: int, qualifiers: QualifierSet, any_label: bool) -> Floats:
+    """The probability of each unstored edge from one source, within the candidates. float32 [entities]"""
+    predictor, candidates = served.predictor, candidates_of(served.snapshot.graph)
+    sources, relations = torch.tensor([[source], [relation]], device=predictor.device)
+    scores = guess(predictor, sources, relations, [qualifiers] if qualifiers else None)[0].cpu().numpy()
+    scores[source] *= candidates.loops(relation)
+    return scores * (candidates.connected if any_label else candidates.targets(relation))
+
+
+def _stored(lookup: Lookup, source: int, relation: int, qualifiers: Mapping[str, Any]) -> tuple[Ints, Floats]:
+    """The target and confidence of each of the source's statements that has all the qualifiers."""
+    edges = stored_edges(lookup.graph, relation)
+    matching = np.flatnonzero(edges.source == source)
+    if qualifiers:
+        ids = lookup.snapshot.relationship_ids[edges.statement[matching]]
+        # `[] + x` is a list whether or not x is one: a qualifier may have several values.
+        has_all = "".join(
+            f" AND all(value IN [] + $values[{position}] WHERE value IN [] + r.{quote(name)})"
+            for position, name in enumerate(qualifiers)
+        )
+        [row] = lookup.database.read(
+            f"MATCH ()-[r]->() WHERE id(r) IN $ids{has_all} RETURN collect(id(r)) AS ids",
+            {"ids": ids.tolist(), "values": list(qualifiers.values())},
+        )
+        matching = matching[np.isin(ids, row["ids"])]
+    return edges.target[matching], edges.confidence[matching]

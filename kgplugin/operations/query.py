@@ -1,0 +1,109 @@
+"""kg.query, kg.query.batch and kg.count."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from kgplugin.errors import InputError
+from kgplugin.operations.asking import Asker, Count, PatternOptions, Question, Share
+from kgplugin.operations.context import Context
+from kgplugin.query.answers import rank
+from kgplugin.query.counting import estimate_count
+from kgplugin.query.cypher.parser import parse
+from kgplugin.query.guided import Belief
+from kgplugin.query.program import Batch
+from kgplugin.store.database import Row
+
+MAX_BATCH = 100_000
+_MEMBERSHIPS_AT_ONCE = 2**25
+
+
+class QueryOptions(PatternOptions, kw_only=True):
+    top_k: Count = 10
+    min_score: Share = 0.0
+    include_known: bool = True
+
+
+def query(context: Context, pattern: str, config: QueryOptions) -> list[Row]:
+    """The stored answers of a Cypher pattern, then the likeliest missing ones."""
+    parsed = parse(pattern)
+    asker = Asker(context, config, guesses=config.top_k > 0)
+    question = asker.plan(parsed, config.params, Batch())
+    rows = _rows(asker, question, _belief(asker, question), config)
+    if not rows:
+        question.require_anchors()
+    return rows
+
+
+def batch(context: Context, pattern: object, items: object, config: QueryOptions) -> list[Row]:
+    """kg.query for each map of parameters in `items`, with shared subqueries computed once.
+
+    `pattern` may also be a list of patterns: one for each item, or with no items at all. An item with a notice and no
+    answers gets one row with a null node.
+    """
+    queries = _pair_up(pattern, items)
+    asker = Asker(context, config, guesses=config.top_k > 0)
+    rows: list[Row] = []
+    for questions in _planned_in_parts(asker, queries, config.params):
+        plans = [question.plan for question in questions.values()]
+        beliefs = asker.believe(plans[0].batch, [plan.root for plan in plans])
+        for index, question in questions.items():
+            answers = _rows(asker, question, beliefs[question.plan.root], config)
+            if not answers and question.notice:
+                answers = [{"node": None, "score": None, "known": None, "notice": question.notice}]
+            rows += ({"index": index, "item": queries[index][1], **answer} for answer in answers)
+    return rows
+
+
+def count(context: Context, pattern: str, config: PatternOptions) -> list[Row]:
+    """How many answers of a pattern are stored, and about how many the complete graph would have."""
+    parsed = parse(pattern)
+    asker = Asker(context, config)
+    question = asker.plan(parsed, config.params, Batch())
+    belief = _belief(asker, question)
+    known = belief.known.members(asker.graph.num_entities)
+    estimated = estimate_count(belief.memberships, known)
+    if not estimated:
+        question.require_anchors()
+    most = asker.graph.num_entities if question.limit is None else question.limit
+    return [{"known": min(len(known), most), "estimated": float(min(estimated, most)), "notice": question.notice}]
+
+
+def _belief(asker: Asker, question: Question) -> Belief:
+    return asker.believe(question.plan.batch, [question.plan.root])[question.plan.root]
+
+
+def _rows(asker: Asker, question: Question, belief: Belief, config: QueryOptions) -> list[Row]:
+    most_known = question.limit if config.include_known else 0
+    ranked = rank(belief, config.weigh_by_confidence, config.top_k, config.min_score, most_known)
+    return [
+        {"node": asker.lookup.node(entity), "score": score, "known": known, "notice": question.notice}
+        for entity, score, known in ranked[: question.limit]
+    ]
+
+
+def _pair_up(pattern: object, items: object) -> list[tuple[str, dict[str, Any]]]:
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise InputError("'items' must be a list of maps, each with one query's parameters: [{name: 'Ada'}, ...].")
+    patterns = pattern if isinstance(pattern, list) else [pattern] * len(items)
+    if not all(isinstance(text, str) for text in patterns):
+        raise InputError("'pattern' must be text, or a list of texts.")
+    if items and len(items) != len(patterns):
+        raise InputError(f"There are {len(patterns):,} patterns but {len(items):,} items.")
+    if len(patterns) > MAX_BATCH:
+        raise InputError(f"A batch may hold {MAX_BATCH:,} queries, not {len(patterns):,}.")
+    return list(zip(patterns, items or [{}] * len(patterns), strict=True))
+
+
+def _planned_in_parts(
+    asker: Asker, queries: Sequence[tuple[str, dict[str, Any]]], shared: Mapping[str, Any]
+) -> Iterator[dict[int, Question]]:
+    """As many questions at a time as fit a bounded amount of memory, by their index."""
+    part, questions = Batch(), {}
+    for index, (pattern, params) in enumerate(queries):
+        try:
+            questions[index] = asker.plan(parse(pattern), {**shared, **params}, part)
+        except InputError as error:
+            raise InputError(f"Query {index} of the batch: {error}") from None
+        if len(part.subqueries) * asker.graph.num_entities > _MEMBERSHIPS_AT_ONCE or index == len(queries) - 1:
+            yield questions
+            part, questions = Batch(), {}

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from kgplugin.query.answers import rank
+from kgplugin.query.candidates import candidates_of
+from kgplugin.query.guided import GuidedSets
+from kgplugin.query.program import AND, NOT, Anchor, Batch, Hop
+from tests.query.support import Table, graph_of
+
+# Drugs 0 to 2 and genes 3 to 5 are linked. Drug 6 has no edges.
+LABELS = {"Resource": range(7), "Drug": [0, 1, 2, 6], "Gene": [3, 4, 5]}
+TRIPLES = [(0, 0, 3), (1, 0, 4), (2, 1, 0), (4, 1, 5)]
+
+
+def scores(program, graph=None, **options):
+    graph = graph or graph_of(TRIPLES, 7, 2, labels=LABELS)
+    return pytest.approx(GuidedSets(Table.of(graph, 0.5), graph, **options).execute([program])[0].tolist(), abs=1e-3)
+
+
+def test_guesses_keep_to_the_labels_that_a_relation_reaches():
+    assert scores((Anchor(3), Hop(1))) == [1, 0.5, 0.5, 0, 0, 0, 0]
+    assert scores((Anchor(3), Hop(1)), any_label=True) == [1, 0.5, 0.5, 0, 0.5, 0.5, 0]
+
+
+def test_nothing_is_guessed_from_an_entity_with_no_edges_or_of_the_wrong_kind():
+    assert scores((Anchor(6), Hop(0))) == [0] * 7
+    assert scores((Anchor(3), Hop(0))) == [0] * 7
+
+
+def test_a_self_loop_is_guessed_only_for_a_type_that_has_one():
+    assert scores((Anchor(0), Hop(0)), graph_of([(0, 0, 1), (1, 0, 2)], 3)) == [0, 1, 0.5]
+    assert scores((Anchor(0), Hop(0)), graph_of([(0, 0, 1), (2, 0, 2)], 3)) == [0.5, 1, 0.5]
+
+
+def test_a_rejected_link_is_not_guessed():
+    assert scores((Anchor(0), Hop(0)), rejected={(0, 0): [4]}) == [0, 0, 0, 1, 0, 0.5, 0]
+
+
+def test_a_guess_never_contradicts_a_stored_fact_under_not():
+    graph = graph_of(TRIPLES, 7, 2, confidence=[1, 0, 1, 1], labels=LABELS)
+    sets = GuidedSets(Table.of(graph, 0.5), graph)
+    assert sets.execute([(Anchor(0), Hop(0), Anchor(1), Hop(0), NOT, AND)])[0, 4] == 0
+
+
+def test_stored_edges_can_count_as_their_confidence():
+    graph = graph_of([(0, 0, 1), (0, 0, 1), (1, 0, 2), (1, 0, 3), (1, 0, 4)], 5, confidence=[0.2, 0.8, 0.6, np.nan, 0])
+    sets = GuidedSets(None, graph, weighted=True)
+    (belief,) = Batch([(Anchor(0), Hop(0), Hop(0))]).run(sets)
+    # The best statement of a triple counts, and an unknown confidence is the type's mean.
+    assert rank(belief, True, 5) == [(2, pytest.approx(0.48), True), (3, pytest.approx(0.32), True), (4, 0, True)]
+    assert scores((Anchor(0), Hop(0)), graph, weighted=True) == [0, 0.8, 0.5, 0.5, 0]
+
+
+def test_known_answers_rank_first_and_top_k_limits_only_guesses():
+    graph = graph_of([(0, 0, 4), (0, 0, 3), (1, 0, 2)], 5)
+    (belief,) = Batch([(Anchor(0), Hop(0))]).run(GuidedSets(Table.of(graph, 1.0), graph))
+    assert rank(belief, False, 1) == [(3, 1, True), (4, 1, True), (1, pytest.approx(0.9999), False)]
+    assert rank(belief, False, 0) == [(3, 1, True), (4, 1, True)]
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ({}, [0, 1, 2, 3]),
+        ({"Thing": [0, 1, 2, 3], "Drug": [1, 2], "Gene": [0, 3]}, [1, 2]),
+        ({"Chemical": [1, 2, 3], "Drug": [1, 2], "Toxin": [3], "Gene": [0]}, [1, 2]),
+        ({"Person": [1, 2, 3], "Director": [3], "Movie": [0]}, [1, 2, 3]),
+        ({"Resource": [0, 1, 2], "Gene": [0], "Own": [3]}, [1, 2]),
+    ],
+)
+def test_umbrella_labels_do_not_open_a_relation_to_every_kind(labels, expected):
+    graph = graph_of([(0, 0, 1), (2, 1, 3)], 4, 2, labels=labels)
+    assert np.flatnonzero(candidates_of(graph).targets(0)).tolist() == expected
