@@ -5,7 +5,7 @@ import importlib
 import json
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -92,6 +92,13 @@ def pairs(texts: tuple[str, ...]) -> dict[str, Any]:
         except ValueError:
             parsed[name] = value
     return parsed
+
+
+def spinner(title: str) -> AbstractContextManager[object]:
+    """For a call that cannot tell how far it is."""
+    from rich.console import Console
+
+    return Console(stderr=True).status(title) if sys.stderr.isatty() else nullcontext()
 
 
 @contextmanager

@@ -34,17 +34,25 @@ def connect(
 
     Verbs go through the procedures where the jar is installed, and otherwise run in this process. `plugin` decides.
     """
-    server = None
-    if uri := uri or os.environ.get("NEO4J_URI"):
-        user = user or os.environ.get("NEO4J_USERNAME", "neo4j")
-        password = password or os.environ.get("NEO4J_PASSWORD", "")
-    else:
+    uri, database = uri or os.environ.get("NEO4J_URI"), database or os.environ.get("NEO4J_DATABASE")
+    if not uri:
         from kgplugin.local.server import LocalServer
 
-        server = LocalServer()
-        login = server.start()
-        uri, user, password = login.uri, user or login.user, password or login.password
-    return Client(BoltDatabase(uri, user, password, database or os.environ.get("NEO4J_DATABASE")), plugin, server)
+        return connect_locally(LocalServer(), user, password, database, plugin)
+    user, password = user or os.environ.get("NEO4J_USERNAME", "neo4j"), password or os.environ.get("NEO4J_PASSWORD", "")
+    return Client(BoltDatabase(uri, user, password, database), plugin)
+
+
+def connect_locally(
+    server: "LocalServer",
+    user: str | None = None,
+    password: str | None = None,
+    database: str | None = None,
+    plugin: bool | None = None,
+) -> "Client":
+    login = server.start()
+    bolt = BoltDatabase(login.uri, user or login.user, password or login.password, database)
+    return Client(bolt, plugin is not False, server)
 
 
 class Client:

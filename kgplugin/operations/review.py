@@ -11,6 +11,7 @@ from kgplugin.store.verdicts import record_verdict
 
 # Each kind of run, and the module of `store` whose `undo` takes it back.
 _WRITERS = {"links": "predictions", "confidence": "confidences", "rules": "rules"}
+_TASKS_THAT_MAKE_RUNS = "complete", "confidence"
 
 
 class UndoOptions(Options):
@@ -46,8 +47,8 @@ def _undo(context: Context, run: str, background: bool) -> Row:
     with runs.atomically(database, unless=background):
         runs.take_turns(database)
         kind = runs.undoable(database, run)["kind"]
-        if any(job.row()["task"] == "complete" for job in context.jobs.running()):
-            raise InputError("A completion is still running. Wait for its job, or cancel it, before undoing a run.")
+        if any(job.row()["task"] in _TASKS_THAT_MAKE_RUNS for job in context.jobs.running()):
+            raise InputError("A job is still writing. Wait for it, or cancel it, before undoing a run.")
         removed, restored = importlib.import_module(f"kgplugin.store.{_WRITERS[kind]}").undo(database, run)
         runs.forget(database, run)
     return {"run": run, "removed": removed, "restored": restored, "jobId": None}

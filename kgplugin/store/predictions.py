@@ -8,13 +8,16 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kgplugin.progress import Progress
 from kgplugin.store.database import Database, Row
 from kgplugin.store.reserved import PREDICTED, RUN_MARK
-from kgplugin.store.runs import Run, Scope, write_in_batches
+from kgplugin.store.runs import BATCH, Run, Scope, take_turns, write_in_batches
 
 KIND = "links"
 _VALUES = "confidence", "conflict", "rule", "evidence", "run", RUN_MARK
 _PAST = f"p {{{', '.join(f'.{name}' for name in _VALUES)}, createdAt: toString(p.createdAt)}}"
+_ENDS = "source", "type", "target"
+_OWN = "p.model = $model AND p._kgUser = $user AND coalesce(p.qualifiers, '') = coalesce($qualifiers, '')"
 _BY_ID = "MATCH (s)-[p]->(o) WHERE id(p) = row.id"
 
 
@@ -34,49 +37,72 @@ class Target:
         return always | {axis: list(values) for axis, values in axes.items() if values is not None}
 
 
-def replace_links(database: Database, run: Run, target: Target, links: Sequence[Row]) -> int:
+def replace_links(database: Database, run: Run, target: Target, links: Sequence[Row], progress: Progress) -> int:
     """Make `links` the target's unreviewed predictions, and return how many earlier ones that replaced.
 
-    A link has `source` and `target` ids, `type`, `confidence`, `conflict`, `rule` and `evidence`.
+    A link has `source` and `target` ids, `type`, `confidence`, `conflict`, `rule` and `evidence`. Each batch looks at
+    the graph again under the writers' lock, so a verdict or another run in between cannot cause a duplicate.
     """
-    earlier = {
-        (row["source"], row["type"], row["target"]): row
-        for row in database.write(
-            f"MATCH (s)-[p:{PREDICTED}]->(o) WHERE p.{RUN_MARK} IS NOT NULL AND p.model = $model AND p._kgUser = $user "
-            "AND ($types IS NULL OR p.type IN $types) AND ($nodes IS NULL OR id(s) IN $nodes) "
-            "AND ($labels IS NULL OR any(label IN labels(s) WHERE label IN $labels)) "
-            "AND coalesce(p.qualifiers, '') = coalesce($qualifiers, '') "
-            f"RETURN id(p) AS id, id(s) AS source, p.type AS type, id(o) AS target, {_PAST} AS past",
-            vars(target) | {"user": database.user},
-        )
-    }
-    replaced, new, again = len(earlier), [], []
-    for link in links:
-        values = {name: link.get(name) for name in _VALUES} | {"run": run.id, RUN_MARK: run.id}
-        if old := earlier.pop((link["source"], link["type"], link["target"]), None):
+    parameters = vars(target) | {"user": database.user, "run": run.id}
+    replaced = 0
+    for start in range(0, len(links), BATCH):
+        progress.check()
+        with database.transaction():
+            take_turns(database)
+            written, again = _write_batch(database, links[start : start + BATCH], parameters)
+        run.written += written
+        replaced += again
+    while True:
+        progress.check()
+        with database.transaction():
+            take_turns(database)
+            [row] = database.write(
+                f"MATCH (s)-[p:{PREDICTED}]->(o) WHERE {_OWN} AND p.{RUN_MARK} <> $run "
+                "AND ($types IS NULL OR p.type IN $types) AND ($nodes IS NULL OR id(s) IN $nodes) "
+                f"AND ($labels IS NULL OR any(label IN labels(s) WHERE label IN $labels)) WITH * LIMIT {BATCH} "
+                "CREATE (s)-[r:_kgReplaced]->(o) SET r = properties(p), r._kgReplacedBy = $run DELETE p "
+                "RETURN count(*) AS count",
+                parameters,
+            )
+        replaced += row["count"]
+        if row["count"] < BATCH:
+            return replaced
+
+
+def _write_batch(database: Database, links: Sequence[Row], parameters: Row) -> tuple[int, int]:
+    """How many links were written, and how many of those had been predicted before."""
+    ends = "MATCH (s) WHERE id(s) = row.source MATCH (o) WHERE id(o) = row.target"
+    between = database.write(
+        f"UNWIND $rows AS row {ends} MATCH (s)-[p]->(o) WITH row, p, p.{RUN_MARK} IS NOT NULL AS ours "
+        f"WHERE CASE WHEN ours THEN type(p) = '{PREDICTED}' AND p.type = row.type AND {_OWN} "
+        "WHEN type(p) = '_kgRejected' THEN p.type = row.type AND (p.qualifiers IS NULL OR p.qualifiers = $qualifiers) "
+        "ELSE type(p) = row.type AND $qualifiers IS NULL END "
+        f"RETURN row.index AS index, id(p) AS id, CASE WHEN ours THEN {_PAST} END AS past",
+        parameters | {"rows": [{"index": i, **{key: link[key] for key in _ENDS}} for i, link in enumerate(links)]},
+    )
+    settled = {row["index"] for row in between if not row["past"]}
+    earlier = {row["index"]: row for row in between if row["past"]}
+    new, again = [], []
+    for index, link in enumerate(links):
+        values = {name: link.get(name) for name in _VALUES} | dict.fromkeys(("run", RUN_MARK), parameters["run"])
+        if index in settled:
+            continue
+        if old := earlier.get(index):
             again.append({"id": old["id"], "values": values, "past": json.dumps(old["past"])})
         else:
-            new.append({"source": link["source"], "target": link["target"], "values": values | {"type": link["type"]}})
-    write_in_batches(
-        database,
-        f"{_BY_ID} CREATE (s)-[r:_kgReplaced]->(o) SET r = properties(p), r._kgReplacedBy = $run DELETE p",
-        [{"id": old["id"]} for old in earlier.values()],
-        run=run.id,
-    )
+            new.append({key: link[key] for key in _ENDS} | {"values": values})
     write_in_batches(
         database,
         f"{_BY_ID} SET p += row.values, p.createdAt = datetime(), p._kgPast = coalesce(p._kgPast, []) + row.past",
         again,
     )
-    write_in_batches(
-        database,
-        "MATCH (s) WHERE id(s) = row.source MATCH (o) WHERE id(o) = row.target "
-        f"CREATE (s)-[p:{PREDICTED} $shared]->(o) SET p += row.values, p.createdAt = datetime()",
-        new,
-        shared={"model": target.model, "qualifiers": target.qualifiers, "_kgUser": database.user},
+    [made] = database.write(
+        f"UNWIND $rows AS row {ends} CREATE (s)-[p:{PREDICTED} {{type: row.type, model: $model, "
+        "qualifiers: $qualifiers, _kgUser: $user, createdAt: datetime()}]->(o) SET p += row.values "
+        "RETURN count(*) AS count",
+        parameters | {"rows": new},
     )
-    run.written = len(links)
-    return replaced
+    return made["count"] + len(again), len(again)
 
 
 def undo(database: Database, run_id: str) -> tuple[int, int]:

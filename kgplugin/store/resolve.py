@@ -10,6 +10,7 @@ from kgplugin.store.projection import Projection
 from kgplugin.store.reserved import is_fact
 
 _DEFAULT_CONFIDENCE = "confidence"
+_ESTIMATED = "MATCH ()-[r]->() WHERE r._kgConfidenceValues IS NOT NULL RETURN 1 LIMIT 1"
 
 
 def resolve(database: Database, projection: Projection) -> Projection:
@@ -47,6 +48,8 @@ def _check_names(database: Database, projection: Projection, properties: list[st
     per_label = key if isinstance(key, dict) else {}
     named = [key if isinstance(key, str) else None, *per_label.values(), projection.confidence]
     _check("property", [name for name in [*named, *(projection.qualifiers or ())] if name is not None], properties)
+    if "kgConfidence" in [projection.confidence, *(projection.qualifiers or ())] and database.read(_ESTIMATED):
+        raise InputError("'kgConfidence' holds a model's estimates, and those never feed training.")
     if labels := [*(projection.labels or ()), *per_label]:
         _check("label", labels, tokens(database, "label"))
     if projection.types:

@@ -15,7 +15,7 @@ from kgplugin.store.reserved import BOOKKEEPING_LABEL
 Scope = Mapping[str, Sequence[Any]]
 
 MOST_IN_ONE_TRANSACTION = 100_000
-_BATCH = 10_000
+BATCH = 10_000
 
 
 @dataclass
@@ -58,10 +58,10 @@ def new_run(database: Database, kind: str, model: str, scope: Scope, background:
         )
 
 
-def write_in_batches(database: Database, query: str, rows: Sequence[Any], **parameters: Any) -> None:
-    """Run `UNWIND rows AS row query`. Outside a transaction each batch commits by itself."""
-    for start in range(0, len(rows), _BATCH):
-        database.write(f"UNWIND $rows AS row {query}", parameters | {"rows": rows[start : start + _BATCH]})
+def write_in_batches(database: Database, query: str, rows: Sequence[Any], **parameters: Any) -> list[Row]:
+    """Run `UNWIND rows AS row query`, and return all batches' rows. Outside a transaction each commits by itself."""
+    batches = (parameters | {"rows": rows[start : start + BATCH]} for start in range(0, len(rows), BATCH))
+    return [row for batch in batches for row in database.write(f"UNWIND $rows AS row {query}", batch)]
 
 
 def list_runs(database: Database) -> list[Row]:

@@ -1,0 +1,93 @@
+"""kg.complete.stream, estimate and write, and kg.query.write."""
+
+import msgspec
+
+from kgplugin.errors import InputError
+from kgplugin.operations.asking import Count, PatternOptions, Share
+from kgplugin.operations.completion import Completion, CompletionOptions
+from kgplugin.operations.context import Context
+from kgplugin.operations.lookup import Lookup
+from kgplugin.operations.query import QueryOptions, query
+from kgplugin.operations.serving import serve
+from kgplugin.store import predictions
+from kgplugin.store.database import NodeRef, Row
+from kgplugin.store.predictions import Target
+from kgplugin.store.reserved import is_reserved
+from kgplugin.store.runs import MOST_IN_ONE_TRANSACTION, new_run
+
+
+class WriteOptions(CompletionOptions, kw_only=True):
+    background: bool = False
+
+
+class AnswerOptions(PatternOptions, kw_only=True):
+    top_k: Count = 10
+    min_score: Share = 0.0
+
+
+def stream(context: Context, config: CompletionOptions) -> list[Row]:
+    """The links most likely to be missing, most confident first."""
+    links = Completion(context, config).links()
+    return [link | {"source": NodeRef(link["source"]), "target": NodeRef(link["target"])} for link in links]
+
+
+def estimate(context: Context, config: WriteOptions) -> list[Row]:
+    """About how long finding the links would take, how much memory it would need, and the most it could write."""
+    completion = Completion(context, config)
+    return [{"model": completion.served.name, **completion.estimate()}]
+
+
+def write(context: Context, config: WriteOptions) -> list[Row]:
+    """Write those links as PREDICTED relationships, in place of the model's unreviewed ones in the same scope."""
+    completion = Completion(context, config)
+    if config.background:
+        job = context.start_job("complete", completion.served.name, lambda own: _complete(own, config))
+        return [_summary(None, completion.served.name, None, None) | {"jobId": job}]
+    _refuse_if_too_many("limit", completion.limit, " Set background: true to commit in batches.")
+    return [_write(context, completion.target, completion.links(), background=False)]
+
+
+def write_answers(context: Context, pattern: str, source: object, type: str, config: AnswerOptions) -> list[Row]:
+    """Write a pattern's guessed answers as predictions of `type` from `source`. Their confidence is their score."""
+    if not type or "\0" in type or is_reserved(type):
+        raise InputError(f"{type!r} cannot be the type of a relationship.")
+    _refuse_if_too_many("topK", config.top_k)
+    served = serve(context, config.model)
+    lookup = Lookup(context, served.snapshot)
+    start = lookup.node(lookup.entity(source)).id
+    guesses = query(context, pattern, QueryOptions(**msgspec.structs.asdict(config), include_known=False))
+    links = [
+        {"source": start, "type": type, "target": row["node"].id, "confidence": row["score"], "rule": pattern.strip()}
+        for row in guesses
+    ]
+    return [_write(context, Target(served.name, [type], nodes=[start]), links, background=False)]
+
+
+def _refuse_if_too_many(key: str, links: int, hint: str = "") -> None:
+    if links > MOST_IN_ONE_TRANSACTION:
+        raise InputError(
+            f"One transaction takes at most {MOST_IN_ONE_TRANSACTION:,} links; '{key}' is {links:,}.{hint}"
+        )
+
+
+def _complete(context: Context, config: WriteOptions) -> Row:
+    completion = Completion(context, config)
+    return _write(context, completion.target, completion.links(), background=True)
+
+
+def _write(context: Context, target: Target, links: list[Row], background: bool) -> Row:
+    database = context.database
+    context.progress.report(message="writing")
+    with new_run(database, predictions.KIND, target.model, target.scope(database.user), background) as run:
+        replaced = predictions.replace_links(database, run, target, links, context.progress)
+    return _summary(run.id, target.model, run.written, replaced)
+
+
+def _summary(run: str | None, model: str, written: int | None, replaced: int | None) -> Row:
+    return {
+        "run": run,
+        "model": model,
+        "relationshipsWritten": written,
+        "relationshipsReplaced": replaced,
+        "jobId": None,
+    }

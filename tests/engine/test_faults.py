@@ -1,0 +1,210 @@
+"""Whatever happens to the engine, the database stays whole and the next call works."""
+
+import random
+import socket
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import neo4j
+import pytest
+
+import kgplugin
+from kgplugin.engine.wire import Channel
+from kgplugin.errors import InputError, KgError, RetryableError
+from tests.support import create_towns, eventually, everything, has_ended, train
+
+CITIZENS = "MATCH (p:Person)-[:BORN_IN]->()-[:IN]->({name: $country}) RETURN p"
+SLOW = "MATCH (c:Country)<-[:IN]-(t) WHERE all(i IN range(1, 7654321) WHERE i <> -size(c.name)) RETURN t"
+# Keeps Neo4j busy on the engine's behalf for as long as a test needs.
+ENDLESS = "MATCH (a), (b), (c), (d), (e), (p) WHERE id(a) + id(b) + id(c) + id(d) + id(e) + id(p) < 0 RETURN p"
+
+
+def running(kg, text):
+    return kg.cypher(
+        "SHOW TRANSACTIONS YIELD transactionId AS id, currentQuery AS query, status "
+        "WHERE query CONTAINS $text AND NOT query CONTAINS 'SHOW TRANSACTIONS'",
+        text=text,
+    )
+
+
+@contextmanager
+def holding_locks(kg, match):
+    with kg.database.driver.session() as session, session.begin_transaction() as transaction:
+        transaction.run(f"{match} SET n.held = true").consume()
+        yield transaction
+        transaction.rollback()
+
+
+def is_blocked(kg):
+    return any(row["status"].startswith("Blocked") for row in running(kg, ""))
+
+
+def test_killing_the_engine_leaves_nothing_half_done(engine, kg):
+    create_towns(kg)
+    train(kg)
+    before, answers, process = everything(kg), kg.predict("p0", "CITIZEN_OF"), engine.process()
+    with ThreadPoolExecutor() as pool:
+        job = kg.train("m", method="gnn-qe", minutes=5)[0]["jobId"]
+        waiting = pool.submit(kg.job.wait, job)
+        with holding_locks(kg, "MATCH (n:Person {name: 'p119'})"):
+            writing = pool.submit(kg.complete.write, top_k=2)
+            eventually(lambda: is_blocked(kg))
+            querying = pool.submit(kg.query, SLOW)
+            eventually(lambda: [row for row in running(kg, "7654321") if "kg.query" not in row["query"]])
+            engine.kill(process)
+        for call in waiting, writing, querying:
+            with pytest.raises(RetryableError, match="engine stopped"):
+                call.result()
+    engine.recover()
+    assert everything(kg) == before
+    assert {row["jobId"]: row["status"] for row in kg.job.list()}[job] == "failed"
+    assert kg.predict("p0", "CITIZEN_OF") == answers
+    assert kg.complete.write(top_k=2)[0]["relationshipsWritten"] > 0
+
+    process = engine.process()
+    with holding_locks(kg, "MATCH (n:Person {name: 'p119'})"):
+        kg.complete.write(top_k=3, background=True)
+        eventually(lambda: is_blocked(kg))
+        engine.kill(process)
+    engine.recover()
+    cut_off, first = kg.run.list()
+    assert (cut_off["status"], first["status"]) == ("unfinished", "finished")
+    kg.undo(cut_off["run"])
+    kg.undo(first["run"])
+    assert everything(kg) == before
+
+
+def test_terminating_a_transaction_stops_its_work(engine, kg):
+    create_towns(kg)
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(kg.graph.project, "slow", cypher=ENDLESS)
+        eventually(lambda: running(kg, "id(e) + id(p)"))
+        [caller] = running(kg, "CALL kg.graph.project")
+        kg.cypher("TERMINATE TRANSACTION $id", id=caller["id"])
+        with pytest.raises(KgError, match="terminated"):
+            call.result(timeout=10)
+    eventually(lambda: not running(kg, "id(e) + id(p)") and kg.status()[0]["callsRunning"] == 1, seconds=10)
+    assert kg.graph.list() == []
+
+
+def test_terminating_a_wait_frees_the_engine_and_keeps_the_job(kg):
+    create_towns(kg)
+    job = kg.train("m", method="gnn-qe", minutes=5)[0]["jobId"]
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(kg.job.wait, job)
+        kg.cypher("TERMINATE TRANSACTION $id", id=eventually(lambda: running(kg, "kg.job.wait"))[0]["id"])
+        assert "terminated" in str(call.exception(timeout=10))
+    eventually(lambda: kg.status()[0]["callsRunning"] == 1, seconds=10)
+    assert kg.job.list()[0]["status"] == "running"
+    kg.job.cancel(job)
+    assert kg.job.wait(job)[0]["status"] == "cancelled"
+
+
+def test_sixteen_clients_get_right_answers(engine, kg):
+    create_towns(kg)
+    train(kg)
+
+    def mix(seed, seconds):
+        rng, deadline, calls = random.Random(seed), time.monotonic() + seconds, 0
+        while time.monotonic() < deadline or calls < 3:
+            calls += 1
+            try:
+                if rng.random() < 0.15:
+                    kg.complete.write(top_k=1, types=["CITIZEN_OF"])
+                elif rng.random() < 0.3:
+                    name = f"{seed} {calls}"
+                    kg.cypher("MATCH (t {name: 't0'}) CREATE (:Guest {name: $name})-[:BORN_IN]->(t)", name=name)
+                    found = kg.query("MATCH ({name: $name})-[:BORN_IN]->(t) RETURN t", params={"name": name})
+                    assert [row["node"]["name"] for row in found if row["known"]] == ["t0"]
+                    kg.cypher("MATCH (n:Guest {name: $name}) DETACH DELETE n", name=name)
+                else:
+                    country = rng.randrange(4)
+                    found = kg.query(CITIZENS, params={"country": f"c{country}"})
+                    known = {row["node"]["name"] for row in found if row["known"]}
+                    assert known == {f"p{person}" for person in range(country, 120, 4)}
+            except RetryableError:
+                # Neo4j found and broke a lock cycle with one of this test's own writes.
+                continue
+
+    memory = []
+    with ThreadPoolExecutor(16) as pool:
+        for turn in range(2):
+            list(pool.map(mix, range(16 * turn, 16 * turn + 16), [2] * 16, timeout=120))
+            memory.append(kg.status()[0]["memoryBytes"])
+    assert memory[1] - memory[0] < 60 * 2**20
+    twice = "MATCH (a)-[p:PREDICTED]->(b) WITH a, b, count(*) AS n WHERE n > 1 RETURN a"
+    assert kg.cypher(twice) == []
+
+
+def test_a_read_transaction_cannot_write(engine, kg):
+    for call in "kg.complete.write({})", "kg.undo('run')", "kg.load('x.tsv')":
+        with pytest.raises(KgError, match=r"(?i)not allowed"):
+            kg.database.run(f"CALL {call}", writes=False)
+
+
+def test_a_job_outlives_its_call_and_acts_as_its_submitter(kg, server):
+    create_towns(kg)
+    kg.cypher("CREATE OR REPLACE USER analyst SET PASSWORD 'not-a-secret' CHANGE NOT REQUIRED")
+    with kgplugin.connect(server.start().uri, "analyst", "not-a-secret") as analyst:
+        train(analyst)
+        with holding_locks(kg, "MATCH (n:Person {name: 'p119'})"):
+            with kgplugin.connect(server.start().uri, "analyst", "not-a-secret") as gone:
+                job = gone.complete.write(top_k=1, background=True)[0]["jobId"]
+            blocked = "SHOW TRANSACTIONS YIELD username, status WHERE status STARTS WITH 'Blocked'"
+            assert eventually(lambda: kg.cypher(blocked))[0]["username"] == "analyst"
+        assert (
+            analyst.wait(job)["relationshipsWritten"] == kg.cypher("RETURN COUNT { ()-[:PREDICTED]->() } AS n")[0]["n"]
+        )
+        analyst.graph.project("mine")
+    assert (kg.model.list(), kg.job.list(), kg.graph.list()) == ([], [], [])
+    with pytest.raises(InputError, match="Unknown job"):
+        kg.job.cancel(job)
+    kg.cypher("DROP USER analyst")
+
+
+def test_a_wait_never_waits_on_its_own_locks(kg):
+    create_towns(kg)
+    train(kg)
+    with pytest.raises(neo4j.exceptions.Neo4jError, match="Commit first"):  # noqa: SIM117
+        with holding_locks(kg, "MATCH (n:Person)") as transaction:
+            job = transaction.run("CALL kg.complete.write({topK: 1, background: true})").single()["jobId"]
+            transaction.run("CALL kg.job.wait($job)", job=job).consume()
+    assert kg.wait(job)["relationshipsWritten"] > 0
+
+
+def test_a_wrong_token_or_version_is_refused(child, kg, tmp_path):
+    (tmp_path / "wrong").write_text("x" * 32)
+    with child.remote(token_file=tmp_path / "wrong"):
+        with pytest.raises(KgError, match="refused the token"):
+            kg.status()
+        host, port = child.address.split(":")
+        with socket.create_connection((host, int(port))) as connection:
+            older_jar = Channel(connection)
+            older_jar.send({"version": "0.0.1", "token": (tmp_path / "token").read_text()})
+            assert "The jar is version 0.0.1" in older_jar.receive()["refused"]
+
+
+def test_a_remote_engine_speaks_tls(child, kg, tmp_path):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    subject = "-subj", "/CN=engine", "-addext", "subjectAltName=IP:127.0.0.1"
+    request = "openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-out", certificate, "-keyout", key
+    subprocess.run([*request, *subject], check=True, capture_output=True)
+    with child.remote("--certificate", certificate, "--key", key, certificate=certificate):
+        assert kg.status()[0]["pid"] == child.served.pid
+
+
+def test_killing_neo4j_leaves_no_orphan_and_keeps_the_catalog(child, kg, server):
+    create_towns(kg)
+    kg.graph.project("people", labels=["Person", "Country"])
+    train(kg, graph="people")
+    for end in lambda: server.process().kill(), server.stop:
+        process, java = child.process(), server.process()
+        end()
+        eventually(lambda: has_ended(process) and has_ended(java))  # noqa: B023
+        server.start()
+        child.kg = kgplugin.connect()
+        assert [row["name"] for row in child.kg.graph.list()] == ["people"]
+    assert child.kg.predict("p1", "CITIZEN_OF", include_known=True)[0]["node"]["name"] == "c1"
+    child.kg.close()
