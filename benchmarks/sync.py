@@ -54,7 +54,7 @@ def listener_cost(kg: Client, nodes: np.ndarray) -> None:
 
 def main(files: list[str]) -> None:
     with scratch_client() as kg, connect(plugin=False) as bolt:
-        kg.load(*files)
+        kg.load(files)
         # Describing a projection brings it up to date in the engine, as the start of any query does.
         sync = lambda: kg.graph.project("all", key="uri", qualifiers=[])  # noqa: E731
         graph, nodes, _ = unpack(kg.graph.export()[0]["graph"])

@@ -8,7 +8,7 @@ import msgspec
 from kgplugin.errors import InputError, unknown
 
 
-class Options(msgspec.Struct, rename="camel", frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Options(msgspec.Struct, rename="camel", kw_only=True, forbid_unknown_fields=True):
     """Base of every verb's config map and every method's settings."""
 
 

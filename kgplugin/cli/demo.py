@@ -62,8 +62,7 @@ Then your own graph: kgplugin load FILE, and kgplugin train MODEL.""",
 def tour(run: Run, kg: "Client", seconds: float) -> None:
     loaded = kg.load(Path(__file__).with_name("countries.ttl"))
     kg.cypher(
-        "UNWIND $facts AS fact MATCH (:Resource {name: fact[0]})-[r]->({name: fact[2]}) WHERE type(r) = fact[1] DELETE r",
-        facts=_HIDDEN,
+        "MATCH (source)-[r]->(target) WHERE [source.name, type(r), target.name] IN $facts DELETE r", facts=_HIDDEN
     )
     _say(run, f"Loaded {loaded['links']} facts about countries, and deleted these")
     run.show([dict(zip(("source", "type", "target"), fact, strict=True)) for fact in _HIDDEN])

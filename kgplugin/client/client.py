@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from kgplugin import paths
 from kgplugin.client.values import Rows, marked, with_entities
 from kgplugin.errors import Cancelled, InputError
+from kgplugin.options import parse_options
 from kgplugin.progress import Progress
 from kgplugin.store.bolt import BoltDatabase
 from kgplugin.store.database import Row
@@ -87,8 +88,7 @@ class Client:
 
     def call(self, verb: str, /, *arguments: Any, **config: Any) -> Rows:
         """Run `kg.<verb>`. Config keys may be in snake_case; those set to None are left out."""
-        options = {re.sub(r"_(.)", lambda x: x[1].upper(), key): v for key, v in config.items() if v is not None}
-        values = marked([*arguments, options])
+        values = marked([*arguments, _config_map(config)])
         if not self.has_plugin:
             from kgplugin.operations.dispatch import dispatch
 
@@ -109,6 +109,19 @@ class Client:
         if job["status"] == "cancelled":
             raise Cancelled(f"Job {job_id} was cancelled.")
         return job["result"]
+
+    def load(self, inputs: Any, /, *, progress: Progress | None = None, **config: Any) -> Row:
+        """Load a path, a data frame, an rdflib graph or a list of them, read by this process. Returns the summary."""
+        from kgplugin.operations.load import LoadOptions, load_inputs
+
+        options = parse_options(LoadOptions, _config_map(config))
+        return load_inputs(self.context(progress), inputs, options)
+
+    def export(self, file: str | os.PathLike[str], /, *, progress: Progress | None = None, **config: Any) -> Row:
+        """Write the graph to a file as RDF 1.2, a table or statements. Returns the summary."""
+        from kgplugin.operations.export import ExportOptions, export
+
+        return export(self.context(progress), file, parse_options(ExportOptions, _config_map(config)))
 
     def tensors(self, graph: str | None = None, device: str = "auto") -> "GraphTensors":
         """A projection, or the whole database, as tensors."""
@@ -140,6 +153,10 @@ class Client:
 
         home, database = self.server.home if self.server else paths.home(), self.database
         return Workspace(paths.owner_folder(home, f"{database.server_id()}/{database.name}", database.user))
+
+
+def _config_map(keywords: dict[str, Any]) -> dict[str, Any]:
+    return {re.sub("_(.)", lambda x: x[1].upper(), key): value for key, value in keywords.items() if value is not None}
 
 
 class _Verb:

@@ -109,13 +109,11 @@ class Completion:
         }
 
     def _choose_threshold(self) -> float:
-        config, reliability = self._config, self.served.record.reliability
+        config = self._config
         if config.precision is not None:
             if config.min_confidence is not None:
                 raise InputError("Give either 'precision' or 'minConfidence', not both.")
-            if not reliability or not reliability.bins:
-                raise InputError(f"Model '{self.served.name}' had too few held-out edges to promise a precision.")
-            return reliability.threshold(config.precision)
+            return self.served.threshold(config.precision)
         if config.min_confidence is not None:
             return config.min_confidence
         return _DEFAULT_CONFIDENCE if config.top_k is None and config.limit is None else 0.0
