@@ -19,6 +19,7 @@ from kgplugin.models.protocol import Predictor
 from kgplugin.models.roles import roles_of
 
 SUREST_GUESS = 1 - 1e-4
+_CAREFUL_SOURCES = 2  # the strongest, which get the whole model even if part of it is slow
 _NEGLIGIBLE = 1e-3  # of the strongest member's weight
 
 
@@ -62,11 +63,16 @@ class BeamPredictor(Predictor):
         """log P(no guessed edge reaches v), [entities]"""
         log_absent = torch.zeros(len(members), device=self.device)
         beam = self._beam(members, relation)
-        for start in range(0, len(beam), batch_size(self)):
-            part = beam[start : start + batch_size(self)]
+        bulk = self.in_bulk()
+        careful = 0 if bulk is self else _CAREFUL_SOURCES
+        starts = range(careful, len(beam), batch_size(self))
+        parts = [(self, beam[:careful]), *((bulk, beam[start : start + starts.step]) for start in starts)]
+        for predictor, part in parts:
+            if not len(part):
+                continue
             sources = torch.as_tensor(part, device=self.device)
             given = [qualifiers] * len(part) if qualifiers and self.uses_qualifiers else None
-            probabilities = guess(self, sources, torch.full_like(sources, relation), given)
+            probabilities = guess(predictor, sources, torch.full_like(sources, relation), given)
             weights = log_absent.new_tensor(members[part] * SUREST_GUESS)
             log_absent += probabilities.mul_(-weights[:, None]).log1p_().sum(0)
         return log_absent
@@ -77,4 +83,4 @@ class BeamPredictor(Predictor):
         beam = np.flatnonzero(priority > _NEGLIGIBLE * priority.max(initial=0))
         if len(beam) > self.beam_width:
             beam = beam[np.argpartition(-priority[beam], self.beam_width)[: self.beam_width]]
-        return beam
+        return beam[np.argsort(-priority[beam], kind="stable")]

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.models.protocol import Predictor
 from kgplugin.models.roles import roles_of
@@ -19,22 +20,29 @@ def batch_size(predictor: Predictor) -> int:
     return int(np.clip(_BATCH_SCORES // max(predictor.graph.num_entities, 1), 8, 256))
 
 
+def stored_positions(
+    graph: Graph, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None
+) -> tuple[Tensor, Tensor]:
+    """The stored edges of each row, as (row, target).
+
+    A stored triple may still be missing under other qualifiers, so a row with qualifiers has none.
+    """
+    rows, edges = graph.stored.edges_from(sources.cpu().numpy(), relations.cpu().numpy())
+    if qualifiers:
+        plain = np.array([not given for given in qualifiers])[rows]
+        rows, edges = rows[plain], edges[plain]
+    return sources.new_tensor(rows), sources.new_tensor(graph.stored.target[edges])
+
+
 @torch.no_grad()
 def shares_and_context(
     predictor: Predictor, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The inputs of a `Calibration`: log shares [batch, entities], -inf at stored targets; context [batch, CONTEXT].
-
-    A triple that is stored may still be missing under other qualifiers, so rows with qualifiers keep every target.
-    """
+    """The inputs of a `Calibration`: log shares [batch, entities], -inf at stored targets; context [batch, CONTEXT]."""
     scores = predictor.score(sources, relations, qualifiers)
-    adjacency, stored = predictor.graph.adjacency, predictor.graph.stored
+    adjacency = predictor.graph.adjacency
     source_ids, relation_ids = sources.cpu().numpy(), relations.cpu().numpy()
-    rows, edges = stored.edges_from(source_ids, relation_ids)
-    if qualifiers:
-        plain = np.array([not given for given in qualifiers])[rows]
-        rows, edges = rows[plain], edges[plain]
-    at = torch.as_tensor(rows, device=scores.device), torch.as_tensor(stored.target[edges], device=scores.device).long()
+    at = stored_positions(predictor.graph, sources, relations, qualifiers)
     stored_scores = scores[at]
     scores[at] = -torch.inf
 
@@ -42,6 +50,8 @@ def shares_and_context(
     log_shares = scores.log_softmax(1)
     log_shares[best_score.isinf()] = -torch.inf
     best_share = log_shares.amax(1)
+    if predictor.blank is not None:
+        log_shares.masked_fill_(scores == predictor.blank, -torch.inf)
     stored_odds = (stored_scores - (best_score - best_share)[at[0]]).exp().nan_to_num(0.0)
     log_mass = -torch.zeros_like(best_score).index_add_(0, at[0], stored_odds).log1p()
 

@@ -2,17 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
-from kgplugin.graph.arrays import Mask
+from kgplugin.graph.arrays import Ints, Mask
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.calibration import Calibration
 from kgplugin.options import Options
+
+
+class Evidence(NamedTuple):
+    """A rule and the stored path that fired it: step i is entities[i] -relations[i]-> entities[i + 1]."""
+
+    rule: str
+    entities: tuple[int, ...]
+    relations: tuple[int, ...]
 
 
 class Predictor(ABC):
@@ -22,6 +30,7 @@ class Predictor(ABC):
     device: torch.device
     scorable: Mask  # [entities]: false where the model knows nothing of an entity
     uses_qualifiers: bool = False
+    blank: float | None = None  # the score of a target for which the model has no evidence; it is never guessed
     calibration: Calibration = Calibration()  # a trained model's own replaces this
 
     @abstractmethod
@@ -39,6 +48,18 @@ class Predictor(ABC):
         """The confidence that each stated triple would carry, float32 [batch]; None if the method does not learn it."""
         return None
 
+    def unknown_qualifiers(self, qualifiers: QualifierSet) -> QualifierSet:
+        """Those of the pairs that the model never learned, and so ignores."""
+        return ()
+
+    def evidence(self, sources: Ints, relations: Ints, targets: Ints) -> list[Evidence | None]:
+        """What supports each link, where the method can say."""
+        return [None] * len(sources)
+
+    def members(self) -> Sequence["Predictor"]:
+        """The single methods' predictors, for what only one of them can tell."""
+        return (self,)
+
     def in_bulk(self) -> "Predictor":
         """The predictor for whole-graph completion: this one, less any part that is too slow for it."""
         return self
@@ -53,6 +74,9 @@ class Trainer(ABC):
     @abstractmethod
     def step(self, elapsed: float) -> float:
         """Do well under a second of work and return its loss. `elapsed` is the share of the budget spent."""
+
+    def imitate(self, missing: Graph) -> None:  # noqa: B027
+        """Learn from held-out statements how facts go missing, but not the facts."""
 
     def state(self) -> dict[str, Tensor]:
         """What a later trainer of the same model needs to carry on: by default, the optimizers' tensors."""
@@ -90,6 +114,11 @@ class Model(nn.Module, ABC):
         return True
 
     @classmethod
+    def needed(cls, graph: Graph) -> bool:
+        """Whether `auto` should keep it even if it adds nothing to the ranking, for what only it can tell."""
+        return False
+
+    @classmethod
     def memory(cls, graph: Graph) -> int:
         """Roughly the most bytes that training needs."""
         return 16_000 * graph.num_entities + 200 * graph.num_statements
@@ -105,9 +134,15 @@ class Model(nn.Module, ABC):
         model.load_state_dict(tensors)
         return model
 
+    def variants(self) -> list[dict[str, Any]]:
+        """Changes to this model's settings that are worth a try if it converges with time to spare."""
+        return []
+
     @abstractmethod
     def trainer(self, graph: Graph, seed: int) -> Trainer:
-        """`graph` holds only training statements, numbered as when the model was created."""
+        """`graph` is numbered as when the model was created. A trained model gets a new trainer, which must keep what
+        it has learned, to resume and for a last pass that includes the held-out statements.
+        """
 
     @abstractmethod
     def bind(self, graph: Graph, alignment: Alignment) -> Predictor:

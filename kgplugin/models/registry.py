@@ -8,17 +8,21 @@ from kgplugin.errors import unknown
 if TYPE_CHECKING:
     from kgplugin.models.protocol import Model
 
-# `auto` tries the others in this order: the quickest to learn come first.
+AUTO = "auto"  # a blend of the methods that suit the graph
+
+# `auto` tries them in this order: the quickest to learn come first.
 METHODS = {
-    "auto": "blend:Blend",
+    "stare": "stare:StarE",
+    "quest": "quest:Quest",
     "complex": "complex:ComplEx",
     "gnn-qe": "gnn_qe:GnnQe",
+    "qirl": "qirl:Qirl",
     "ultra": "ultra:Ultra",
 }
 
 
 def model_class(method: str) -> type["Model"]:
     if method not in METHODS:
-        raise unknown("method", method, METHODS)
+        raise unknown("method", method, [AUTO, *METHODS])
     module, name = METHODS[method].split(":")
     return getattr(importlib.import_module(f"kgplugin.models.{module}"), name)

@@ -9,11 +9,12 @@ from typing import Any
 from torch import Tensor
 
 from kgplugin.errors import KgError
+from kgplugin.graph.graph import Graph
 from kgplugin.graph.splits import Split
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.protocol import Model, Predictor
 from kgplugin.progress import Progress
-from kgplugin.training.ranking import Questions, confidence_metrics, rank, ranking_metrics
+from kgplugin.training.ranking import Protocol, Questions, confidence_metrics, rank, ranking_metrics
 
 _VALIDATION_SHARE = 0.08  # of the time
 _MOST_QUESTIONS = 4000
@@ -21,6 +22,7 @@ _FEWEST_STEPS = 100  # before a plateau is believed
 _PATIENCE = 4  # validations without a gain, over which the training time has also grown by half
 _GAIN = 0.001
 _COOL_DOWN = 0.25  # of the training so far: the time in which a schedule runs out after a plateau
+_FINAL_STRETCH = 0.6
 
 
 class Budget:
@@ -42,32 +44,45 @@ class Budget:
         self.progress.report(self.spent / self.seconds, message)
 
 
+def validation_questions(split: Split) -> Questions:
+    """A user's test statements stay unseen, even as a filter."""
+    known = split.train_and_valid if split.supplied else split.graph
+    return Questions.of(split.valid, known, Protocol(filter_by_qualifiers=len(split.valid.qualifiers) > 0))
+
+
 class Run:
     """One model's training, which can be advanced several times. Between calls the model holds its best weights."""
 
     def __init__(self, model: Model, split: Split, seed: int, budget: Budget) -> None:
         self.model, self.split, self.budget = model, split, budget
         self.trainer = model.trainer(split.train, seed)
+        self.trainer.imitate(split.valid)
         self.steps = 0
         self.seconds = 0.0  # spent in steps
         self.elapsed = 0.0  # how far the method's schedule has run
         self.converged = False
         self.best: dict[str, Any] = {}  # the validation scores of `best_weights`
         self.best_weights: Mapping[str, Tensor] = {}
+        self.history: list[tuple[float, float]] = []  # (seconds, merit)
         self.after_validation: Callable[[], None] = lambda: None
-        self._questions = Questions.of(split.valid, split.train_and_valid)
-        self._sample_size = 0
-        self._best_merit = self._plateau_merit = -math.inf
+        self._questions = validation_questions(split)
+        self.sample_size = 0
+        self.merit = self._plateau_merit = -math.inf
         self._plateau_began, self._stale = 0.0, 0
         self._validation_seconds = 0.0
 
     def predictor(self) -> Predictor:
         return self.model.eval().bind(self.split.train, Alignment.identity(self.split.train))
 
+    def recent_gain(self) -> float:
+        """What the second half of the training so far has added to the validation score."""
+        earlier = [merit for seconds, merit in self.history if seconds <= self.seconds / 2]
+        return self.merit - max(earlier, default=0.0)
+
     def advance(self, seconds: float, until: float = 1.0) -> None:
         """Train for at most `seconds`, validation included, while the method's schedule runs on to `until`."""
         deadline = time.monotonic() + seconds
-        if self.elapsed >= until:
+        if self.elapsed >= 0.99:
             self.elapsed = until / 2
         self.converged, self._stale = False, 0
         try:
@@ -89,6 +104,13 @@ class Run:
         finally:
             if self.best_weights:
                 self.model.load_state_dict(self.best_weights)
+
+    def finish_on(self, graph: Graph, seconds: float) -> None:
+        """Run the end of the schedule again on other statements, without validation."""
+        end, state = time.monotonic() + seconds, self.trainer.state()
+        self.trainer, self.elapsed = self.model.trainer(graph, self.steps), _FINAL_STRETCH
+        self.trainer.load_state(state)
+        self._train(end, end, 1.0)
 
     def _train(self, stop: float, end: float, until: float) -> list[float]:
         """Take steps until `stop`, at the pace at which the schedule reaches `until` at `end`."""
@@ -115,9 +137,10 @@ class Run:
             merit = scores["wmrr"] - 5 * scores["mse"] if "mse" in scores else scores["mrr"]
         else:
             merit = -0.1 * math.log(max(scores.get("loss", 1.0), 0.01))
-        if merit >= self._best_merit or not len(self._questions):
-            self._best_merit, self.best = merit, scores
+        if merit >= self.merit or not len(self._questions):
+            self.merit, self.best = merit, scores
             self.best_weights = {name: value.clone() for name, value in self.model.state_dict().items()}
+        self.history.append((self.seconds, merit))
         self._stale += 1
         if merit > self._plateau_merit + _GAIN:
             self._plateau_merit, self._plateau_began, self._stale = merit, self.seconds, 0
@@ -130,14 +153,14 @@ class Run:
     def _scores(self, seconds: float) -> dict[str, Any]:
         """Always on the same questions: as many as the first validation could afford."""
         predictor, progress = self.predictor(), self.budget.progress
-        if self._sample_size:
-            ranks = rank(predictor, self._questions, self._sample_size, progress=progress)
+        if self.sample_size:
+            ranks = rank(predictor, self._questions, self.sample_size, progress=progress)
         else:
             rank(predictor, self._questions, 1)  # may compile kernels
             ranks = rank(
                 predictor, self._questions, _MOST_QUESTIONS, max(seconds * _VALIDATION_SHARE / 8, 0.2), progress
             )
-            self._sample_size = len(ranks)
+            self.sample_size = len(ranks)
         return ranking_metrics(ranks) | confidence_metrics(predictor, self._questions, ranks)
 
     def _on_plateau(self) -> bool:

@@ -149,14 +149,21 @@ def rank(
 ) -> Floats:
     """The rank of each answer, for the first `count` questions or as many as the time allows."""
     count = len(questions) if count is None else min(count, len(questions))
-    ranks = []
+    ranks: list[float] = []
     for part in Batches(count, batch_size(predictor), seconds, progress):
-        scores, rivals = questions.scores(predictor, part).numpy(), questions.rivals(part)
-        for row, competes, answer in zip(scores, rivals, questions.answers[part].tolist(), strict=True):
-            # Written so that a NaN counts against the answer.
-            below, level = (np.count_nonzero(competes & test) for test in (row < row[answer], row == row[answer]))
-            ranks.append(1 + np.count_nonzero(competes) - below - level / 2)
+        ranks += filtered_ranks(
+            questions.scores(predictor, part).numpy(), questions.rivals(part), questions.answers[part]
+        )
     return np.array(ranks)
+
+
+def filtered_ranks(scores: Floats, rivals: Mask, answers: Ints) -> list[float]:
+    """scores, rivals: [batch, entities]. A NaN counts against the answer."""
+    ranks = []
+    for row, competes, answer in zip(scores, rivals, answers.tolist(), strict=True):
+        below, level = (np.count_nonzero(competes & test) for test in (row < row[answer], row == row[answer]))
+        ranks.append(float(1 + np.count_nonzero(competes) - below - level / 2))
+    return ranks
 
 
 def ranking_metrics(ranks: Floats) -> dict[str, Any]:
@@ -164,7 +171,7 @@ def ranking_metrics(ranks: Floats) -> dict[str, Any]:
 
 
 def confidence_metrics(predictor: Predictor, questions: Questions, ranks: Floats) -> dict[str, Any]:
-    """Over the ranked tails whose confidence is known: weighted MRR and, if the model estimates confidences, its error."""
+    """Over the ranked tails of known confidence: weighted MRR, and the model's error if it estimates them."""
     rated = np.flatnonzero(~np.isnan(questions.confidence[: len(ranks)]) & (questions.relations[: len(ranks)] % 2 == 0))
     if not len(rated):
         return {}

@@ -15,11 +15,11 @@ import numpy as np
 import torch
 from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
-from torch.nn.functional import cross_entropy, softplus
+from torch.nn.functional import cross_entropy, linear, softplus
 
 from kgplugin.graph.arrays import Floats, Ints
 
-_kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,9 @@ class Batch:
     relations: Tensor  # int64 [batch]
     targets: Tensor  # int64 [batch]
     log_inclusion: Tensor  # float32 [candidates]: the log of each one's chance to be drawn
+    edges: Ints  # [batch], into the adjacency
+    weights: Tensor | float = 1.0  # float32 [batch]: scales each edge's cross-entropy of the target
+    margin: float = 0.0  # by which the target should beat its rivals
 
     def hits(self) -> tuple[Tensor, Tensor]:
         """Where an edge's own target is among the candidates, as (edge, candidate)."""
@@ -63,7 +66,7 @@ def automatic_gradients(
     queries = multiply(source, relation)
     rivals = queries @ rows[: len(batch.log_inclusion)].T - batch.log_inclusion
     rivals[batch.hits()] = -1e4
-    ranking = softplus(rivals.logsumexp(1) - (queries * target).sum(1)).sum()
+    ranking = (batch.weights * softplus(rivals.logsumexp(1) - (queries * target).sum(1) + batch.margin)).sum()
     naming = cross_entropy(multiply(source, target, True) @ relations.T, batch.relations, reduction="sum")
     cubes = torch.stack([source, relation, target]).unflatten(2, (2, -1)).square().sum(2).pow(1.5).sum()
     loss = ranking + relation_prediction * naming + regularization * cubes
@@ -94,11 +97,11 @@ def manual_gradients(
     _compose(entities.numpy(), relations.numpy(), *edges, queries.numpy(), pairs.numpy(), own.numpy())
 
     queries, candidates = queries.to(dtype), entities.index_select(0, batch.rows[:num_candidates]).to(dtype)
-    rivals = torch.addmm(-batch.log_inclusion.to(dtype), queries, candidates.T)
+    rivals = linear(queries, candidates, -batch.log_inclusion.to(dtype))
     rivals[batch.hits()] = -1e4
     shares = rivals.softmax(1)
-    margin = rivals.amax(1).float() - shares.amax(1).float().log() - own
-    wrong = margin.sigmoid()  # the probability that the rivals hold together
+    margin = rivals.amax(1).float() - shares.amax(1).float().log() - own + batch.margin
+    wrong = batch.weights * margin.sigmoid()  # the probability that the rivals hold together
     entity_gradients = torch.empty(len(batch.rows), width)
     entity_gradients[:num_candidates] = shares.T @ queries.mul_(wrong.to(dtype)[:, None])
     entity_gradients[num_candidates:] = 0
@@ -115,10 +118,10 @@ def manual_gradients(
     outputs = entity_gradients.numpy(), relation_gradients.numpy()
     upstream = expected.numpy(), wrong.numpy(), pairs.numpy()
     _distribute(entities.numpy(), relations.numpy(), *edges, *upstream, np.float32(3 * regularization), *outputs)
-    return Gradients(softplus(margin).mean().item(), entity_gradients, relation_gradients)
+    return Gradients((batch.weights * softplus(margin)).mean().item(), entity_gradients, relation_gradients)
 
 
-@_kernel
+@kernel
 def _compose(
     entities: Floats,
     relations: Floats,
@@ -147,7 +150,7 @@ def _compose(
         own[edge] = total
 
 
-@_kernel
+@kernel
 def _distribute(
     entities: Floats,
     relations: Floats,
@@ -186,13 +189,13 @@ def _distribute(
         _add_decay(target, decay, to_target)
 
 
-@_kernel
+@kernel
 def _product(left: Floats, right: Floats, sign: np.float32, out: Floats) -> None:
     out[:] = 0
     _add_product(left, right, sign, np.float32(1), out)
 
 
-@_kernel
+@kernel
 def _add_product(left: Floats, right: Floats, sign: np.float32, scale: np.float32, out: Floats) -> None:
     """out += scale * left * right, with `left` conjugated if the sign is -1."""
     rank = len(out) // 2
@@ -203,7 +206,7 @@ def _add_product(left: Floats, right: Floats, sign: np.float32, scale: np.float3
         imaginary[k] += scale * (a[k] * d[k] + sign * b[k] * c[k])
 
 
-@_kernel
+@kernel
 def _add_decay(vector: Floats, decay: np.float32, out: Floats) -> None:
     rank = len(out) // 2
     a, b, real, imaginary = vector[:rank], vector[rank:], out[:rank], out[rank:]

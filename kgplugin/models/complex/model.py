@@ -1,4 +1,4 @@
-"""ComplEx (Trouillon et al., 2016): score(u, r, v) = Re <e_u, w_r, conj(e_v)>, with a vector for each direction of r."""
+"""ComplEx (Trouillon et al., 2016): score(u, r, v) = Re <e_u, w_r, conj(e_v)>, with a w for each direction of r."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Self
@@ -27,7 +27,7 @@ class ComplExSettings(Options):
     rank: Annotated[int, Meta(ge=1, le=4096)]  # complex numbers a vector
     batch_size: Annotated[int, Meta(ge=1, le=16384)]
     negatives: Annotated[int, Meta(ge=1, le=16384)] = 1024
-    learning_rate: Annotated[float, Meta(gt=0, le=10)] = 0.1
+    learning_rate: Annotated[float, Meta(gt=0, le=10)] = 0.2
     regularization: Annotated[float, Meta(ge=0, le=10)] = 0.05
     relation_prediction: Annotated[float, Meta(ge=0, le=100)] = 0.0
 
@@ -48,7 +48,12 @@ class ComplEx(Model):
     @classmethod
     def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any]) -> Self:
         edges = len(graph.adjacency)
-        defaults = {"rank": _rank(graph, seconds), "batchSize": int(np.clip(edges // 16, 32, 1024))}
+        sparse = edges < 10 * graph.num_entities
+        defaults = {
+            "regularization": 0.05 if sparse else 0.025,
+            "rank": _rank(graph, seconds),
+            "batchSize": int(np.clip(edges // 16, 32, 1024)),
+        }
         sizes = {"entities": graph.num_entities, "relations": graph.num_relations}
         model = cls(parse_options(ComplExSettings, defaults | dict(overrides) | sizes))
         model.entities.normal_(std=1e-3)
@@ -58,6 +63,9 @@ class ComplEx(Model):
     @classmethod
     def memory(cls, graph: Graph) -> int:
         return 5 * 8 * _rank(graph, np.inf) * graph.num_entities + 200 * graph.num_statements
+
+    def variants(self) -> list[dict[str, Any]]:
+        return [{"regularization": round(self.settings.regularization * factor, 6)} for factor in (0.5, 2)]
 
     def trainer(self, graph: Graph, seed: int) -> ComplExTrainer:
         adjacency = graph.adjacency
@@ -83,8 +91,8 @@ class ComplExPredictor(BeamPredictor):
         learned_entities, learned_relations = np.split(model.learned.cpu().numpy(), [len(model.entities)])
         self.scorable = (alignment.entities >= 0) & learned_entities[alignment.entities]
         known_relations = (alignment.relations >= 0) & learned_relations[alignment.relations]
-        self._entities = _rows(model.entities, alignment.entities)
-        self._relations = _rows(model.relations, alignment.relations)
+        self._entities = aligned_rows(model.entities, alignment.entities)
+        self._relations = aligned_rows(model.relations, alignment.relations)
         self._unknown_entity = torch.as_tensor(~self.scorable, device=self.device)
         self._unknown_relation = torch.as_tensor(~known_relations, device=self.device)
         self._unknown_targets = self._unknown_entity.nonzero()[:, 0]
@@ -96,6 +104,6 @@ class ComplExPredictor(BeamPredictor):
         return scores.index_fill_(0, unknown.nonzero()[:, 0], -torch.inf)
 
 
-def _rows(table: Tensor, ids: Ints) -> Tensor:
+def aligned_rows(table: Tensor, ids: Ints) -> Tensor:
     """The table in the graph's order, without a copy where that is its own."""
     return table.data if np.array_equal(ids, np.arange(len(table))) else table.data[torch.tensor(ids).long()]

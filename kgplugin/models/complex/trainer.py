@@ -1,4 +1,4 @@
-"""Sampled softmax and Adagrad with one accumulator a vector, so that a step touches only the rows that it reads."""
+"""Sampled softmax and sparse Adagrad, so that a step touches only the rows that it reads."""
 
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
@@ -9,11 +9,13 @@ from torch import Tensor
 
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints
-from kgplugin.models.complex.gradients import Batch, automatic_gradients, fastest_dtype, manual_gradients
+from kgplugin.models.complex.gradients import Batch, automatic_gradients, fastest_dtype, kernel, manual_gradients
 from kgplugin.models.protocol import Trainer
 
 if TYPE_CHECKING:
     from kgplugin.models.complex.model import ComplExSettings
+
+_EPSILON = 1e-20
 
 
 class ComplExTrainer(Trainer):
@@ -21,7 +23,7 @@ class ComplExTrainer(Trainer):
         self, entities: Tensor, relations: Tensor, settings: "ComplExSettings", adjacency: Adjacency, seed: int
     ) -> None:
         self._entities, self._relations, self._settings = entities, relations, settings
-        self._squares = {"entities": entities.new_zeros(len(entities)), "relations": entities.new_zeros(len(relations))}
+        self._squares = {"entities": torch.zeros_like(entities), "relations": torch.zeros_like(relations)}
         self._batches = draw_batches(adjacency, settings.batch_size, settings.negatives, seed, entities.device)
 
     def step(self, elapsed: float) -> float:
@@ -32,8 +34,8 @@ class ComplExTrainer(Trainer):
         )
         rate = settings.learning_rate * min(1.0, 0.02 + 2 * (1 - elapsed))
         every_relation = torch.arange(len(self._relations), device=self._relations.device)
-        _adagrad(self._entities, self._squares["entities"], batch.rows, gradients.entities, rate)
-        _adagrad(self._relations, self._squares["relations"], every_relation, gradients.relations, rate)
+        adagrad(self._entities, self._squares["entities"], batch.rows, gradients.entities, rate)
+        adagrad(self._relations, self._squares["relations"], every_relation, gradients.relations, rate)
         return gradients.loss
 
     def state(self) -> dict[str, Tensor]:
@@ -44,9 +46,21 @@ class ComplExTrainer(Trainer):
             squares.copy_(state[name])
 
 
-def _adagrad(table: Tensor, squares: Tensor, rows: Tensor, gradients: Tensor, rate: float) -> None:
-    squares.index_add_(0, rows, torch.linalg.vector_norm(gradients, dim=1).square() / table.shape[1])
-    table.index_add_(0, rows, gradients.mul_((-rate / (squares[rows].sqrt() + 1e-10))[:, None]))
+def adagrad(table: Tensor, squares: Tensor, rows: Tensor, gradients: Tensor, rate: float) -> None:
+    if table.is_cpu:
+        _fused_adagrad(table.numpy(), squares.numpy(), rows.numpy(), gradients.numpy(), np.float32(rate))
+    else:
+        squares.index_add_(0, rows, gradients.square())
+        table.index_add_(0, rows, gradients / (squares[rows] + _EPSILON).sqrt(), alpha=-rate)
+
+
+@kernel
+def _fused_adagrad(table: Floats, squares: Floats, rows: Ints, gradients: Floats, rate: np.float32) -> None:
+    for position, row in enumerate(rows):
+        values, sums, gradient = table[row], squares[row], gradients[position]
+        for k in range(len(values)):
+            sums[k] += gradient[k] * gradient[k]
+            values[k] -= rate * gradient[k] / np.sqrt(sums[k] + np.float32(_EPSILON))
 
 
 def inclusion_chances(degree: Ints, count: int) -> Floats:
@@ -75,9 +89,11 @@ def draw_batches(adjacency: Adjacency, size: int, negatives: int, seed: int, dev
             sources, targets = adjacency.source[edges], adjacency.target[edges]
             # Systematic sampling: evenly spaced points hit each entity with its chance, and none twice.
             candidates = shuffled[np.searchsorted(boundaries, random.uniform(0.001, 0.999) + np.arange(negatives))]
-            rows = np.concatenate([candidates, np.setdiff1d(np.concatenate([sources, targets]), candidates)])
+            ends = np.concatenate([sources, targets])
+            position[ends], position[candidates] = np.arange(len(ends)), -1  # each other end keeps one of its places
+            rows = np.concatenate([candidates, ends[position[ends] == np.arange(len(ends))]])
             position[rows] = np.arange(len(rows))
             columns = rows, position[sources], adjacency.relation[edges], position[targets]
             rows_, sources_, relations_, targets_ = (torch.as_tensor(ids, device=device).long() for ids in columns)
             log_inclusion = torch.as_tensor(np.log(chances[candidates]), dtype=torch.float32, device=device)
-            yield Batch(rows_, sources_, relations_, targets_, log_inclusion)
+            yield Batch(rows_, sources_, relations_, targets_, log_inclusion, edges)

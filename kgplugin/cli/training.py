@@ -1,0 +1,230 @@
+"""Commands that train, judge and keep models."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kgplugin.cli.common import Run, pairs, with_run
+from kgplugin.cli.output import printable
+from kgplugin.errors import InputError
+from kgplugin.models.registry import AUTO, METHODS
+
+_FILE = click.Path(exists=True, dir_okay=False)
+_NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+_format_option = click.option("--format", "file_format", help="Of the files. Default: from their names and content.")
+_MOST_TYPES_SHOWN = 30
+
+
+@click.command()
+@click.argument("model")
+@click.option("--method", help=f"{', '.join([AUTO, *METHODS])}. Default: {AUTO}.")
+@click.option("--minutes", type=float, help="The most that the whole job may take. Default: 5.")
+@click.option("--seed", type=int)
+@click.option("--graph", help="A projection. Default: the whole database.")
+@click.option("--device", help="cpu, cuda or auto.")
+@click.option("--valid", type=_FILE, help="Validation statements of your own. Then nothing is held out.")
+@_format_option
+@click.option("--member", "members", multiple=True, metavar="METHOD", help="Limit auto to these methods.")
+@click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="A setting of the method.")
+@click.option(
+    "--completeness", type=float, help="The share of all true facts that the graph holds. Default: estimated."
+)
+@click.option("--final-pass/--no-final-pass", default=None, help="End by learning the held-out statements too.")
+@with_run
+def train(
+    run: Run,
+    model: str,
+    valid: str | None,
+    file_format: str | None,
+    members: tuple[str, ...],
+    settings: tuple[str, ...],
+    **config: Any,
+) -> None:
+    """Train a model, and wait for it."""
+    config |= {"members": list(members) or None, "settings": pairs(settings)}
+    [job] = run.kg.call("train", model, valid=_packed(run, [valid] if valid else [], file_format), **config)
+    _show_with_notes(run, run.wait(job["jobId"], f"Training {model}"))
+
+
+@click.command()
+@click.argument("model", default="")
+@click.option("--test", "tests", type=_FILE, multiple=True, help="Default: the edges that the training held out.")
+@click.option("--filter", "filters", type=_FILE, multiple=True, help="More true statements, never counted as wrong.")
+@_format_option
+@click.option("--tails-only", is_flag=True, help="Rank targets only, not sources too.")
+@click.option("--plot", type=_NEW_FILE, help="Draw the reliability diagram into this file (.png, .svg or .pdf).")
+@with_run
+def evaluate(
+    run: Run,
+    model: str,
+    tests: tuple[str, ...],
+    filters: tuple[str, ...],
+    file_format: str | None,
+    tails_only: bool,
+    plot: Path | None,
+) -> None:
+    """Judge a model: filtered MRR and Hits in both directions, with ties at their mean rank."""
+    files = {"test": _packed(run, tests, file_format), "filter": _packed(run, filters, file_format)}
+    [report] = run.kg.call("model.evaluate", model, protocol={"tailsOnly": True} if tails_only else None, **files)
+    if run.style == "table":
+        _print_report(run, report)
+    else:
+        run.show([report] if run.json else report["types"])
+    if plot:
+        _plot_reliability(report, plot)
+
+
+@click.group("model")
+def model_commands() -> None:
+    """List, resume, move and drop models."""
+
+
+@click.command("models")
+@with_run
+def list_models(run: Run) -> None:
+    """List your models, and how far the graph has moved since each was trained."""
+    rows = run.kg.call("model.list")
+    if run.style == "table":
+        shown = "model", "status", "method", "chosen", "trainedAt", "relationships", "testMrr", "nodesAdded", "drift"
+        problems = [" ".join(row["notes"]) for row in rows if row["status"] == "unusable"]
+        run.show([{key: row[key] for key in shown} for row in rows], "No models. Train one with `kgplugin train NAME`.")
+        _print_notes(problems)
+    else:
+        run.show(rows)
+
+
+model_commands.add_command(list_models, "list")
+
+
+@model_commands.command()
+@click.argument("model")
+@click.option("--minutes", type=float, help="Default: 5.")
+@click.option("--device", help="cpu, cuda or auto.")
+@with_run
+def resume(run: Run, model: str, **config: Any) -> None:
+    """Train on from the last checkpoint."""
+    [job] = run.kg.call("model.resume", model, **config)
+    _show_with_notes(run, run.wait(job["jobId"], f"Training {model}"))
+
+
+@model_commands.command()
+@click.argument("model")
+@with_run
+def drop(run: Run, model: str) -> None:
+    """Delete a model."""
+    run.show(run.kg.call("model.drop", model))
+
+
+@model_commands.command()
+@click.argument("model")
+@click.argument("file", type=_NEW_FILE)
+@with_run
+def export(run: Run, model: str, file: Path) -> None:
+    """Write a model to a file."""
+    from kgplugin.paths import write_atomically
+
+    [row] = run.kg.call("model.export", model)
+    write_atomically(file, row["bytes"])
+    run.show([{"model": model, "file": str(file), "bytes": len(row["bytes"])}])
+
+
+@model_commands.command("import")
+@click.argument("model")
+@click.argument("file", type=_FILE)
+@click.option("--graph", help="The projection to serve it on. Default: the one that it was trained on.")
+@click.option("--replace", is_flag=True, help="Replace a model of that name.")
+@with_run
+def import_model(run: Run, model: str, file: str, **config: Any) -> None:
+    """Add a model that was exported, or trained from files."""
+    [row] = run.kg.call("model.import", model, Path(file).read_bytes(), **config)
+    _show_with_notes(run, row if run.json else row | {"members": None})
+
+
+@model_commands.command()
+@click.argument("model")
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@with_run
+def split(run: Run, model: str, folder: Path) -> None:
+    """Write a model's split as train.tsv, valid.tsv and test.tsv, to compare other tools on it."""
+    files = {part: folder / f"{part}.tsv" for part in ("train", "valid", "test")}
+    if existing := [str(file) for file in files.values() if file.exists()]:
+        raise InputError(f"{existing[0]} exists already. Name another folder.")
+    rows = run.kg.call("model.split", model)
+    columns = ["source", "type", "target"] + ["confidence"] * any(row["confidence"] is not None for row in rows)
+    folder.mkdir(parents=True, exist_ok=True)
+    written = []
+    for part, path in files.items():
+        lines = [[row[column] for column in columns] for row in rows if row["part"] == part]
+        with path.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file, delimiter="\t", lineterminator="\n").writerows(lines)
+        written.append({"file": str(path), "statements": len(lines)})
+    run.show(written)
+
+
+def _packed(run: Run, files: Sequence[str], file_format: str | None) -> bytes | None:
+    """The files' statements, named as a load into this database would name them."""
+    if not files:
+        return None
+    from kgloaders.options import ReadOptions
+    from kgplugin.graph.files import read_graph
+    from kgplugin.graph.packing import pack
+    from kgplugin.options import parse_options
+    from kgplugin.store.layout import Layout
+
+    options = parse_options(ReadOptions, {"format": file_format})
+    graph = read_graph(list(files), options, Layout.read(run.kg.database).predicates.iris)
+    return pack(graph, graph.head[:0], graph.head[:0])
+
+
+def _show_with_notes(run: Run, row: dict[str, Any]) -> None:
+    if run.style == "table":
+        run.show([{key: value for key, value in row.items() if key != "notes"}])
+        _print_notes(row["notes"])
+    else:
+        run.show([row])
+
+
+def _print_notes(notes: list[str]) -> None:
+    for note in notes:
+        click.echo(printable(note))
+
+
+def _print_report(run: Run, report: dict[str, Any]) -> None:
+    if report["mrr"] is not None:
+        run.show([{key: value for key, value in report.items() if not isinstance(value, list)}])
+        click.echo()
+        run.show(report["types"][:_MOST_TYPES_SHOWN])
+        if len(report["types"]) > _MOST_TYPES_SHOWN:
+            click.echo(f"... and {len(report['types']) - _MOST_TYPES_SHOWN} more types: see --csv or --json.")
+        click.echo()
+    if report["reliability"]:
+        run.show([row | {"proposals": round(row["proposals"])} for row in report["reliability"]])
+        click.echo(f"\nAssumed: the graph holds {report['completeness']:.0%} of all facts, and lacks a random rest.")
+    _print_notes([f"{twin}." for twin in report["twins"]] + report["notes"])
+
+
+def _plot_reliability(report: dict[str, Any], path: Path) -> None:
+    try:
+        from matplotlib.figure import Figure
+    except ImportError:
+        raise InputError("--plot needs matplotlib: pip install 'kgplugin[pictures]'.") from None
+    if not (bins := report["reliability"]):
+        raise InputError(
+            "This model had too few held-out edges to measure its calibration, so there is nothing to plot."
+        )
+    figure = Figure(figsize=(5, 5), layout="constrained")
+    axes = figure.add_subplot(xlabel="Stated confidence", ylabel="Share of proposals", xlim=(0, 1), ylim=(0, 1.02))
+    axes.plot([0, 1], [0, 1], ":", color="gray")
+    for column, label in ("precision", "true, corrected for unknown facts"), ("heldOut", "found among held-out edges"):
+        axes.plot([row["confidence"] for row in bins], [row[column] for row in bins], "o-", label=label)
+    axes.legend()
+    try:
+        figure.savefig(path)
+    except ValueError as error:
+        raise InputError(f"Cannot write {path}: {error}") from None
+
+
+COMMANDS = train, evaluate, list_models, model_commands

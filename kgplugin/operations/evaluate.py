@@ -1,0 +1,82 @@
+"""kg.model.evaluate and kg.model.split."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from kgplugin.errors import InputError
+from kgplugin.graph.graph import Graph
+from kgplugin.graph.merging import graph_of_triples
+from kgplugin.graph.packing import unpack
+from kgplugin.operations.context import Context
+from kgplugin.operations.serving import catalog_of, choose_model, serve
+from kgplugin.options import Options
+from kgplugin.store.database import Row
+from kgplugin.training import api
+from kgplugin.training.ranking import Protocol
+
+# Rows of [source key, type, target key], or a graph that a client has read from files and packed.
+Statements = list[tuple[str | int, str, str | int]] | bytes
+
+_METRICS = (
+    *("mrr", "hits1", "hits3", "hits10", "popularityMrr", "popularityHits10", "mrrUnseen", "statements", "rankings"),
+    *("wmrr", "mse", "mae", "mseOfMean", "maeOfMean", "mseOfTypeMean", "maeOfTypeMean"),
+)
+
+
+class EvaluateOptions(Options):
+    test: Statements | None = None  # by default, the test edges that the training held out
+    filter: Statements | None = None  # further true statements, which are not counted as wrong answers
+    protocol: Protocol | None = None
+
+
+def evaluate(context: Context, model: str, config: EvaluateOptions) -> list[Row]:
+    """Filtered MRR and Hits in both directions, by type and beside a popularity baseline, and calibration."""
+    model = choose_model(context, model or None)
+    record = catalog_of(context).record(model)
+    if config.test is not None:
+        test = graph_of(config.test, "test")
+        filters = [] if config.filter is None else [graph_of(config.filter, "filter")]
+        served = serve(context, model)
+        report = api.evaluate(served.model, served.snapshot.graph, test, filters, config.protocol, context.progress)
+    elif config.filter is not None or config.protocol is not None:
+        raise InputError("'filter' and 'protocol' apply to test statements of your own. Give those as 'test'.")
+    elif not (report := record.report):
+        raise InputError(
+            f"Model '{model}' was trained on a split of your own. Give its test statements as 'test' (--test)."
+        )
+    reliability = record.reliability
+    row: dict[str, Any] = {"model": model} | {name: report.get(name) for name in _METRICS}
+    row["calibrationError"] = reliability and reliability.error()
+    row["completeness"] = reliability and reliability.completeness
+    row["reliability"] = msgspec.to_builtins(reliability.bins) if reliability else []
+    return [row | {name: report.get(name, []) for name in ("types", "twins", "notes")}]
+
+
+def export_split(context: Context, model: str, config: Options) -> list[Row]:
+    """The statements that a model was trained, validated and tested on, by key."""
+    _, split = catalog_of(context).training_data(model)
+    if split is None:
+        raise InputError(f"Model '{model}' was imported, and a model file holds none of the graph's facts.")
+    if split.graph.keys.take(np.flatnonzero(split.graph.stored.degree)).null_count:
+        raise InputError(f"Some nodes of model '{model}' have no key, so its split cannot be written down.")
+    rows = []
+    for part, graph in ("train", split.train), ("valid", split.valid), ("test", split.test):
+        sources, targets = (graph.keys.take(ends).to_pylist() for ends in (graph.head, graph.tail))
+        stated = np.full(graph.num_statements, np.nan) if graph.confidence is None else graph.confidence
+        confidence = [None if np.isnan(value) else round(value, 7) for value in stated.tolist()]
+        rows += [
+            {"part": part, "source": source, "type": graph.types[type_], "target": target, "confidence": value}
+            for source, type_, target, value in zip(sources, graph.type.tolist(), targets, confidence, strict=True)
+        ]
+    return rows
+
+
+def graph_of(statements: Statements, option: str) -> Graph:
+    if not isinstance(statements, bytes):
+        return graph_of_triples([(str(source), type_, str(target)) for source, type_, target in statements])
+    try:
+        return unpack(statements)[0]
+    except (ValueError, LookupError, OSError):
+        raise InputError(f"'{option}' must be a list of [source key, type, target key].") from None

@@ -1,0 +1,100 @@
+"""Train, save, load and evaluate with no database."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kgplugin.errors import InputError
+from kgplugin.graph.files import read_graph
+from kgplugin.graph.graph import Graph
+from kgplugin.graph.merging import concatenate, supplied_split
+from kgplugin.graph.splits import Split, split_graph
+from kgplugin.options import parse_options
+from kgplugin.paths import write_atomically
+from kgplugin.progress import Progress
+from kgplugin.training.loop import Budget
+from kgplugin.training.planning import check_recipe
+from kgplugin.training.ranking import Protocol
+from kgplugin.training.record import Recipe
+from kgplugin.training.report import judge
+from kgplugin.training.session import Session
+from kgplugin.training.trained import TrainedModel
+
+__all__ = ["Protocol", "TrainedModel", "evaluate", "load", "resume", "train"]
+
+Source = Graph | Path | str
+
+load = TrainedModel.load
+
+
+def train(
+    graph: Source | Split,
+    valid: Source | None = None,
+    *,
+    checkpoint: Path | str | None = None,
+    progress: Progress | None = None,
+    final_pass: bool | None = None,
+    **options: Any,
+) -> TrainedModel:
+    """Train on a graph or a file, with the options of `kg.train`. Without `valid`, edges are held out."""
+    recipe = parse_options(Recipe, options | {"finalPass": final_pass})
+    check_recipe(recipe)
+    budget = Budget(60 * recipe.minutes, progress or Progress())
+    split = (
+        graph if isinstance(graph, Split) else make_split(_graph(graph), _graph(valid) if valid else None, recipe.seed)
+    )
+    return Session(split, recipe, budget).train(partial(write_atomically, Path(checkpoint)) if checkpoint else None)
+
+
+def resume(checkpoint: Path | str, minutes: float, progress: Progress | None = None) -> TrainedModel:
+    path, recipe = Path(checkpoint), parse_options(Recipe, {"minutes": minutes})
+    budget = Budget(60 * recipe.minutes, progress or Progress())
+    return Session.resumed(path.read_bytes(), str(path), budget).train(partial(write_atomically, path))
+
+
+def make_split(graph: Graph, valid: Graph | None, seed: int) -> Split:
+    if valid is None:
+        return split_graph(graph, seed)
+    split = supplied_split(graph, valid)
+    _check_names(split.train, split.valid, "validation")
+    stated = split.valid.stored.find(split.train.head, 2 * split.train.type, split.train.tail) >= 0
+    if len(graph.select(np.flatnonzero(stated)).stored) == len(split.valid.stored):  # they name a part of the graph
+        return supplied_split(graph.select(np.flatnonzero(~stated)), valid)
+    return split
+
+
+def evaluate(
+    model: TrainedModel,
+    graph: Source,
+    test: Source,
+    filters: Sequence[Source] = (),
+    protocol: Protocol | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Rank the test statements with the model bound to `graph`. Rivals stated in any of the inputs are left out."""
+    parts = [_graph(source) for source in (graph, test, *filters)]
+    known = concatenate(parts)
+    test_start, test_stop = np.cumsum([part.num_statements for part in parts[:2]])
+    observed, held_out = known.select(np.arange(test_start)), known.select(np.arange(test_start, test_stop))
+    _check_names(observed, held_out, "test")
+    return judge(model.bind(observed), held_out, known, protocol, progress=progress)
+
+
+def _graph(source: Source) -> Graph:
+    return source if isinstance(source, Graph) else read_graph(Path(source))
+
+
+def _check_names(graph: Graph, held_out: Graph, part: str) -> None:
+    """A file that names things in another way would otherwise just score zero."""
+    if not held_out.num_statements:
+        raise InputError(f"There are no {part} statements.")
+    linked = graph.stored.degree > 0
+    if not (linked[held_out.head] & linked[held_out.tail] & np.isin(held_out.type, graph.type)).any():
+        first = held_out.keys[held_out.head[0]], held_out.types[held_out.type[0]], held_out.keys[held_out.tail[0]]
+        example = next(iter(graph.keys.drop_null()), None)
+        hint = f"Nodes are named by key, such as '{example}'." if example else "The graph's nodes have no keys."
+        shown = ", ".join(map(str, first))
+        raise InputError(f"No {part} statement has its nodes and type in the graph; the first is ({shown}). {hint}")

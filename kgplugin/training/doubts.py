@@ -1,0 +1,174 @@
+"""How doubtful each stored statement is, judged by cross-validation.
+
+The pairs of linked entities are dealt into five folds, so a triple's repeats and inverses cannot vouch for it. For
+each fold a model trains on the other four, and describes the fold's statements and corrupted copies of them. A small
+classifier, also fitted on the other folds, turns such a description into the odds that a statement is a corrupted one.
+"""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from kgplugin.errors import InputError
+from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.graph import Graph
+from kgplugin.graph.vocabulary import Alignment
+from kgplugin.models.complex.gradients import multiply
+from kgplugin.models.complex.trainer import inclusion_chances
+from kgplugin.models.quest import Quest
+from kgplugin.models.quest.model import Estimates
+from kgplugin.models.roles import roles_of
+from kgplugin.progress import Progress
+
+FEWEST_PAIRS = 25
+_FOLDS = 5
+_ERROR_RATE = 0.05  # of stored statements, assumed before looking at one
+_SETTINGS = {
+    "rank": 64,
+    "negatives": 512,
+    "regularization": 0.05,
+    "spectral": False,
+    "pseudoLabels": False,
+    "smoothness": 0,
+}
+_PASSES, _FEWEST_STEPS = 20, 150
+_TRAINING_SHARE = 0.8  # of the time
+_RIVALS = 1024
+_MOST_CORRUPTED = 8000  # a fold
+_CHUNK = 2048
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """float32 [statements]; NaN where the confidence is zero, since that asserts nothing."""
+
+    plausibility: Floats  # the probability that the statement is no error, from the graph's structure alone
+    estimates: Estimates  # of its confidence; NaN in a graph without confidences
+    doubt: Floats  # 1 - plausibility, and more where the stated confidence lies above the estimate's interval
+
+
+def find_doubts(graph: Graph, seconds: float, seed: int, progress: Progress) -> Doubts:
+    random = np.random.default_rng(seed)
+    fold_of = deal_folds(graph, random)
+    triples = np.stack([graph.head, graph.type, graph.tail]).astype(np.int64)
+    judged = [np.flatnonzero((fold_of == fold) & graph.positive) for fold in range(_FOLDS)]
+    estimates = np.full((3, graph.num_statements), np.nan, np.float32)
+    real, corrupted = [], []
+    for fold, statements in enumerate(judged):
+        rest = graph.select(np.flatnonzero(fold_of != fold))
+        model = _train(rest, _TRAINING_SHARE * seconds / _FOLDS, seed, progress, fold)
+        real.append(_describe(model, rest, triples[:, statements], seed, progress))
+        corrupted.append(_describe(model, rest, _corrupt(graph, statements, random), seed, progress))
+        if model.rates_confidences:
+            estimates[:, statements] = model.bind(graph, Alignment.identity(graph)).estimate(
+                triples[:, statements], progress
+            )
+
+    plausibility = np.full(graph.num_statements, np.nan, np.float32)
+    for fold, statements in enumerate(judged):
+        progress.check()
+        others = (torch.cat(parts[:fold] + parts[fold + 1 :]) for parts in (real, corrupted))
+        log_odds = _log_odds_of_real(real[fold], *others, seed) + np.log((1 - _ERROR_RATE) / _ERROR_RATE)
+        plausibility[statements] = log_odds.sigmoid().numpy()
+    held_out = Estimates(*estimates)
+    overstated = 0 if graph.confidence is None else np.fmax(graph.confidence - held_out.high, 0)
+    return Doubts(plausibility, held_out, 1 - plausibility * (1 - overstated))
+
+
+def deal_folds(graph: Graph, random: np.random.Generator) -> Ints:
+    """The fold of each statement. Those that assert nothing only follow their pair."""
+    codes = np.minimum(graph.head, graph.tail).astype(np.int64) * graph.num_entities + np.maximum(
+        graph.head, graph.tail
+    )
+    pair = np.unique(codes, return_inverse=True)[1]
+    linked = np.unique(pair[graph.positive])
+    if len(linked) < FEWEST_PAIRS:
+        raise InputError(
+            f"Only {len(linked)} pairs of nodes are linked. Judging each edge from the others needs {FEWEST_PAIRS}."
+        )
+    folds = np.zeros(pair.max() + 1, np.int64)
+    folds[linked] = random.permutation(len(linked)) % _FOLDS
+    return folds[pair]
+
+
+def _train(graph: Graph, seconds: float, seed: int, progress: Progress, fold: int) -> Quest:
+    """A fixed number of steps, so that the result repeats, unless the time runs out first."""
+    torch.manual_seed(seed)
+    model = Quest.create(graph, seconds, _SETTINGS)
+    trainer = model.trainer(graph, seed)
+    steps = max(_PASSES * len(graph.adjacency) // model.settings.batch_size, _FEWEST_STEPS)
+    trainer.step(0)  # may compile kernels
+    began = time.monotonic()
+    for step in range(1, steps):
+        elapsed = max(step / steps, (time.monotonic() - began) / seconds)
+        if elapsed >= 1:
+            break
+        progress.report((fold + elapsed) / _FOLDS, f"judging fold {fold + 1} of {_FOLDS}")
+        trainer.step(elapsed)
+    return model
+
+
+def _corrupt(graph: Graph, statements: Ints, random: np.random.Generator) -> Ints:
+    """[3, triples]: unstored triples that each have one wrong end, most often of the kind that belongs there."""
+    chosen = random.choice(statements, min(max(len(statements), 500), _MOST_CORRUPTED))
+    backwards = random.integers(2, size=len(chosen))
+    relations, adjacency = 2 * graph.type[chosen] + backwards, graph.adjacency
+    ends = np.sort(adjacency.relation.astype(np.int64) * graph.num_entities + adjacency.target)
+    choices = []
+    for pool in ends, np.unique(ends):  # as often as the relation leads there, then evenly
+        bounds = np.searchsorted(pool, np.arange(graph.num_relations + 1) * graph.num_entities)
+        choices.append(pool[random.integers(bounds[relations], bounds[relations + 1])] % graph.num_entities)
+    choices.append(random.choice(np.flatnonzero(adjacency.degree), len(chosen)))
+    wrong = np.choose(random.choice(3, len(chosen), p=[0.4, 0.4, 0.2]), choices)
+    heads, tails = np.where(backwards, wrong, graph.head[chosen]), np.where(backwards, graph.tail[chosen], wrong)
+    triples = np.stack([heads, graph.type[chosen], tails])
+    return triples[:, graph.stored.find(heads, 2 * triples[1], tails) < 0]
+
+
+def _describe(model: Quest, graph: Graph, triples: Ints, seed: int, progress: Progress) -> Tensor:
+    """float32 [triples, features]: how each end looks from the other, to a model trained on `graph`."""
+    adjacency, roles = graph.adjacency, roles_of(graph.adjacency)
+    entities = model.entities * torch.from_numpy(adjacency.degree > 0)[:, None]
+    # The softmax over all targets is estimated from a sample of them, so that the work does not grow with the graph.
+    chances = inclusion_chances(adjacency.degree, _RIVALS)
+    rivals = np.flatnonzero(np.random.default_rng(seed).random(len(chances)) < chances)
+    log_chances, rival_vectors = torch.from_numpy(np.log(chances[rivals])).float(), entities[rivals]
+    sizes = np.bincount(adjacency.relation, minlength=graph.num_relations)
+    described = []
+    for heads, types, tails in np.array_split(triples, triples.shape[1] // _CHUNK + 1, axis=1):
+        progress.check()
+        columns = [np.log1p(sizes[2 * types]), heads == tails]
+        for sources, relations, targets in (heads, 2 * types, tails), (tails, 2 * types + 1, heads):
+            queries = multiply(entities[sources], model.relations[relations])
+            scores = (queries * entities[targets]).sum(1)
+            shares = scores - torch.addmm(-log_chances, queries, rival_vectors.T).logsumexp(1).logaddexp(scores)
+            start, stop = adjacency.spans(sources, relations)
+            columns += [scores.numpy(), shares.numpy(), np.log1p(stop - start), np.log1p(adjacency.degree[sources])]
+            columns.append(roles.affinities(sources, relations))
+        described.append(np.stack(columns, 1, dtype=np.float32))
+    return torch.from_numpy(np.concatenate(described))
+
+
+def _log_odds_of_real(asked: Tensor, real: Tensor, corrupted: Tensor, seed: int) -> Tensor:
+    """[asked], at even prior odds. Each argument is [triples, features]."""
+    if not len(corrupted):  # every triple that could be stored is
+        return torch.zeros(len(asked))
+    torch.manual_seed(seed)
+    mean, spread = real.mean(0), real.std(0) + 0.1
+    classifier = nn.Sequential(nn.Linear(real.shape[1], 16), nn.SiLU(), nn.Linear(16, 1), nn.Flatten(0))
+    # Few examples call for a simpler boundary.
+    optimizer = torch.optim.Adam(classifier.parameters(), 0.02, weight_decay=2 / len(real), fused=True)
+    steps, half = 300, 256
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, steps)
+    labels = (torch.arange(2 * half) < half).float()
+    for _ in range(steps):
+        batch = torch.cat([examples[torch.randint(len(examples), [half])] for examples in (real, corrupted)])
+        optimizer.zero_grad()
+        binary_cross_entropy_with_logits(classifier((batch - mean) / spread), labels).backward()
+        optimizer.step()
+        schedule.step()
+    return classifier((asked - mean) / spread).detach()

@@ -1,0 +1,66 @@
+"""Which methods a recipe means for a graph, and what can be refused before any work begins."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from kgplugin.errors import InputError, unknown
+from kgplugin.graph.graph import Graph
+from kgplugin.graph.tensors import choose_device
+from kgplugin.memory import require_memory
+from kgplugin.models.registry import AUTO, METHODS, model_class
+from kgplugin.options import Options, parse_options
+from kgplugin.training.record import Recipe
+
+_KEY_ADVICE = "Add a uniqueness constraint, or name the property with kg.graph.project(name, {key: ...})"
+
+
+def settings_of(recipe: Recipe, method: str) -> Mapping[str, Any]:
+    return recipe.settings.get(method, {}) if recipe.method == AUTO else recipe.settings
+
+
+def check_recipe(recipe: Recipe) -> None:
+    """All that can be checked without the graph."""
+    choose_device(recipe.device)
+    if recipe.method != AUTO and recipe.members is not None:
+        raise InputError(f"'members' is for method '{AUTO}' only.")
+    if recipe.members == []:
+        raise InputError("'members' is empty. Leave it out to let every suitable method take part.")
+    for method in [*(recipe.members or ()), *recipe.settings] if recipe.method == AUTO else [recipe.method]:
+        if recipe.method == AUTO and method not in METHODS:
+            raise unknown(f"member of '{AUTO}'", method, METHODS)
+        kind, given = model_class(method).Settings, settings_of(recipe, method)
+        if not isinstance(given, Mapping):
+            raise InputError(f"The settings of '{method}' must be a map.")
+        # The graph decides the settings that have no default, so here each may be left out.
+        fields = [(field.name, field.type, None) for field in msgspec.structs.fields(kind)]
+        parse_options(msgspec.defstruct("Settings", fields, bases=(Options,)), given)
+
+
+def plan(recipe: Recipe, graph: Graph) -> tuple[list[str], list[str]]:
+    """The methods to train, and notes on those left out."""
+    if not graph.positive.any():
+        raise InputError("The graph has no relationships to learn from. Load some, or project another graph.")
+    linked = np.flatnonzero(graph.adjacency.degree)
+    keyless = graph.keys.take(linked).null_count
+    has_keys = keyless <= len(linked) / 2
+    notes = []
+    if named := recipe.members if recipe.method == AUTO else [recipe.method]:
+        methods = [method for method in METHODS if method in named]
+        for method in methods:
+            if model_class(method).needs_keys and not has_keys:
+                raise InputError(
+                    f"Method '{method}' keeps a vector for each node, so nodes need a key, and {keyless:,} of "
+                    f"{len(linked):,} have none. {_KEY_ADVICE}; or use method '{AUTO}', which needs none."
+                )
+    else:
+        methods = [method for method in METHODS if model_class(method).suits(graph)]
+        if not has_keys:
+            methods = [method for method in methods if not model_class(method).needs_keys]
+            notes.append(f"The nodes have no key, so only methods that need none were tried. {_KEY_ADVICE} to try all.")
+    if keyless and (keyed := [method for method in methods if model_class(method).needs_keys]):
+        notes.append(f"{keyless:,} nodes have no key of their own, so {', '.join(keyed)} cannot score them.")
+    require_memory(sum(model_class(method).memory(graph) for method in methods), f"training {', '.join(methods)}")
+    return methods, notes

@@ -1,0 +1,39 @@
+"""How far a model's confidences held on held-out edges."""
+
+import msgspec
+import numpy as np
+
+from kgplugin.errors import InputError
+
+
+class Bin(msgspec.Struct, rename="camel"):
+    """The proposals with a confidence from `lowest` up to the next bin's."""
+
+    lowest: float
+    proposals: float  # estimated, for the whole graph
+    confidence: float  # their mean
+    held_out: float  # the share that are held-out edges
+    precision: float  # the share that are true, corrected for unknown facts
+
+
+class Reliability(msgspec.Struct, rename="camel"):
+    completeness: float  # the share of all true facts that the graph is taken to hold
+    bins: list[Bin]
+
+    def error(self) -> float:
+        """The expected calibration error of the proposals with a confidence of at least 0.1."""
+        top = [row for row in self.bins if row.lowest >= 0.1] or self.bins
+        return float(
+            np.average([abs(row.confidence - row.precision) for row in top], weights=[row.proposals for row in top])
+        )
+
+    def threshold(self, precision: float) -> float:
+        """The lowest confidence at which the proposals above it are true this often, both as stated and as observed."""
+        reached = []
+        for start, first in enumerate(self.bins):
+            above = self.bins[start:]
+            means = np.average([(row.confidence, row.precision) for row in above], 0, [row.proposals for row in above])
+            if means.min() >= precision:
+                return first.lowest
+            reached.append(means.min())
+        raise InputError(f"This model does not reach a precision of {precision:g}. Its best is {max(reached):.2f}.")
