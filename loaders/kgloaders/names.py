@@ -16,13 +16,18 @@ PLAIN_NAME = "urn:kgplugin:name:"  # how RDF spells a name that is no IRI
 
 _WIKIDATA_PROPERTY = re.compile(r"P\d+")
 _WIKIDATA_DIRECT = "http://www.wikidata.org/prop/direct/"
-# In RE2's syntax as well as Python's: entities get their default name in SQL.
-LOCAL_NAME = r"([^/#:]+)[/#:]*$"
+_LONGEST_LOCAL_NAME = MAX_NAME_CHARACTERS // 2
 
 
 def local_name(iri: str) -> str:
-    match = re.search(LOCAL_NAME, iri[-MAX_NAME_CHARACTERS // 2 :])
-    return match[1] if match else "unnamed"
+    iri = iri.rstrip("/#:")
+    cut = max(iri.rfind("/"), iri.rfind("#"))
+    return iri[(cut if cut >= 0 else iri.rfind(":")) + 1 :][-_LONGEST_LOCAL_NAME:].replace("\0", "") or "unnamed"
+
+
+def default_name(key: str) -> str:
+    """The name of an entity that has no label: an IRI's local name, or a table's name as written."""
+    return local_name(key) if key.startswith(("http://", "https://", "urn:", "file:")) else key[:MAX_NAME_CHARACTERS]
 
 
 def is_reserved(name: str) -> bool:
@@ -63,9 +68,7 @@ class Names:
         return self._names.get(iri)
 
     def iri(self, name: str) -> str:
-        if name in self.iris:
-            return self.iris[name]
-        return plain_name_iri(name)
+        return self.iris.get(name) or plain_name_iri(name)
 
     def _add(self, iri: str) -> str:
         if len(self._names) >= MAX_TYPES:

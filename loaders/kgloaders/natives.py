@@ -81,6 +81,11 @@ def _wikidata_time(text: str) -> Native:
     return Constructed("date", day.isoformat()) if day else text.partition(" ")[0]
 
 
+def _wikidata_quantity(text: str) -> Native:
+    amount = text.partition(" ")[0]
+    return _integer(amount) if amount[1:].isdecimal() else _double(amount)
+
+
 def _wikidata_globe(text: str) -> Native:
     latitude, longitude, _, globe = text.split(" ")
     on_earth = globe == wikidata.EARTH and abs(float(latitude)) <= 90 and abs(float(longitude)) <= 180
@@ -101,7 +106,7 @@ _CONVERTERS: dict[str, Callable[[str], Native]] = {
     "time": _time,
     **dict.fromkeys(("duration", "dayTimeDuration", "yearMonthDuration"), _duration),
     TIME: _wikidata_time,
-    QUANTITY: lambda text: _double(text.partition(" ")[0]),
+    QUANTITY: _wikidata_quantity,
     GLOBE: _wikidata_globe,
 }
 CHECKED_DATATYPES = [datatype for datatype in _CONVERTERS if not datatype.startswith("!")]

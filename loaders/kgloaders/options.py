@@ -1,9 +1,13 @@
 """How files are read."""
 
+import re
 from typing import Literal
 
 import msgspec
 
+from kgloaders.errors import InputError
+
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t"}
 Format = Literal["turtle", "ntriples", "nquads", "trig", "rdfxml", "jsonld", "wikidata", "table", "statements"]
 
 
@@ -22,7 +26,6 @@ class ReadOptions(msgspec.Struct, rename="camel", frozen=True, kw_only=True, for
     entity_qualifiers: list[str] = []  # qualifier columns whose values are entities
     header: bool | None = None
     separator: str | None = None
-    labels: list[str] = []  # files of (key, label) rows
 
     # RDF
     base: str | None = None
@@ -33,3 +36,12 @@ class ReadOptions(msgspec.Struct, rename="camel", frozen=True, kw_only=True, for
     properties: list[str] = []
     classes: list[str] = []
     languages: list[str] = []
+
+    def __post_init__(self) -> None:
+        if self.separator not in (None, *SEPARATOR_NAMES) and (
+            len(self.separator or "") != 1 or self.separator in ('"', "\r", "\n")
+        ):
+            raise InputError(f"The separator must be one character or `tab`, not {self.separator!r}.")
+        for ids, pattern, example in (self.properties, r"P\d+", "P31"), (self.classes, r"Q\d+", "Q5"):
+            if wrong := next((id_ for id_ in ids if not re.fullmatch(pattern, id_)), None):
+                raise InputError(f"'{wrong}' is not a Wikidata id such as {example}.")

@@ -1,10 +1,10 @@
 """The properties that plain Cypher sees: native values derived from the exact ones."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from kgloaders.names import Names, local_name
 from kgloaders.natives import Native, native, native_list
-from kgloaders.statements import NO_VALUE, QUANTITY, SOME_VALUE, TIME, Detail, Qualifier
+from kgloaders.statements import NO_VALUE, QUANTITY, SOME_VALUE, TIME, Detail, Qualifier, Statement
 from kgloaders.wikidata import values as wikidata
 
 Properties = dict[str, Native | list[Native]]
@@ -61,6 +61,18 @@ def statement_properties(detail: Detail, id_: str | None) -> Properties:
         if id_ and id_.startswith(wikidata.STATEMENT):
             properties["statementId"] = wikidata.statement_id(id_)
     return properties
+
+
+def entities_in(statements: Iterable[Statement], details: Iterable[Detail]) -> Iterator[str]:
+    """The entities that qualifiers and units refer to, each of which gets a node."""
+    quantities = [statement.object for statement in statements if statement.datatype == QUANTITY]
+    for detail in details:
+        for _, text, datatype in detail.qualifiers:
+            if datatype is None:
+                yield text
+            elif datatype == QUANTITY:
+                quantities.append(text)
+    yield from (wikidata.entity_iri(unit) for text in quantities if (unit := text.split(" ")[1]) != "1")
 
 
 def label_ranks(predicates: Names) -> dict[str, int]:

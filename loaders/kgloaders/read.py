@@ -12,12 +12,19 @@ import pyarrow.parquet as pq
 
 from kgloaders.errors import InputError
 from kgloaders.formats import format_of
+from kgloaders.options import Format
+from kgloaders.rdf.documents import RDF_FORMATS, read_rdf
+from kgloaders.rdf.fold import fold_reifiers, merge_quoted
+from kgloaders.rdf.graphs import write_graph
 from kgloaders.source import Source
 from kgloaders.staging import Staging
+from kgloaders.tables.labels import count_labels, read_labels
 from kgloaders.tables.reader import read_table
 from kgloaders.tables.typed import frame_table
+from kgloaders.wikidata.entities import keep_last_copies, read_entities
+from kgloaders.wikidata.nodes import fold_statement_nodes
 
-Input = Any  # a path, `-` for standard input, a binary stream, a data frame or an rdflib graph
+Input = Any  # a path, `-` for standard input, a binary stream, a data frame, an rdflib graph or a Source
 
 
 def as_list(inputs: Input | Sequence[Input]) -> list[Input]:
@@ -25,18 +32,51 @@ def as_list(inputs: Input | Sequence[Input]) -> list[Input]:
 
 
 def stage(
-    inputs: Input | Sequence[Input], staging: Staging, on_progress: Callable[[float], None] | None = None
+    inputs: Input | Sequence[Input],
+    staging: Staging,
+    labels: Sequence[Input] = (),
+    on_progress: Callable[[float], None] = lambda fraction: None,
 ) -> None:
-    """Read, check and merge the inputs. Afterwards `staging` holds each statement once."""
-    sources = [_source(item, staging.folder / f"input{index}") for index, item in enumerate(as_list(inputs))]
-    for source in sources:
-        format_of(source, staging.options.format)
-        read_table(replace(source), staging)
-    staging.drop_repeats()
+    """Read, check and merge the inputs and label files. Afterwards `staging` holds each statement once."""
+    options = staging.options
+    items = as_list(inputs)
+    sources = [_source(item, staging.folder / f"input{index}") for index, item in enumerate([*items, *labels])]
+    formats: list[Format] = [
+        format_of(source, options.format if index < len(items) else "table") for index, source in enumerate(sources)
+    ]
+    if (options.properties or options.classes) and {"table", "statements"} & set(formats[: len(items)]):
+        raise InputError("The filters by property and class apply to Wikidata, not to tables.")
+    sizes = [source.path.stat().st_size for source in sources]
+    for index, (source, format_) in enumerate(zip(sources, formats, strict=True)):
+        source = replace(source, on_read=_tracker(sum(sizes[:index]), sum(sizes), on_progress))
+        if index >= len(items):
+            read_labels(source, staging)
+        elif format_ in RDF_FORMATS:
+            read_rdf(source, format_, index, staging)
+        elif format_ == "wikidata":
+            read_entities(source, staging)
+        else:
+            read_table(source, staging)
+    if (options.properties or options.classes) and "wikidata" not in formats and not staging.count("parts"):
+        raise InputError(
+            "The filters by property and class apply to Wikidata, and this RDF has none of its statements."
+        )
+    merge_quoted(staging)
+    staging.drop_repeats("statements")
+    fold_statement_nodes(staging)
+    fold_reifiers(staging)
+    keep_last_copies(staging)
+    count_labels(staging)
+
+
+def _tracker(before: int, total: int, on_progress: Callable[[float], None]) -> Callable[[int], None]:
+    return lambda position: on_progress((before + position) / max(total, 1))
 
 
 def _source(item: Input, scratch: Path) -> Source:
     """Whatever is not a regular file is copied to one, since some formats are read twice."""
+    if isinstance(item, Source):
+        return item
     if isinstance(item, str | os.PathLike):
         if item == "-":
             return _spool("standard input", sys.stdin.buffer, scratch)
@@ -47,6 +87,11 @@ def _source(item: Input, scratch: Path) -> Source:
             raise InputError(f"{item} is a folder; name its files." if path.is_dir() else f"There is no file {item}.")
         with path.open("rb") as pipe:
             return _spool(str(item), pipe, scratch)
+    if "rdflib" in sys.modules and isinstance(item, sys.modules["rdflib"].Graph):
+        write_graph(item, scratch)
+        return Source("rdflib graph.nq", scratch)
+    if hasattr(type(item), "readinto"):
+        return _spool("stream", item, scratch)
     pq.write_table(frame_table(item), scratch)
     return Source("data frame.parquet", scratch)
 

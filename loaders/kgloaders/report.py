@@ -8,6 +8,7 @@ import msgspec
 
 from kgloaders.errors import InputError
 
+REPEAT = "repeats an earlier record"
 SHOWN_REJECTS = 10
 KEPT_CHARACTERS = 100_000
 
@@ -28,6 +29,11 @@ class Report:
     def skip(self, reason: str, count: int = 1) -> None:
         if count:
             self.skipped[reason] += count
+
+    def skip_stored(self, reason: str, count: int) -> None:
+        """For records that were counted as stored before the reason came to light."""
+        self.stored -= count
+        self.skip(reason, count)
 
     def note(self, text: str) -> None:
         if text not in self.notes:

@@ -46,6 +46,11 @@ class Source:
         path = Path(self.name.lower())
         return (path.with_suffix("") if path.suffix in COMPRESSIONS else path).suffix
 
+    @property
+    def base(self) -> str:
+        """What relative IRIs are resolved against."""
+        return Path(self.name).absolute().as_uri()
+
     @contextmanager
     def open(self) -> Iterator[io.BufferedReader]:
         """The decompressed bytes, after any byte order mark."""

@@ -1,7 +1,7 @@
 """Holds what was read on disk, so that all of it is checked before any is written and memory stays flat."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, TypeVar
@@ -12,27 +12,27 @@ import pyarrow as pa
 from kgloaders.errors import InputError
 from kgloaders.names import Names
 from kgloaders.options import ReadOptions
-from kgloaders.report import Report
-from kgloaders.statements import SCHEMA, Statement
+from kgloaders.report import REPEAT, Report
+from kgloaders.statements import Statement
 
 T = TypeVar("T")
 
 BATCH_ROWS = 50_000
-BATCH_BYTES = 16 * 2**20
 _MEMORY_MB = 200
 _MOST_MEMORY_MB = 6400
 
-COLUMNS = ", ".join(SCHEMA.names)
+COLUMNS = ", ".join(Statement._fields)
 IS_LINK = "(asserted AND datatype IS NULL)"
 
-# `records` is how many input records a row stands for.
-_TABLES = """
-CREATE TABLE statements (
-    subject TEXT, predicate TEXT, object TEXT, datatype TEXT, graph TEXT, id TEXT, confidence DOUBLE, detail TEXT,
-    asserted BOOLEAN DEFAULT true, records INTEGER DEFAULT 1);
-CREATE TABLE mentioned (key TEXT);  -- entities that may be neither a subject nor an object
-CREATE TABLE labels (subject TEXT, predicate TEXT, object TEXT, records INTEGER);  -- rows of label files
-CREATE TABLE described (subject TEXT, revision BIGINT, complete BOOLEAN);  -- Wikidata entities
+_TRIPLE = "subject TEXT, predicate TEXT, object TEXT, datatype TEXT, graph TEXT"
+_STATEMENT = f"{_TRIPLE}, id TEXT, confidence DOUBLE, detail TEXT, asserted BOOLEAN DEFAULT true"
+_TABLES = f"""
+CREATE TABLE statements ({_STATEMENT});
+CREATE TABLE labels ({_STATEMENT});  -- rows of label files
+CREATE TABLE reifiers ({_TRIPLE}, id TEXT, document INTEGER, merge BOOLEAN, classic TEXT);  -- id rdf:reifies ...
+CREATE TABLE pinned (key TEXT);  -- blank nodes inside triple terms
+CREATE TABLE parts ({_TRIPLE});  -- of statements in Wikidata's RDF, with whole IRIs as predicates
+CREATE TABLE claims ({_STATEMENT}, copy BIGINT, counted BOOLEAN);  -- from each copy of an entity in Wikidata's JSON
 """
 
 
@@ -95,9 +95,9 @@ class Staging:
         for batch in self.batches(sql):
             yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
-    def statements(self, where: str = "true") -> Iterator[Statement]:
+    def statements(self, table: str = "statements", where: str = "true") -> Iterator[Statement]:
         """Statements in the order of their subjects."""
-        return map(Statement._make, self.rows(f"SELECT {COLUMNS} FROM statements WHERE {where} ORDER BY ALL"))
+        return map(Statement._make, self.rows(f"SELECT {COLUMNS} FROM {table} WHERE {where} ORDER BY ALL"))
 
     def append(self, table: str, batch: pa.Table) -> None:
         """Add rows to a table. Columns that the batch lacks take their defaults."""
@@ -106,22 +106,28 @@ class Staging:
             self.sql(f"INSERT INTO {table} BY NAME SELECT * FROM batch")
             self._connection.unregister("batch")
 
+    def append_triples(self, triples: pa.Table) -> None:
+        """Add statements whose predicates are still IRIs."""
+        encoded = triples["predicate"].combine_chunks().dictionary_encode()
+        names = pa.array(map(self.predicates.of, encoded.dictionary.to_pylist()), pa.string())
+        self.append("statements", triples.set_column(1, "predicate", names.take(encoded.indices)))
+
     def append_rows(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         if rows:
             self.append(table, pa.table([pa.array(column) for column in zip(*rows, strict=True)], names=list(columns)))
 
-    def mention(self, keys: Iterable[str]) -> None:
-        self.append("mentioned", pa.table({"key": pa.array(list(keys), pa.string())}))
-
     def use_qualifier(self, name: str, entity: bool) -> None:
         self.qualifiers[name] = entity or self.qualifiers.get(name, False)
 
-    def drop_repeats(self) -> None:
-        """Keep one copy of each statement, and count what is left as stored."""
-        total = self.value("SELECT coalesce(sum(records), 0) FROM statements")
-        self.replace("statements", f"SELECT {COLUMNS}, max(records) AS records FROM statements GROUP BY ALL")
-        self.report.stored = self.value("SELECT coalesce(sum(records), 0) FROM statements")
-        self.report.skip("repeats an earlier record", total - self.report.stored)
+    def count(self, table: str, where: str = "true") -> int:
+        return self.value(f"SELECT count(*) FROM {table} WHERE {where}")
+
+    def drop_repeats(self, table: str) -> None:
+        """Keep one copy of each record, and count those as stored."""
+        if total := self.count(table):
+            self.replace(table, f"SELECT DISTINCT * FROM {table}")
+            self.report.stored += (distinct := self.count(table))
+            self.report.skip(REPEAT, total - distinct)
 
     def replace(self, table: str, query: str, *parameters: Any) -> None:
         """Rewrite a table. Unlike UPDATE and DELETE, this holds nothing in memory for each row."""
@@ -131,13 +137,13 @@ class Staging:
 class Buffer:
     """Collects rows for one table and appends them in batches."""
 
-    def __init__(self, staging: Staging, table: str, columns: Sequence[str]) -> None:
-        self._staging, self._table, self._columns = staging, table, columns
+    def __init__(self, staging: Staging, table: str, columns: Sequence[str], size: int = BATCH_ROWS) -> None:
+        self._staging, self._table, self._columns, self._size = staging, table, columns, size
         self.rows: list[Sequence[Any]] = []
 
     def add(self, row: Sequence[Any]) -> None:
         self.rows.append(row)
-        if len(self.rows) >= BATCH_ROWS:
+        if len(self.rows) >= self._size:
             self.flush()
 
     def flush(self) -> None:

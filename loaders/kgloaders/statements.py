@@ -3,16 +3,19 @@
 from typing import Literal, NamedTuple
 
 import msgspec
-import pyarrow as pa
 
 # A value is its text and a datatype. The datatype is None for an entity, `@en` for text in a language, a bare
 # name such as `integer` for XML Schema's types, any other datatype's IRI, or one of these:
-TRIPLE = "!triple"  # an RDF triple term, as N-Triples
+TRIPLE = "!triple"  # an RDF triple term, as JSON: [subject, predicate's IRI, object, datatype]
 TIME = "!time"  # Wikidata's compound values; see `wikidata.values`
 QUANTITY = "!quantity"
 GLOBE = "!globe"
 SOME_VALUE = "!somevalue"
 NO_VALUE = "!novalue"
+
+# A row with this predicate says that its subject is a Wikidata entity of which a copy was read. Its object is the
+# revision, and it is asserted if the copy lists all of the entity's statements.
+COPY = ""
 
 Qualifier = tuple[str, str, str | None]  # name, text, datatype
 
@@ -48,6 +51,16 @@ class Statement(NamedTuple):
         """Whether it is a fact between entities, which is stored as a relationship."""
         return self.asserted and self.datatype is None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether nothing is said about it."""
+        return self.id is None and self.detail is None and self.confidence is None
+
+    @property
+    def triple(self) -> tuple[str | None, ...]:
+        """With its graph."""
+        return self[:5]
+
     def details(self) -> Detail:
         return decode_detail(self.detail) if self.detail else Detail()
 
@@ -55,13 +68,3 @@ class Statement(NamedTuple):
 def detail_json(detail: Detail) -> str | None:
     text = encode(detail).decode()
     return None if text == "{}" else text
-
-
-SCHEMA = pa.schema(
-    [
-        *((name, pa.string()) for name in ("subject", "predicate", "object", "datatype", "graph", "id")),
-        ("confidence", pa.float64()),
-        ("detail", pa.string()),
-        ("asserted", pa.bool_()),
-    ]
-)

@@ -17,6 +17,18 @@ _TYPED = re.compile(
     r"|(?P<boolean>true|false|TRUE|FALSE|True|False)"
 )
 _AMBIGUOUS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}|[0-9]{1,2}[/.][0-9]{1,2}[/.][0-9]{2,4}")
+_FORMULA = r"'*[=+@-]"
+
+
+def with_formula_guard(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula, and shows one after an apostrophe as text."""
+    return f"'{cell}" if re.match(_FORMULA, cell) and not re.match(NUMBER, cell) else cell
+
+
+def without_formula_guard(cells: pa.Array) -> pa.Array:
+    if not pc.any(pc.starts_with(cells, "'")).as_py():
+        return cells
+    return pc.replace_substring_regex(cells, f"^'({_FORMULA})", r"\1")
 
 
 def is_ambiguous(cell: str) -> bool:

@@ -16,6 +16,7 @@ _SPELLINGS = {
     "confidence": "confidence conf probability prob",
 }
 _MOST_TITLE_ROWS = 10
+EXPORTED_COLUMNS = ["head", "relation", "tail", "confidence"]
 NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -14,8 +15,8 @@ from kgloaders.report import excerpt
 from kgloaders.source import Source
 from kgloaders.staging import Staging
 from kgloaders.statements import Detail, Qualifier, detail_json
-from kgloaders.tables.cells import confidences, is_ambiguous, typed_value
-from kgloaders.tables.columns import Columns, choose_columns, find_header
+from kgloaders.tables.cells import confidences, is_ambiguous, typed_value, without_formula_guard
+from kgloaders.tables.columns import EXPORTED_COLUMNS, Columns, choose_columns, find_header
 from kgloaders.tables.rows import Rows, read_rows
 from kgloaders.tables.typed import parquet_rows
 
@@ -59,7 +60,9 @@ def read_table(source: Source, staging: Staging) -> None:
     columns = choose_columns(source.name, header, max(width, 2 if options.relation else 3), options)
     if columns.ignored:
         report.note(f"{source.name}: these columns were left out: {', '.join(columns.ignored)}.")
+    exported = separator is not None and (header or [])[:4] == EXPORTED_COLUMNS
     for rows in chain([first], batches):
+        rows = replace(rows, cells=without_formula_guard(rows.cells)) if exported else rows
         _stage_rows(source, rows, columns, header, staging)
 
 
@@ -73,7 +76,7 @@ def _mask(array: pa.Array) -> Mask:
     return array.to_numpy(zero_copy_only=False)
 
 
-def _key_checks(role: str, cells: pa.Array, required: bool = True) -> Iterator[Check]:
+def key_checks(role: str, cells: pa.Array, required: bool = True) -> Iterator[Check]:
     sizes = pc.binary_length(cells).to_numpy()
     if required:
         yield sizes == 0, lambda _: f"the {role} is empty"
@@ -90,7 +93,7 @@ _BAD_NAME = f"starts with the reserved _kg, holds a NUL or is longer than {MAX_N
 
 
 def _triple_checks(triple: dict[str, pa.Array]) -> list[Check]:
-    checks = [check for role, cells in triple.items() for check in _key_checks(role, cells)]
+    checks = [check for role, cells in triple.items() for check in key_checks(role, cells)]
     types = pc.unique(triple["predicate"])
     if (bad := _is_bad_name(types)).any():
         checks.append((_mask(pc.is_in(triple["predicate"], types.filter(bad))), lambda _: f"the relation {_BAD_NAME}"))
@@ -133,7 +136,7 @@ def _stage_rows(source: Source, rows: Rows, columns: Columns, header: list[str] 
         checks.append((invalid, lambda cells: f"the confidence {excerpt(cells[at])} is not a number from 0 to 1{hint}"))
     for position, (name, entity) in columns.qualifiers.items():
         if entity:
-            checks.extend(_key_checks(name, rows.column(position), required=False))
+            checks.extend(key_checks(name, rows.column(position), required=False))
     valid = valid_rows(source, rows, checks, staging)
     batch = pa.table(table) if valid.all() else pa.table(table).filter(valid)
     if columns.qualifiers:
@@ -151,9 +154,7 @@ def _column_details(rows: Rows, columns: Columns, staging: Staging) -> pa.Array:
         }
         by_column.append([values.get(cell) for cell in cells])
         staging.use_qualifier(name, entity)
-        if entity:
-            staging.mention(distinct)
-        elif ambiguous := set(filter(is_ambiguous, distinct)):
+        if not entity and (ambiguous := set(filter(is_ambiguous, distinct))):
             warning = f"column '{name}': a date or number that reads two ways (01/02/2024, 1,234) was kept as text"
             staging.report.warnings[warning] += sum(cell in ambiguous for cell in cells)
     details = [detail_json(Detail([value for value in row if value])) for row in zip(*by_column, strict=True)]
@@ -193,5 +194,4 @@ def _stage_statements(source: Source, rows: Rows, staging: Staging) -> None:
         details[index] = detail_json(Detail([(name, value, None) for name, value in row]))
     for name in {name for row in kept.values() for name, _ in row}:
         staging.use_qualifier(name, True)
-    staging.mention({value for row in kept.values() for _, value in row})
     staging.append("statements", pa.table({**table, "detail": pa.array(details, pa.string())}).filter(valid))

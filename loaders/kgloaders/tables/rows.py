@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from kgloaders.errors import InputError
 from kgloaders.limits import MAX_RECORD_BYTES
+from kgloaders.options import SEPARATOR_NAMES
 from kgloaders.source import Source
 
 SEPARATORS = "\t,;| "
@@ -75,7 +76,7 @@ def find_separator(sample: str, least_cells: int) -> str:
 def read_rows(source: Source, separator: str | None, least_cells: int) -> tuple[str, Iterator[Rows]]:
     chunks = source.chunks()
     first = next(chunks, (1, ""))
-    separator = separator or find_separator(first[1], least_cells)
+    separator = SEPARATOR_NAMES.get(separator, separator) if separator else find_separator(first[1], least_cells)
     # In tab-separated text a quote is part of the name, unless the writer quoted every name.
     opening = next((line for line in first[1].split("\n", 20)[:20] if separator in line.strip()), "")
     quoted = separator != "\t" or all(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in opening.split("\t")[:3])

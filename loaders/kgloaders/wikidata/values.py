@@ -7,16 +7,23 @@ globe     `52.5 13.4 0.01 Q2`: latitude, longitude, precision (`-` if unknown), 
 """
 
 import re
+from contextlib import suppress
 from datetime import date
 
 ENTITY = "http://www.wikidata.org/entity/"
 STATEMENT = ENTITY + "statement/"
-DIRECT = "http://www.wikidata.org/prop/direct/"
+REFERENCE = "http://www.wikidata.org/reference/"
+VALUE = "http://www.wikidata.org/value/"
+PROP = "http://www.wikidata.org/prop/"
+DIRECT = PROP + "direct/"
+NO_VALUE_CLASS = PROP + "novalue/"
+WIKIBASE = "http://wikiba.se/ontology#"
 GREGORIAN, JULIAN, EARTH = "Q1985727", "Q1985786", "Q2"
 YEAR, MONTH, DAY = 9, 10, 11  # precisions
 
 TIMESTAMP = re.compile(r"([+-]?\d+)-(\d\d)-(\d\d)T(\d\d:\d\d:\d\dZ)")
 _JULIAN_DAY_OF_YEAR_0 = 1721425
+_DAYS_IN_400_YEARS = 146097
 
 
 def entity_iri(short: str) -> str:
@@ -60,3 +67,42 @@ def statement_iri(id_: str) -> str:
 def statement_id(iri: str) -> str:
     """The id as the JSON spells it, with `$` after the entity's."""
     return re.sub(r"^(\w+(?:-[FS]\d+(?=-))?)-", r"\1$", iri.removeprefix(STATEMENT))
+
+
+def short_id(iri: str) -> str:
+    return iri.removeprefix(ENTITY).replace(" ", "%20")[:1000]
+
+
+def best_rank(ranks: list[str]) -> str:
+    """The rank that is best among one property's statements. A deprecated one never is."""
+    return "preferred" if "preferred" in ranks else "normal"
+
+
+def time_from_rdf(instant: str, precision: int, calendar: str) -> str:
+    """RDF writes times in the Gregorian calendar, with a year 0 and with 01 for an unknown month or day."""
+    if not (match := TIMESTAMP.fullmatch(instant)):
+        return instant
+    year, month, day = int(match[1]), int(match[2]), int(match[3])
+    if calendar == JULIAN and precision >= DAY:
+        with suppress(ValueError):
+            year, month, day = ordinal_to_julian(_ordinal(year, month, day))
+    year -= year <= 0 and precision >= YEAR
+    return f"{year:+05d}-{month * (precision >= MONTH):02d}-{day * (precision >= DAY):02d}T{match[4]}"
+
+
+def time_to_rdf(timestamp: str, precision: int, calendar: str) -> str:
+    if not (match := TIMESTAMP.fullmatch(timestamp)):
+        return timestamp
+    year, month, day = int(match[1]), max(int(match[2]), 1), max(int(match[3]), 1)
+    year += year < 0 and precision >= YEAR
+    if calendar == JULIAN and precision >= DAY:
+        cycles, ordinal = divmod(julian_to_ordinal(year, month, day) - 1, _DAYS_IN_400_YEARS)
+        gregorian = date.fromordinal(ordinal + 1)
+        year, month, day = gregorian.year + 400 * cycles, gregorian.month, gregorian.day
+    return f"{'-' * (year < 0)}{abs(year):04d}-{month:02d}-{day:02d}T{match[4]}"
+
+
+def _ordinal(year: int, month: int, day: int) -> int:
+    """`date.toordinal` for any year. The Gregorian calendar repeats every 400."""
+    cycles, year = divmod(year - 1, 400)
+    return date(year + 1, month, day).toordinal() + cycles * _DAYS_IN_400_YEARS

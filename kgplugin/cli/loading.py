@@ -1,0 +1,104 @@
+"""Commands that move data in and out."""
+
+from typing import Any
+
+import click
+
+from kgplugin.cli.common import Run, progress_bar, with_run
+from kgplugin.cli.output import printable
+
+_WRITABLE = "turtle", "ntriples", "nquads", "trig", "table", "statements"
+_FORMATS = (*_WRITABLE, "rdfxml", "jsonld", "wikidata")
+
+
+def _listed(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    return [item.strip() for value in values for item in value.split(",")]
+
+
+@click.command()
+@click.argument("files", nargs=-1)
+@click.option("--format", type=click.Choice(_FORMATS), help="Default: from each file's name, then its content.")
+@click.option("--skip-invalid", is_flag=True, help="Load the valid records and write the others to a rejects file.")
+@click.option("--rejects", metavar="FILE", help="Default: FIRST_FILE.rejects.jsonl in the current folder.")
+@click.option("--dry-run", is_flag=True, help="Check and count by relation; write nothing.")
+@click.option("--language", metavar="TAG", help="The language of `name`. Default: en.")
+@click.option("--confidence", metavar="NAME", help="The column or predicate that holds the confidence, or `none`.")
+@click.option("--labels", multiple=True, metavar="FILE", help="A table of keys and their labels.")
+@click.option("--subject", metavar="COLUMN", help="Tables: a column, by name or by position from 1.")
+@click.option("--predicate", metavar="COLUMN")
+@click.option("--object", metavar="COLUMN")
+@click.option("--relation", metavar="TYPE", help="Tables: the type of all rows, where no column gives it.")
+@click.option("--qualifier", "qualifiers", multiple=True, metavar="COLUMN", help="Tables. Default: all other columns.")
+@click.option(
+    "--entity-qualifier", "entity_qualifiers", multiple=True, metavar="COLUMN", help="One that holds entities."
+)
+@click.option("--header/--no-header", default=None, help="Tables. Default: a header is told by its usual names.")
+@click.option("--separator", metavar="CHARACTER", help="Tables. Default: detected.")
+@click.option("--base", metavar="IRI", help="RDF: what relative IRIs are resolved against. Default: the file.")
+@click.option("--reifiers", type=click.Choice(["auto", "merge", "distinct"]), help="RDF: 2021's reading, or 1.2's.")
+@click.option("--dump", metavar="NAME", help="RDF: the files are parts of this dump and share their blank nodes.")
+@click.option("--property", "properties", multiple=True, callback=_listed, metavar="P31", help="Wikidata: keep these.")
+@click.option(
+    "--class", "classes", multiple=True, callback=_listed, metavar="Q5", help="Wikidata: keep instances of these."
+)
+@click.option("--languages", multiple=True, callback=_listed, metavar="TAG,...", help="Keep text in these, or `all`.")
+@with_run
+def load(run: Run, files: tuple[str, ...], **flags: Any) -> None:
+    """Load RDF, Wikidata or tables. `-` is standard input."""
+    from kgplugin.client import files as file_verbs
+
+    if not files and not flags["labels"]:
+        raise click.UsageError("Name at least one file, or - for standard input.")
+    config = {name: list(value) if isinstance(value, tuple) else value for name, value in flags.items() if value != ()}
+    with progress_bar("Loading") as progress:
+        summary = file_verbs.load(run.kg, list(files), progress=progress, **config)
+    if run.style == "table":
+        click.echo(printable("\n".join(_report(summary))))
+    else:
+        run.show([summary])
+
+
+def _report(summary: dict[str, Any]) -> list[str]:
+    def counted(counts: dict[str, int]) -> list[str]:
+        return [f"{count:>12,}  {name}" for name, count in counts.items()]
+
+    lines = ["Read {read:,} records: {stored:,} stored, {skipped:,} skipped, {rejected:,} rejected.".format(**summary)]
+    if summary["dryRun"]:
+        lines += [
+            "This was a dry run, and nothing was written. Statements by relation:",
+            *counted(summary["relations"]),
+        ]
+    else:
+        lines.append(
+            "{statements:,} statements, {links:,} of them links. Created {nodesCreated:,} nodes and "
+            "{relationshipsCreated:,} relationships in {seconds:.1f} s.".format(**summary)
+        )
+    if summary["relationshipsUpdated"] or summary["relationshipsDeleted"]:
+        lines.append(
+            "Updated {relationshipsUpdated:,} relationships and deleted {relationshipsDeleted:,}.".format(**summary)
+        )
+    for title, key in ("Skipped, because the record:", "skippedBecause"), ("Warnings:", "warnings"):
+        lines += [title, *counted(summary[key])] if summary[key] else []
+    lines += summary["notes"] + [f"Rejected {message}" for message in summary["firstRejects"]]
+    return lines + ([f"All rejected records are in {summary['rejectsFile']}."] if summary["rejectsFile"] else [])
+
+
+@click.command()
+@click.argument("file")
+@click.option("--format", type=click.Choice(_WRITABLE), help="Default: from the file's name.")
+@click.option("--predictions", is_flag=True, help="Add predicted links, as unasserted statements (RDF only).")
+@with_run
+def export(run: Run, file: str, **config: Any) -> None:
+    """Write the graph as RDF 1.2, a table or statements. `-` is standard output."""
+    from kgplugin.client import files as file_verbs
+
+    with progress_bar("Exporting") as progress:
+        summary = file_verbs.export(run.kg, file, progress=progress, **config)
+    if run.style != "table" and file != "-":
+        run.show([summary])
+    else:
+        lines = [f"Wrote {summary['statements']:,} statements to {summary['file']}.", *summary["notes"]]
+        click.echo(printable("\n".join(lines)), err=file == "-")
+
+
+COMMANDS = load, export

@@ -1,0 +1,97 @@
+"""Fills the empty local database with `neo4j-admin import`, which writes the store's files directly.
+
+The new store is built beside the old one and swapped in when it is whole, so a kill leaves one or the other.
+"""
+
+import csv
+import shutil
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+from neo4j.exceptions import DriverError
+
+from kgloaders.names import RDF_TYPE, default_name
+from kgloaders.staging import IS_LINK, Staging
+from kgplugin.local.server import LocalServer
+from kgplugin.store.bolt import BoltDatabase
+from kgplugin.store.layout import SCHEMA
+
+# Below this, starting the importer and restarting the server take longer than batches do.
+LEAST_LINKS = 1_500_000
+_SCRATCH = "kgimport"
+_STORE_FOLDERS = "databases", "transactions"
+
+
+def import_offline(server: LocalServer, database: BoltDatabase, staging: Staging) -> tuple[Counter[str], str] | None:
+    """Import the links that have at most a confidence. Returns counts, and the condition that the rest meet."""
+    # `rdf:type` also gives a label, and the importer's CSV takes no line breaks.
+    rdf_type = (staging.predicates.find(RDF_TYPE) or "").replace("'", "''")
+    bare = f"""({IS_LINK} AND coalesce(graph, id, detail) IS NULL AND predicate <> '{rdf_type}'
+        AND NOT regexp_matches(subject || predicate || object, '[\\x00\\r\\n]'))"""
+    if staging.count("statements") < LEAST_LINKS or not _is_unused(database):
+        return None
+    if (links := staging.count("statements", bare)) < LEAST_LINKS:
+        return None
+    nodes_file, links_file = staging.folder / "nodes.csv", staging.folder / "links.csv"
+    nodes = _write_files(staging, bare, nodes_file, links_file)
+    data = server.folder / "data"
+    with server.lock:
+        try:
+            server.admin(
+                *("database", "import", "full", _SCRATCH, "--overwrite-destination", "--id-type=actual"),
+                *(f"--nodes=Resource={nodes_file}", f"--relationships={links_file}", "--bad-tolerance=0"),
+                f"--report-file={staging.folder / 'import.report'}",
+            )
+            if not _is_unused(database):
+                return None
+            server.stop()
+            _swap(data, database.name)
+        finally:
+            for folder in _STORE_FOLDERS:
+                shutil.rmtree(data / folder / _SCRATCH, ignore_errors=True)
+        server.start()
+    # The first use of a connection that the restart broke makes the driver drop them all.
+    with suppress(DriverError):
+        database.driver.verify_connectivity()
+    staging.report.note("The database was empty, so it was filled by neo4j-admin import and restarted.")
+    rest = "false" if links == staging.count("statements") else f"NOT {bare}"
+    return Counter(nodesCreated=nodes, relationshipsCreated=links), rest
+
+
+def _is_unused(database: BoltDatabase) -> bool:
+    """No data, no schema of the user's, and nobody else at work in it."""
+    if database.read("MATCH (n) RETURN count(n) AS n")[0]["n"] or len(database.read("SHOW TRANSACTIONS")) > 1:
+        return False
+    return all(row["name"] in SCHEMA for row in database.read("SHOW INDEXES YIELD name, type WHERE type <> 'LOOKUP'"))
+
+
+def _write_files(staging: Staging, bare: str, nodes_file: Path, links_file: Path) -> int:
+    staging.replace(
+        "nodes",
+        f"""SELECT key, row_number() OVER (ORDER BY key) - 1 AS node
+        FROM (SELECT subject AS key FROM statements WHERE {bare} UNION SELECT object FROM statements WHERE {bare})""",
+    )
+    with nodes_file.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow([":ID", "uri", "name"])
+        writer.writerows((node, key, default_name(key)) for key, node in staging.rows("FROM nodes ORDER BY node"))
+    staging.sql(
+        f"""COPY (SELECT s.node AS ":START_ID", o.node AS ":END_ID", predicate AS ":TYPE",
+                confidence AS "confidence:double"
+            FROM statements JOIN nodes s ON s.key = subject JOIN nodes o ON o.key = object WHERE {bare})
+        TO $1 (FORMAT csv, FORCE_QUOTE (":TYPE"))""",
+        str(links_file),
+    )
+    return staging.count("nodes")
+
+
+def _swap(data: Path, name: str) -> None:
+    """The old store is kept until the next import, in case something was written to it at the last moment."""
+    replaced = data / "replaced"
+    shutil.rmtree(replaced, ignore_errors=True)
+    replaced.mkdir()
+    for folder in _STORE_FOLDERS:
+        (data / folder / name).rename(replaced / folder)
+    for folder in _STORE_FOLDERS:
+        (data / folder / _SCRATCH).rename(data / folder / name)

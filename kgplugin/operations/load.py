@@ -1,0 +1,170 @@
+"""Loads files into the database."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import chain, count
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+import msgspec
+
+from kgloaders.limits import MAX_TYPES
+from kgloaders.names import RDF_TYPE
+from kgloaders.options import ReadOptions
+from kgloaders.properties import qualifier_key
+from kgloaders.read import Input, as_list, stage
+from kgloaders.report import Report
+from kgloaders.source import Source
+from kgloaders.staging import IS_LINK, Staging
+from kgloaders.statements import COPY
+from kgplugin.errors import InputError
+from kgplugin.operations.context import Context
+from kgplugin.options import Options
+from kgplugin.progress import Progress
+from kgplugin.store.bulk import BulkWriter
+from kgplugin.store.database import Database, Row
+from kgplugin.store.layout import Layout, create_schema
+
+# Fills an empty database with some of the staged statements. Returns its counts and the SQL condition that the rest
+# meet, or None if it does not apply.
+Importer = Callable[[Staging], tuple[Counter[str], str] | None]
+
+_READING_SHARE = 0.3
+_COUNTS = "nodesCreated", "relationshipsCreated", "relationshipsUpdated", "relationshipsDeleted"
+
+
+class LoadOptions(ReadOptions, Options, rename="camel", frozen=True, kw_only=True):
+    dry_run: bool = False
+    rejects: str | None = None  # where invalid records go; by default a new file named after the first input
+
+
+class LoadConfig(LoadOptions, rename="camel", frozen=True, kw_only=True):
+    labels: list[str] = []  # tables of keys and their labels
+
+
+def load(context: Context, file: str | list[str], config: LoadConfig) -> list[Row]:
+    """Load one file or a list of files from Neo4j's import folder, as a job. Its result is the load's summary."""
+    folder = context.database.import_folder
+    if folder is None:
+        raise InputError("kg.load reads from Neo4j's import folder, and server.directories.import is not set.")
+    if config.rejects:
+        raise InputError("kg.load names the rejects file itself, in the import folder.")
+    names = as_list(file)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InputError("kg.load needs a file's name or a list of them.")
+    sources = [_confined(folder, name) for name in names]
+    labels = [_confined(folder, name) for name in config.labels]
+    # Relative IRIs must not give away the server's folders.
+    options = msgspec.structs.replace(config, base=config.base or f"file:///{quote(names[0])}")
+
+    def work(job: Context) -> Row:
+        summary = load_inputs(job, sources, options, labels, rejects_folder=folder)
+        return summary | {"rejectsFile": summary["rejectsFile"] and Path(summary["rejectsFile"]).name}
+
+    return [{"jobId": context.start_job("load", ", ".join(names), work)}]
+
+
+def _confined(folder: Path, name: str) -> Source:
+    """As for LOAD CSV, `file:///a.tsv` is relative to the import folder."""
+    relative = unquote(name.removeprefix("file:")).lstrip("/") if name.startswith("file:") else name
+    try:
+        path = (folder / relative).resolve()
+        if path.is_relative_to(folder.resolve()) and path.is_file():
+            return Source(relative, path)
+    except (OSError, ValueError, RuntimeError):
+        pass
+    raise InputError(f"There is no file '{name}' in Neo4j's import folder, and kg.load reads nothing outside it.")
+
+
+def load_inputs(
+    context: Context,
+    inputs: Input | Sequence[Input],
+    options: LoadOptions,
+    labels: Sequence[Input] = (),
+    importer: Importer | None = None,
+    rejects_folder: Path = Path(),
+) -> Row:
+    """Load paths, `-`, binary streams, data frames or rdflib graphs, read by this process. Returns the summary."""
+    started, database, progress = time.monotonic(), context.database, context.progress
+    layout = Layout.read(database)
+    report = Report(options.skip_invalid, _rejects_path([*as_list(inputs), *labels], options, rejects_folder))
+    with Staging(options, report, layout.predicates) as staging:
+        stage(inputs, staging, labels, lambda fraction: progress.report(fraction * _READING_SHARE, "reading"))
+        relations = dict(
+            staging.sql(
+                f"SELECT predicate, count(*) FROM statements WHERE predicate <> '{COPY}' GROUP BY 1 ORDER BY 2 DESC, 1"
+            )
+        )
+        _name_everything(database, staging, layout)
+        counts = Counter[str]() if options.dry_run else _write(database, staging, layout, progress, importer)
+        return {
+            "read": report.read,
+            "stored": report.stored,
+            "skipped": report.skipped.total(),
+            "rejected": report.rejected,
+            "statements": sum(relations.values()),
+            "links": staging.count("statements", IS_LINK),
+            **{key: counts[key] for key in _COUNTS},
+            "seconds": round(time.monotonic() - started, 2),
+            "dryRun": options.dry_run,
+            "relations": relations,
+            "skippedBecause": dict(report.skipped),
+            "warnings": dict(report.warnings),
+            "notes": report.notes,
+            "firstRejects": report.first_rejects,
+            "rejectsFile": str(report.rejects_path) if report.rejected and report.rejects_path else None,
+        }
+
+
+def _rejects_path(inputs: list[Input], options: LoadOptions, folder: Path) -> Path | None:
+    """The default never takes the name of a file that exists."""
+    if options.rejects:
+        path = Path(options.rejects)
+        if any(isinstance(item, str | Path) and Path(item).resolve() == path.resolve() for item in inputs):
+            raise InputError(f"The rejects file {path} is one of the inputs.")
+        return path
+    if not options.skip_invalid or options.dry_run or not inputs:
+        return None
+    first = inputs[0].name if isinstance(inputs[0], Source) else inputs[0]
+    stem = Path(first).name[:200] if isinstance(first, str | Path) and first != "-" else "input"
+    paths = (folder / f"{stem}.rejects{number}.jsonl" for number in chain([""], count(2)))
+    return next(path for path in paths if not os.path.lexists(path))
+
+
+def _name_everything(database: Database, staging: Staging, layout: Layout) -> None:
+    """Complete the layout's names, and refuse more of them than Neo4j can hold."""
+    types = {name for (name,) in staging.sql(f"SELECT DISTINCT predicate FROM statements WHERE {IS_LINK}")}
+    existing = database.read("CALL db.relationshipTypes() YIELD relationshipType AS type RETURN collect(type) AS types")
+    if (total := len(types.union(existing[0]["types"]))) > MAX_TYPES:
+        raise InputError(
+            f"The database would have {total:,} relationship types, and the limit is {MAX_TYPES:,}. "
+            "Check that the relation is in the column that it is read from."
+        )
+    classes = f"""SELECT DISTINCT object FROM statements WHERE predicate = ? AND datatype IS NULL
+        AND NOT starts_with(object, '_:') ORDER BY 1 LIMIT {MAX_TYPES + 1}"""
+    for (key,) in staging.sql(classes, staging.predicates.find(RDF_TYPE)):
+        layout.classes.of(key)
+    layout.qualifiers = {qualifier_key(name): entity for name, entity in staging.qualifiers.items()}
+
+
+def _write(
+    database: Database, staging: Staging, layout: Layout, progress: Progress, importer: Importer | None
+) -> Counter[str]:
+    counts, rest = (importer and importer(staging)) or (Counter[str](), "true")
+    total, written = staging.count("statements", rest) + staging.count("labels"), 0
+    if not total and not counts:
+        return counts
+
+    def on_batch(size: int) -> None:
+        nonlocal written
+        written += size
+        progress.report(_READING_SHARE + (1 - _READING_SHARE) * written / total, "writing")
+
+    create_schema(database)
+    layout.save(database)
+    writer = BulkWriter(database, staging, layout)
+    writer.write(staging.statements(where=rest), on_batch)
+    writer.write(staging.statements("labels"), on_batch, labels=True)
+    return counts + writer.counts

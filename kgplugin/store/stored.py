@@ -1,0 +1,48 @@
+"""Reads what the database already says about a batch's subjects, inside the batch's transaction."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from kgloaders.statements import Statement
+from kgplugin.store.database import Database
+from kgplugin.store.layout import STATEMENT
+from kgplugin.store.reserved import is_fact
+from kgplugin.store.statements import LINK_FIELDS, STATEMENT_FIELDS, link_of, value_of
+
+_LINKS = f"""
+UNWIND $subjects AS subject MATCH (a)-[r]->(b) WHERE id(a) = subject
+    AND ((id(b) IN $targets AND type(r) IN $types) OR ($reified AND r._kgId IS NOT NULL)) AND {is_fact("r")}
+RETURN collect([id(r), a.uri, type(r), b.uri, {LINK_FIELDS}]) AS rows"""
+_STATEMENTS = f"""
+UNWIND $keys AS key MATCH (s:{STATEMENT} {{_kgSubject: key}}) RETURN collect([id(s), {STATEMENT_FIELDS}]) AS rows"""
+_VALUES = """
+UNWIND $subjects AS subject MATCH (n) WHERE id(n) = subject AND (n._kgValues IS NOT NULL OR n._kgRevision IS NOT NULL)
+RETURN collect([n.uri, coalesce(n._kgValues, []), n._kgRevision]) AS rows"""
+
+
+@dataclass
+class Stored:
+    """One subject's statements, each with the id of its relationship or statement node (None for a node's value)."""
+
+    statements: dict[Statement, int | None] = field(default_factory=dict)
+    revision: int | None = None
+
+
+def read_stored(
+    database: Database, subjects: dict[str, int], targets: list[int], types: list[str], reified: bool, literals: bool
+) -> dict[str, Stored]:
+    """Of relationships, only those that the batch could repeat, or with `reified` also all that have an id."""
+    stored: dict[str, Stored] = defaultdict(Stored)
+    if not subjects:
+        return stored
+    ids = list(subjects.values())
+    links = database.write(_LINKS, {"subjects": ids, "targets": targets, "types": types, "reified": reified})
+    for id_, *fields in links[0]["rows"]:
+        stored[fields[0]].statements[link_of(*fields)] = id_
+    if database.write(f"MATCH (s:{STATEMENT}) RETURN count(s) AS n")[0]["n"]:
+        for id_, *fields in database.write(_STATEMENTS, {"keys": list(subjects)})[0]["rows"]:
+            stored[fields[0]].statements[Statement(*fields)] = id_
+    for key, values, revision in database.write(_VALUES, {"subjects": ids})[0]["rows"] if literals else ():
+        stored[key].statements.update((value_of(key, text), None) for text in values)
+        stored[key].revision = revision
+    return stored

@@ -1,0 +1,180 @@
+"""Takes the parser's quads of one document to the staging tables."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyoxigraph as ox
+
+from kgloaders.limits import MAX_KEY_BYTES, MAX_NESTING
+from kgloaders.names import PLAIN_NAME, RDF, XSD, key_of
+from kgloaders.natives import CHECKED_DATATYPES, is_well_formed
+from kgloaders.rdf.blanks import Blanks
+from kgloaders.rdf.survey import LOOSE_LANGUAGE, REAL_DUMP, Survey, survey, too_deep
+from kgloaders.report import SHOWN_REJECTS, excerpt
+from kgloaders.source import Source
+from kgloaders.staging import BATCH_ROWS, Buffer, Staging
+from kgloaders.statements import TRIPLE
+from kgloaders.wikidata.routing import route
+
+REIFIES = RDF + "reifies"
+TRIPLE_COLUMNS = ("subject", "predicate", "object", "datatype", "graph")
+_LONG_TEXT = 1000
+
+
+class Sink:
+    def __init__(self, source: Source, document: int, staging: Staging) -> None:
+        self.source, self.staging, self.report = source, staging, staging.report
+        self._document = document
+        self._blanks = Blanks(lambda: self.survey.digest, staging.options.dump)
+        self._languages = {f"@{tag.lower()}" for tag in staging.options.languages if tag != "all"}
+        self._triples: list[tuple[str | None, ...]] = []
+        self._characters = 0
+        self._reifiers = Buffer(staging, "reifiers", (*TRIPLE_COLUMNS, "id", "document", "merge"))
+        self._pinned = Buffer(staging, "pinned", ["key"])
+        self._written = False
+
+    @cached_property
+    def survey(self) -> Survey:
+        return survey(Source(self.source.name, self.source.path))
+
+    def add(self, quads: Iterable[Any], merge: bool = False, written: bool = False) -> None:
+        """`merge` reads quoted triples as in 2021. `written` says that no blank node is anonymous."""
+        self._written = written
+        named, report, triples = ox.NamedNode, self.report, self._triples
+        for quad in quads:
+            subject, predicate, term, graph = quad.subject, quad.predicate.value, quad.object, quad.graph_name
+            subject = subject.value if type(subject) is named else self._key(subject)
+            graph = None if type(graph) is ox.DefaultGraph else self._key(graph)
+            if type(term) is named:
+                triples.append((subject, predicate, term.value, None, graph))
+            elif type(term) is ox.Triple and predicate == REIFIES:
+                self._add_reifier(subject, term, graph, merge and subject.startswith("_:"))
+            else:
+                text, datatype = self._value(term)
+                if self._languages and datatype and datatype[0] == "@" and datatype not in self._languages:
+                    report.read += 1
+                    report.skip("is in another language")
+                    continue
+                triples.append((subject, predicate, text, datatype, graph))
+                self._characters += len(text)
+            if len(triples) >= BATCH_ROWS or self._characters > BATCH_ROWS * _LONG_TEXT // 4:
+                self._flush()
+
+    def _add_reifier(self, reifier: str, triple: Any, graph: str | None, merge: bool) -> None:
+        subject, (text, datatype) = key_of(self._key(triple.subject)), self._value(triple.object)
+        text = text if datatype else key_of(text)
+        # In 2021's reading a quoted triple is a term of the triple around it, not a record.
+        self.report.read += not merge
+        keys = subject, reifier, "" if datatype else text
+        if long := next((key for key in keys if len(key) > MAX_KEY_BYTES // 4 and _is_long(key)), None):
+            self.report.read += merge
+            self._reject_long(long)
+            return
+        predicate = self.staging.predicates.of(triple.predicate.value)
+        self._reifiers.add((subject, predicate, text, datatype, graph, key_of(reifier), self._document, merge))
+
+    def _key(self, node: Any) -> str:
+        return self._blanks.key(node.value, self._written) if type(node) is ox.BlankNode else node.value
+
+    def _value(self, term: Any) -> tuple[str, str | None]:
+        if type(term) is ox.Triple:
+            return msgspec.json.encode(self._nested(term, 1)).decode(), TRIPLE
+        if type(term) is not ox.Literal:
+            return self._key(term), None
+        text = term.value
+        if language := term.language:
+            return text, f"@{language}--{term.direction}" if term.direction else f"@{language.lower()}"
+        datatype = term.datatype.value
+        if datatype.startswith(XSD) and datatype[len(XSD) :].isalnum():
+            datatype = datatype[len(XSD) :]
+            if datatype in CHECKED_DATATYPES and not is_well_formed(text, datatype):
+                self.report.warnings[f"a value that is no valid xsd:{datatype} was kept as written"] += 1
+        return text, datatype
+
+    def _nested(self, triple: Any, depth: int) -> list[Any]:
+        """A triple term as [subject, predicate's IRI, object, datatype]."""
+        if depth > MAX_NESTING:
+            raise too_deep(self.source)
+        for term in triple.subject, triple.object:
+            if type(term) is ox.BlankNode:
+                self._pinned.add([self._key(term)])
+        inner = triple.object
+        value = (self._nested(inner, depth + 1), TRIPLE) if type(inner) is ox.Triple else self._value(inner)
+        return [self._key(triple.subject), triple.predicate.value, *value]
+
+    def checked(self, quads: Iterable[Any], line: int | None = None, record: str | None = None) -> Iterable[Any]:
+        """The acceptable ones among quads that were parsed leniently."""
+        for quad in quads:
+            fault = next(filter(None, map(_fault, (quad.subject, quad.predicate, quad.object, quad.graph_name))), None)
+            if fault and not re.match(REAL_DUMP, quad.subject.value):
+                self.reject(line, fault[0], record or fault[1])
+                continue
+            if fault:
+                self.report.warnings["an invalid IRI or tag of Wikidata or DBpedia was kept as written"] += 1
+            yield quad
+
+    def reject(self, line: int | None, reason: str, record: str) -> None:
+        if line is None and self.report.rejected < SHOWN_REJECTS:
+            line = self.source.line_of(record) or self.source.line_of(record[-20:])
+        self.report.read += 1
+        self.report.reject(self.source.name, line, reason, record)
+
+    def _reject_long(self, key: str) -> None:
+        self.report.read -= 1
+        self.reject(None, f"the IRI {excerpt(key)} is longer than the limit of {MAX_KEY_BYTES:,} bytes", key)
+
+    def _flush(self) -> None:
+        if self._triples:
+            columns = [pa.array(column, pa.string()) for column in zip(*self._triples, strict=True)]
+            self._triples.clear()
+            self._characters = 0
+            self.add_table(pa.table(columns, names=TRIPLE_COLUMNS))
+
+    def add_table(self, triples: pa.Table) -> None:
+        """Triples whose predicates are IRIs."""
+        self.report.read += triples.num_rows
+        for end in "subject", "object":
+            is_key = pc.is_null(triples["datatype"]) if end == "object" else pa.scalar(True)
+            if pc.any(plain := pc.and_(pc.starts_with(triples[end], PLAIN_NAME), is_key)).as_py():
+                keys = pa.array(map(key_of, triples[end].filter(plain).to_pylist()), pa.string())
+                column = pc.replace_with_mask(triples[end].combine_chunks(), plain.combine_chunks(), keys)
+                triples = triples.set_column(TRIPLE_COLUMNS.index(end), end, column)
+            if pc.any(long := pc.and_(pc.greater(pc.binary_length(triples[end]), MAX_KEY_BYTES), is_key)).as_py():
+                for key in triples[end].filter(long).to_pylist():
+                    self._reject_long(key)
+                triples = triples.filter(pc.invert(long))
+        self.staging.append_triples(route(triples, self.staging))
+
+    def close(self) -> None:
+        self._flush()
+        self._reifiers.flush()
+        self._pinned.flush()
+        self._blanks.close()
+
+
+def _is_long(key: str) -> bool:
+    return len(key.encode()) > MAX_KEY_BYTES
+
+
+def _fault(term: Any) -> tuple[str, str] | None:
+    """What a strict parser would have refused, but for over-long language tags: the reason and the text."""
+    if type(term) is ox.NamedNode:
+        try:
+            ox.NamedNode(term.value)
+        except ValueError as error:
+            return f"{excerpt(term.value)} is not a valid IRI: {error}", term.value
+    elif type(term) is ox.Literal:
+        if term.language:
+            valid = LOOSE_LANGUAGE.fullmatch(term.language)
+            return None if valid else (f"'{term.language}' is not a language tag", f"@{term.language}")
+        if term.datatype.value in (RDF + "langString", RDF + "dirLangString"):
+            return "an rdf:langString has no language tag", "angString"
+        return _fault(term.datatype)
+    elif type(term) is ox.Triple:
+        return _fault(term.subject) or _fault(term.predicate) or _fault(term.object)
+    return None

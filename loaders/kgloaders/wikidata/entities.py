@@ -1,0 +1,224 @@
+"""Wikidata's JSON entities as statements. A record is one statement; labels come along uncounted."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from kgloaders.errors import InputError
+from kgloaders.names import RDFS_LABEL
+from kgloaders.report import excerpt
+from kgloaders.source import Source
+from kgloaders.staging import COLUMNS, Staging
+from kgloaders.statements import COPY, GLOBE, NO_VALUE, QUANTITY, SOME_VALUE, TIME, Detail, Qualifier, encode
+from kgloaders.wikidata.records import Claim, Entity, Snak, Snaks, decode_entity, decode_terms, records
+from kgloaders.wikidata.values import DIRECT, EARTH, ENTITY, best_rank, short_id, statement_iri
+
+_DESCRIPTION, _ALIAS = "http://schema.org/description", "http://www.w3.org/2004/02/skos/core#altLabel"
+TERM_IRIS = RDFS_LABEL, _DESCRIPTION, _ALIAS
+_TERMS = {
+    "labels": RDFS_LABEL,
+    "lemmas": RDFS_LABEL,
+    "representations": RDFS_LABEL,
+    "glosses": _DESCRIPTION,
+    "descriptions": _DESCRIPTION,
+    "aliases": _ALIAS,
+}
+_ID_LETTERS = {"item": "Q", "property": "P", "lexeme": "L"}
+_ID = re.compile(r"[A-Za-z][\w-]{0,99}")
+_AMOUNT = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
+_RANKS = ("normal", "preferred", "deprecated")
+_ROWS_AT_ONCE = 10_000
+
+FILTERED_PROPERTY = "has a property that was not asked for"
+FILTERED_CLASS = "is about an entity of another class"
+
+
+class _Names(dict[str, str]):
+    """Property id -> its name in the database."""
+
+    def __init__(self, staging: Staging) -> None:
+        self._predicates = staging.predicates
+
+    def __missing__(self, id_: str) -> str:
+        if not _ID.fullmatch(id_):
+            raise ValueError(f"{excerpt(id_)} is not a property id")
+        name = self[id_] = self._predicates.of(DIRECT + id_)
+        return name
+
+
+def _value(name: str, snak: Snak) -> Qualifier:
+    if (datavalue := snak.datavalue) is None:
+        if snak.snaktype not in ("somevalue", "novalue"):
+            raise ValueError(f"a value of {name} is missing")
+        return name, "", SOME_VALUE if snak.snaktype == "somevalue" else NO_VALUE
+    value, kind = datavalue.value, datavalue.type
+    if isinstance(value, str):
+        return name, value, "anyURI" if snak.datatype == "url" else "string"
+    if kind == "wikibase-entityid" and (0 < len(value.id) <= 100 or value.numeric_id):
+        return name, ENTITY + (value.id[:100] or f"{_ID_LETTERS.get(value.entity_type, 'Q')}{value.numeric_id}"), None
+    if kind == "time" and value.time and " " not in value.time and isinstance(value.precision, int):
+        text = f"{value.time} {value.precision} {short_id(value.calendarmodel)}"
+        if value.timezone or value.before or value.after:
+            text += f" {value.timezone} {value.before} {value.after}"
+        return name, text, TIME
+    if kind == "quantity" and _AMOUNT.fullmatch(value.amount):
+        bounds = f" {value.lowerBound} {value.upperBound}" if value.lowerBound and value.upperBound else ""
+        return name, f"{value.amount} {short_id(value.unit)}{bounds}", QUANTITY
+    if kind == "monolingualtext" and value.language:
+        return name, value.text, "@" + value.language.lower()
+    if kind == "globecoordinate" and value.latitude is not None and value.longitude is not None:
+        precision = "-" if value.precision is None else float(value.precision)
+        return name, f"{value.latitude} {value.longitude} {precision} {short_id(value.globe or EARTH)}", GLOBE
+    raise ValueError(f"a value of {name} is not a valid {excerpt(kind)}")
+
+
+class _Reader:
+    def __init__(self, source: Source, staging: Staging) -> None:
+        self._source, self._staging, self._report = source, staging, staging.report
+        options = staging.options
+        self._names = _Names(staging)
+        self._properties = set(options.properties)
+        self._classes = {ENTITY + short_id(name) for name in options.classes}
+        self._languages = options.languages or [options.language, options.language.partition("-")[0]]
+        self._rows: list[tuple[Any, ...]] = []
+        self._qualifiers: set[tuple[str, str | None]] = set()
+        self._copy = staging.value("SELECT coalesce(max(copy), 0) FROM claims")
+
+    def read(self, line: int | None, record: Any, last: bool = False) -> None:
+        try:
+            entity = decode_entity(record)
+        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+            if last and "truncated" in str(error):
+                raise self._source.cut_short() from None
+            self._reject(line, f"this is not a Wikidata entity: {error}", record)
+            return
+        if entity.error:
+            raise InputError(f"{self._source.name} holds an error from Wikidata's API: {entity.error.get('info')}")
+        if entity.entities is not None:
+            for inner in entity.entities.values() if isinstance(entity.entities, dict) else entity.entities:
+                self.read(line, inner)
+        elif entity.missing is not None:
+            self._report.warnings["the API marked an entity as missing"] += 1
+        elif not _ID.fullmatch(entity.id):
+            self._reject(
+                line, "this is not a Wikidata entity: it has no id (for JSON-LD, give --format jsonld)", record
+            )
+        else:
+            wanted = not self._classes or self._has_class(entity)
+            parts = (part for parts in (entity.forms, entity.senses) if isinstance(parts, list) for part in parts)
+            for part in entity, *(part for part in parts if _ID.fullmatch(part.id)):
+                self._add(line, part, entity.lastrevid, wanted)
+
+    def _reject(self, line: int | None, reason: str, record: Any) -> None:
+        self._report.read += 1
+        self._report.reject(self._source.name, line, reason, bytes(record).decode(errors="replace"))
+
+    def _has_class(self, entity: Entity) -> bool:
+        claims = dict(entity.claims or ()).get("P31", [])
+        try:
+            return any(c.rank != "deprecated" and _value("P31", c.mainsnak)[1] in self._classes for c in claims)
+        except ValueError:
+            return False
+
+    def _add(self, line: int | None, entity: Entity, revision: int | None, wanted: bool) -> None:
+        claims = entity.statements if entity.claims is None else entity.claims
+        subject, rows, report = ENTITY + entity.id, self._rows, self._report
+        self._copy += 1
+        copy, complete = self._copy, claims is not None
+        for property_, group in claims.items() if isinstance(claims, dict) else ():
+            report.read += len(group)
+            if not wanted or (self._properties and property_ not in self._properties):
+                report.skip(FILTERED_PROPERTY if wanted else FILTERED_CLASS, len(group))
+                continue
+            best = best_rank([claim.rank for claim in group])
+            for position, claim in enumerate(group):
+                try:
+                    name, text, datatype = _value(self._names[property_], claim.mainsnak)
+                    detail = self._detail(claim, best)
+                except ValueError as error:
+                    # The stored version of a statement that cannot be read must not be taken as removed.
+                    complete = False
+                    reason = f"statement {claim.id or position + 1} of {entity.id}: {error}"
+                    report.reject(self._source.name, line, reason, encode(claim).decode())
+                    continue
+                id_ = statement_iri(claim.id or f"{entity.id}${property_}-{position}")
+                rows.append((subject, name, text, datatype, id_, detail, claim.rank != "deprecated", copy, True))
+        if wanted:
+            rows.append((subject, COPY, str(revision or ""), "string", None, None, complete, copy, False))
+            rows.extend((subject, *term, None, None, True, copy, False) for term in self._terms(entity))
+        if len(rows) >= _ROWS_AT_ONCE:
+            self.flush()
+
+    def _detail(self, claim: Claim, best: str) -> str:
+        if claim.rank not in _RANKS:
+            raise ValueError(f"{excerpt(claim.rank)} is not a rank")
+        qualifiers = self._snaks(claim.qualifiers) if claim.qualifiers else []
+        if qualifiers:
+            self._qualifiers.update([(name, kind) for name, _, kind in qualifiers])
+        references = [self._snaks(reference.snaks) for reference in claim.references]
+        if len(references) > 1:
+            references.sort(key=encode)
+        return encode(Detail(qualifiers, None, None, claim.rank, claim.rank == best, references)).decode()
+
+    def _snaks(self, snaks: Snaks) -> list[Qualifier]:
+        names = self._names
+        values = [_value(names[id_], snak) for id_, group in snaks.items() for snak in group] if snaks else []
+        if len(values) > 1:
+            values.sort(key=encode)
+        return values
+
+    def _terms(self, entity: Entity) -> Iterator[Qualifier]:
+        for field, iri in _TERMS.items():
+            if terms := getattr(entity, field):
+                for language in terms if "all" in self._languages else dict.fromkeys((*self._languages, "mul")):
+                    try:
+                        found = decode_terms(terms[language]) if language in terms else []
+                    except msgspec.DecodeError:
+                        self._report.warnings["a label, description or alias with no text was left out"] += 1
+                        continue
+                    for term in found if isinstance(found, list) else [found]:
+                        yield self._staging.predicates.of(iri), term.value, "@" + language.lower()
+
+    def flush(self) -> None:
+        columns = "subject", "predicate", "object", "datatype", "id", "detail", "asserted", "copy", "counted"
+        self._staging.append_rows("claims", columns, self._rows)
+        self._rows.clear()
+        for name, kind in self._qualifiers:
+            self._staging.use_qualifier(name, kind is None)
+
+
+def read_entities(source: Source, staging: Staging) -> None:
+    reader = _Reader(source, staging)
+    for line, record, last in records(source):
+        reader.read(line, record, last)
+    reader.flush()
+    if "all" not in staging.options.languages:
+        staging.report.note("Wikidata's labels, descriptions and aliases were read in the chosen languages and `mul`.")
+
+
+def keep_last_copies(staging: Staging) -> None:
+    """Of the copies of an entity, the newest revision counts, and among equals the last one read."""
+    if not (total := staging.count("claims", "counted")) and not staging.count("claims"):
+        return
+    # A copy without its statements, such as an API reply with labels only, does not replace one that has them.
+    staging.replace(
+        "copies",
+        f"""SELECT copy, subject, asserted, row_number() OVER (PARTITION BY subject, asserted ORDER BY
+            CASE WHEN dated THEN try_cast(object AS BIGINT) END DESC, copy DESC) AS age
+        FROM (SELECT *, bool_and(object <> '') OVER (PARTITION BY subject) AS dated
+              FROM claims WHERE predicate = '{COPY}')""",
+    )
+    kept = "claims"
+    if staging.count("copies") > staging.value("SELECT count(DISTINCT subject) FROM copies"):
+        kept = """(FROM claims WHERE copy IN (SELECT copy FROM copies WHERE age = 1)
+            QUALIFY NOT counted OR copy = max(copy) OVER (PARTITION BY id))"""
+    staging.report.stored += (stored := staging.count(kept, "counted"))
+    staging.report.skip("was replaced by a later copy of its entity", total - stored)
+    if staging.count("statements"):
+        staging.sql(f"INSERT INTO statements SELECT {COLUMNS} FROM {kept}")
+    elif kept == "claims":
+        staging.sql("DROP TABLE statements; ALTER TABLE claims RENAME TO statements")
+    else:
+        staging.replace("statements", f"SELECT {COLUMNS} FROM {kept}")
