@@ -1,0 +1,114 @@
+"""One step trains the ranking head on a batch of edges, then the confidence head on a batch of rated statements.
+
+share of the budget    0 ........ 4% ........... 10% ............... 17% ................... 100%
+spectral start         at most
+smoothness                        on             off
+generator                                        learns              learns under the threshold
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgplugin.graph.arrays import Floats
+from kgplugin.graph.graph import Graph
+from kgplugin.models.complex.gradients import Gradients, automatic_gradients, fastest_dtype, manual_gradients
+from kgplugin.models.complex.trainer import adagrad, draw_batches
+from kgplugin.models.protocol import Trainer
+from kgplugin.models.quest.evidence import type_means
+from kgplugin.models.quest.learner import ConfidenceLearner
+from kgplugin.models.quest.losses import dirichlet_energy, hinge_gradients
+from kgplugin.models.quest.spectral import laplacian, smallest_eigenvectors
+
+if TYPE_CHECKING:
+    from kgplugin.models.quest.model import Quest
+
+_SPECTRAL_UNTIL = 0.04
+_RANDOM_SHARE = 0.1  # of the random start that stays, since the eigenvectors are zero on most small components
+
+
+def edge_confidences(graph: Graph) -> Floats:
+    """float32 [edges of the adjacency]: the best of a triple's statements. An unknown one counts as its type's mean."""
+    confidences = np.zeros(len(graph.adjacency), np.float32)
+    graph_of_positives = graph.select(np.flatnonzero(graph.positive))
+    head, type_, tail = graph_of_positives.head, graph_of_positives.type, graph_of_positives.tail
+    stated = graph_of_positives.confidence
+    usual = type_means(graph_of_positives)[type_]
+    values = usual if stated is None else np.where(np.isnan(stated), usual, stated)
+    for edges in graph.adjacency.find(head, 2 * type_, tail), graph.adjacency.find(tail, 2 * type_ + 1, head):
+        np.maximum.at(confidences, edges, values)
+    return confidences
+
+
+class QuestTrainer(Trainer):
+    def __init__(self, model: "Quest", graph: Graph, seed: int) -> None:
+        self._model, self._settings = model, model.settings
+        settings, device = model.settings, model.entities.device
+        self._entities, self._relations = model.entities.data, model.relations.data
+        self._squares = {"entities": torch.zeros_like(self._entities), "relations": torch.zeros_like(self._relations)}
+        confidences = edge_confidences(graph)
+        self._confidences, self._mean_confidence = torch.as_tensor(confidences, device=device), confidences.mean()
+        self._batches = draw_batches(graph.adjacency, settings.batch_size, settings.negatives, seed, device)
+        self._learner = ConfidenceLearner(model, graph, seed) if model.rates_confidences else None
+        self.optimizers = self._learner.optimizers if self._learner else ()
+        self._spectral_start = self._start_spectrally(graph, confidences, seed)
+
+    def step(self, elapsed: float) -> float:
+        if self._settings.spectral and not self._model.started and next(self._spectral_start, False):
+            self._model.started.fill_(elapsed >= _SPECTRAL_UNTIL)
+            return 1.0
+        self._spectral_start = iter(())
+        self._model.started.fill_(True)
+        pace = min(1.0, 0.02 + 2 * (1 - elapsed))
+        rate = self._settings.learning_rate * pace
+        ranks = self._settings.ranking != "off"
+        loss = self._rank(elapsed, rate) if ranks else 1.0
+        if not self._learner:
+            return loss
+        if self._learner.is_due() or not ranks:
+            rows, gradients = self._learner.step(elapsed, pace, loss)
+            adagrad(self._entities, self._squares["entities"], rows, gradients, rate)
+        return loss + self._learner.loss
+
+    def state(self) -> dict[str, Tensor]:
+        return super().state() | self._squares
+
+    def load_state(self, state: Mapping[str, Tensor]) -> None:
+        super().load_state({name: value for name, value in state.items() if name not in self._squares})
+        for name, squares in self._squares.items():
+            squares.copy_(state[name])
+
+    def _start_spectrally(self, graph: Graph, confidences: Floats, seed: int) -> Iterator[bool]:
+        """Each turn puts better eigenvectors into the entity table, at the spread of a Xavier start."""
+        edges, table = graph.adjacency, self._entities
+        matrix = laplacian(graph.num_entities, edges.source, edges.target, confidences / 2)  # each is listed twice
+        random, scale = table * _RANDOM_SHARE, (2 * len(table) / sum(table.shape)) ** 0.5
+        for vectors in smallest_eigenvectors(matrix, table.shape[1], seed):
+            count = vectors.shape[1]
+            table[:, :count] = random[:, :count].add(vectors.to(table.device), alpha=scale)
+            yield True
+
+    def _rank(self, elapsed: float, rate: float) -> float:
+        settings, batch = self._settings, next(self._batches)
+        confidences = self._confidences[batch.edges]
+        batch = replace(batch, weights=confidences / self._mean_confidence, margin=settings.margin)
+        problem = self._entities, self._relations, batch, settings.regularization
+        gradients: Gradients
+        if settings.ranking == "hinge":
+            gradients = hinge_gradients(*problem)
+        elif self._entities.is_cpu:
+            gradients = manual_gradients(*problem, settings.relation_prediction, fastest_dtype())
+        else:
+            gradients = automatic_gradients(*problem, settings.relation_prediction)
+        if settings.smoothness and elapsed < settings.smoothness_until:
+            rows = self._entities.index_select(0, batch.rows).requires_grad_()
+            [pull] = torch.autograd.grad(dirichlet_energy(rows, batch, confidences), rows)
+            gradients.entities.add_(pull, alpha=settings.smoothness * len(confidences))
+        every_relation = torch.arange(len(self._relations), device=self._relations.device)
+        adagrad(self._entities, self._squares["entities"], batch.rows, gradients.entities, rate)
+        adagrad(self._relations, self._squares["relations"], every_relation, gradients.relations, rate)
+        return gradients.loss

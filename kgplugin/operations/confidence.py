@@ -1,0 +1,201 @@
+"""kg.confidence.stream, write and doubts."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any
+from weakref import WeakKeyDictionary
+
+import msgspec
+import numpy as np
+
+from kgplugin.errors import InputError
+from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.graph import Graph
+from kgplugin.models.quest import Quest
+from kgplugin.models.quest.model import QuestPredictor
+from kgplugin.operations.asking import Count, Share, why_no_guesses
+from kgplugin.operations.context import Context
+from kgplugin.operations.lookup import Lookup
+from kgplugin.operations.predict import guesses_from
+from kgplugin.operations.serving import Served, catalog_of, projection_of, serve
+from kgplugin.options import Options
+from kgplugin.query.stored import stored_edges
+from kgplugin.store import confidences
+from kgplugin.store.database import NodeRef, RelationshipRef, Row
+from kgplugin.store.runs import MOST_IN_ONE_TRANSACTION, new_run
+from kgplugin.store.snapshot import Snapshot
+from kgplugin.training.doubts import find_doubts
+
+_MOST_TRIPLES = 10_000
+
+
+class EdgeOptions(Options, kw_only=True):
+    model: str | None = None
+    types: list[str] | None = None
+
+
+class StreamOptions(EdgeOptions, kw_only=True):
+    triples: Annotated[list[tuple[Any, str, Any]], msgspec.Meta(max_length=_MOST_TRIPLES)] | None = None
+    limit: Count | None = None
+
+
+class WriteOptions(EdgeOptions, kw_only=True):
+    background: bool = False
+
+
+class DoubtOptions(EdgeOptions, kw_only=True):
+    graph: str | None = None
+    limit: Count = 100
+    min_doubt: Share = 0.0
+    minutes: Annotated[float, msgspec.Meta(gt=0, le=1440)] = 1.0
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+
+def stream(context: Context, config: StreamOptions) -> list[Row]:
+    """Estimate the confidence of stored relationships, or of `triples` ([source, type, target]), with a 90% interval.
+
+    `predicted` is `plausibility` (the probability that the triple holds at all) times `ifTrue`.
+    """
+    served, rater = _serve(context, config.model)
+    snapshot = served.snapshot
+    if config.triples is None:
+        statements = _statements(snapshot.graph, config.types)[: config.limit]
+        triples = _triples(snapshot.graph, statements)
+        plausibility = _asserted(snapshot.graph, triples)
+    elif config.types is not None:
+        raise InputError("Give either 'triples' or 'types'.")
+    else:
+        triples, statements, plausibility = _given(context, served, config.triples[: config.limit])
+    if_true = rater.estimate(triples, context.progress)
+    certain = (plausibility == 1).all()
+    estimates = if_true if certain else rater.estimate(triples, context.progress, plausibility)
+    known = np.where(np.isnan(plausibility), np.nan, estimates)
+    columns = dict(zip(estimates._fields, known, strict=True)) | {"plausibility": plausibility}
+    return _rows(snapshot, triples, statements, columns | {"ifTrue": if_true.predicted})
+
+
+def write(context: Context, config: WriteOptions) -> list[Row]:
+    """Write each stored relationship's estimate as `kgConfidence`. A value that the user put there is kept."""
+    served, _ = _serve(context, config.model)
+    count = len(_statements(served.snapshot.graph, config.types))
+    if config.background:
+        job = context.start_job("confidence", served.name, lambda own: _write(own, served.name, config))
+        return [_summary(None, served.name, None, None) | {"jobId": job}]
+    if count > MOST_IN_ONE_TRANSACTION:
+        raise InputError(
+            f"One transaction takes at most {MOST_IN_ONE_TRANSACTION:,} confidences, not {count:,}. "
+            "Set background: true to commit in batches."
+        )
+    return [_write(context, served.name, config)]
+
+
+def doubts(context: Context, config: DoubtOptions) -> list[Row]:
+    """The stored relationships most in doubt, each judged by a model that did not train on it.
+
+    It trains its own models, for at most `minutes`, and needs no confidences. `model` only names a model's graph.
+    """
+    if config.model is not None and config.graph is not None:
+        raise InputError("Give either 'model' or 'graph'.")
+    record = None if config.model is None else catalog_of(context).record(config.model)
+    snapshot = context.snapshot(projection_of(record) if record else context.projection(config.graph))
+    graph, asked = snapshot.graph, (config.minutes, config.seed)
+    statements = _statements(graph, config.types)
+    remembered = context.cache.setdefault(find_doubts, WeakKeyDictionary()).setdefault(snapshot, {})
+    if asked not in remembered:
+        context.require_memory(Quest.memory(graph), "judging this graph's edges")
+        remembered[asked] = find_doubts(graph, 60 * config.minutes, config.seed, context.progress)
+    found = remembered[asked]
+    statements = statements[found.doubt[statements] >= config.min_doubt]
+    statements = statements[np.argsort(-found.doubt[statements], kind="stable")][: config.limit]
+    columns = {"doubt": found.doubt, "plausibility": found.plausibility} | found.estimates._asdict()
+    chosen = {name: column[statements] for name, column in columns.items()}
+    return _rows(snapshot, _triples(graph, statements), statements, chosen)
+
+
+def _serve(context: Context, name: str | None) -> tuple[Served, QuestPredictor]:
+    served = serve(context, name, [Quest.method])
+    rater = next(member for member in served.predictor.members() if isinstance(member, QuestPredictor))
+    if not rater.rates_confidences:
+        raise InputError(
+            f"The model '{served.name}' had no confidences to learn from. Name their property with 'confidence' in "
+            "kg.graph.project and train on that graph, or use kg.confidence.doubts, which needs none."
+        )
+    return served, rater
+
+
+def _statements(graph: Graph, types: list[str] | None) -> Ints:
+    if types is None:
+        return np.arange(graph.num_statements)
+    return np.flatnonzero(np.isin(graph.type, [graph.relation(type_) // 2 for type_ in types]))
+
+
+def _triples(graph: Graph, statements: Ints) -> Ints:
+    return np.stack([graph.head[statements], graph.type[statements], graph.tail[statements]])
+
+
+def _asserted(graph: Graph, triples: Ints) -> Floats:
+    """The plausibility of stored triples: 1, or 0 where every statement of the triple is evidence against it."""
+    return (graph.adjacency.find(triples[0], 2 * triples[1], triples[2]) >= 0).astype(np.float32)
+
+
+def _given(context: Context, served: Served, given: list[tuple[Any, str, Any]]) -> tuple[Ints, Ints, Floats]:
+    """The triples [3, given], the surest statement of each or -1, and its plausibility, NaN if that cannot be told."""
+    graph, lookup = served.snapshot.graph, Lookup(context, served.snapshot)
+    listed = [(lookup.entity(head), graph.relation(type_) // 2, lookup.entity(tail)) for head, type_, tail in given]
+    triples = np.array(listed, np.int64).reshape(-1, 3).T
+    statements, plausibility = np.full(len(listed), -1), _asserted(graph, triples)
+    for row, (head, type_, tail) in enumerate(listed):
+        context.progress.check()
+        relation, edges = 2 * type_, stored_edges(graph, 2 * type_)
+        if graph.stored.find(triples[0, row : row + 1], relation, triples[2, row : row + 1])[0] >= 0:
+            stating = np.flatnonzero((edges.source == head) & (edges.target == tail))
+            statements[row] = edges.statement[stating[edges.confidence[stating].argmax()]]
+        elif why_no_guesses(served, head, relation, True) or why_no_guesses(served, tail, relation + 1, True):
+            plausibility[row] = np.nan
+        elif tail not in lookup.rejected().get((head, relation), ()):
+            possible = not why_no_guesses(served, head, relation, any_label=False)
+            plausibility[row] = possible and guesses_from(served, head, relation, (), False)[tail]
+    return triples, statements, plausibility
+
+
+def _rows(snapshot: Snapshot, triples: Ints, statements: Ints, numbers: Mapping[str, Floats]) -> list[Row]:
+    graph, is_stored = snapshot.graph, statements >= 0
+    relationships, stored = np.full(len(statements), -1), np.full(len(statements), np.nan, np.float32)
+    relationships[is_stored] = snapshot.relationship_ids[statements[is_stored]]
+    if graph.confidence is not None:
+        stored[is_stored] = graph.confidence[statements[is_stored]]
+    columns = {
+        "relationship": [RelationshipRef(id_) if id_ >= 0 else None for id_ in relationships.tolist()],
+        "source": list(map(NodeRef, snapshot.node_ids[triples[0]].tolist())),
+        "type": [graph.types[type_] for type_ in triples[1].tolist()],
+        "target": list(map(NodeRef, snapshot.node_ids[triples[2]].tolist())),
+    } | {name: _decimals(column) for name, column in {"stored": stored, **numbers}.items()}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _decimals(column: Floats) -> list[Any]:
+    """Through text, so that a stored 0.9 does not come back as 0.899999976."""
+    values = column.astype(np.float32).astype(str).astype(float).tolist()
+    return [None if math.isnan(value) else value for value in values]
+
+
+def _write(context: Context, model: str, config: WriteOptions) -> Row:
+    served, rater = _serve(context, model)
+    snapshot, graph = served.snapshot, served.snapshot.graph
+    statements = _statements(graph, config.types)
+    triples = _triples(graph, statements)
+    values = _decimals(rater.estimate(triples, context.progress, _asserted(graph, triples)).predicted)
+    starts, ends = snapshot.node_ids[triples[::2]].tolist()
+    ids, types = snapshot.relationship_ids[statements].tolist(), [graph.types[type_] for type_ in triples[1].tolist()]
+    rows = [
+        {"id": id_, "start": start, "type": type_, "end": end, "value": value}
+        for id_, start, type_, end, value in zip(ids, starts, types, ends, values, strict=True)
+    ]
+    # All models and users share the one property, so any two runs on a type overlap.
+    with new_run(context.database, confidences.KIND, model, {"types": sorted(set(types))}, config.background) as run:
+        kept = confidences.write_confidences(context.database, run, rows, context.progress)
+    return _summary(run.id, model, run.written, kept)
+
+
+def _summary(run: str | None, model: str, written: int | None, kept: int | None) -> Row:
+    return {"run": run, "model": model, "propertiesWritten": written, "propertiesKept": kept, "jobId": None}
