@@ -1,6 +1,5 @@
 """Fits a blend's weights to validation questions: a softmax regression over each question's leading candidates."""
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -23,6 +22,7 @@ from kgplugin.models.blend import (
 from kgplugin.models.guesses import batch_size, stored_positions
 from kgplugin.models.protocol import Predictor
 from kgplugin.progress import Progress
+from kgplugin.training.clock import clock
 from kgplugin.training.ranking import Batches, Questions, filtered_ranks
 
 _CANDIDATES = 64
@@ -87,9 +87,9 @@ def gather(members: Mapping[str, Predictor], questions: Questions, seconds: floa
         rivals, stored = questions.rivals(part), stored_positions(graph, source, relation)
         relative = []
         for method, member in members.items():
-            began = time.monotonic()
+            began = clock.now()
             scores = questions.scores(member, part)
-            spent[method] += time.monotonic() - began
+            spent[method] += clock.now() - began
             ranks[method] += filtered_ranks(scores.numpy(), rivals, answer.numpy())
             relative.append(relative_scores(scores, stored))
         # A candidate leads if any member likes it.

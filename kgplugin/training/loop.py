@@ -1,7 +1,6 @@
 """The one training loop: a wall-clock budget, validation at intervals, the best checkpoint, and an early stop."""
 
 import math
-import time
 from collections.abc import Callable, Mapping
 from statistics import fmean
 from typing import Any
@@ -14,6 +13,7 @@ from kgplugin.graph.splits import Split
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.protocol import Model, Predictor
 from kgplugin.progress import Progress
+from kgplugin.training.clock import clock
 from kgplugin.training.ranking import Protocol, Questions, confidence_metrics, rank, ranking_metrics
 
 _VALIDATION_SHARE = 0.08  # of the time
@@ -30,11 +30,11 @@ class Budget:
 
     def __init__(self, seconds: float, progress: Progress) -> None:
         self.seconds, self.progress = seconds, progress
-        self._began = time.monotonic()
+        self._began = clock.now()
 
     @property
     def spent(self) -> float:
-        return time.monotonic() - self._began
+        return clock.now() - self._began
 
     @property
     def left(self) -> float:
@@ -81,7 +81,7 @@ class Run:
 
     def advance(self, seconds: float, until: float = 1.0) -> None:
         """Train for at most `seconds`, validation included, while the method's schedule runs on to `until`."""
-        deadline = time.monotonic() + seconds
+        deadline = clock.now() + seconds
         if self.elapsed >= 0.99:
             self.elapsed = until / 2
         self.converged, self._stale = False, 0
@@ -93,10 +93,10 @@ class Run:
                 end = deadline - self._validation_seconds
                 if self._on_plateau():
                     self.converged, until = True, 1.0
-                    end = min(end, time.monotonic() + _COOL_DOWN * self.seconds)
-                last = self.converged or time.monotonic() + 1.5 * interval > end
-                self._validate(self._train(end if last else time.monotonic() + interval, end, until), seconds)
-                if last or time.monotonic() > end:
+                    end = min(end, clock.now() + _COOL_DOWN * self.seconds)
+                last = self.converged or clock.now() + 1.5 * interval > end
+                self._validate(self._train(end if last else clock.now() + interval, end, until), seconds)
+                if last or clock.now() > end:
                     break
             if not self.best_weights:
                 self._validate([], seconds)
@@ -107,7 +107,7 @@ class Run:
 
     def finish_on(self, graph: Graph, seconds: float) -> None:
         """Run the end of the schedule again on other statements, without validation."""
-        end, state = time.monotonic() + seconds, self.trainer.state()
+        end, state = clock.now() + seconds, self.trainer.state()
         self.trainer, self.elapsed = self.model.trainer(graph, self.steps), _FINAL_STRETCH
         self.trainer.load_state(state)
         self._train(end, end, 1.0)
@@ -116,21 +116,21 @@ class Run:
         """Take steps until `stop`, at the pace at which the schedule reaches `until` at `end`."""
         self.model.train()
         losses: list[float] = []
-        now = time.monotonic()
+        now = clock.now()
         while not self.trainer.finished and (now < stop or not losses):
             self.budget.report()
             losses.append(self.trainer.step(self.elapsed))
             if not math.isfinite(losses[-1]):
                 raise KgError(f"Training {self.model.method} diverged. Try a lower learning rate in its settings.")
-            took = time.monotonic() - now
+            took = clock.now() - now
             self.elapsed += (until - self.elapsed) * min(took / max(end - now, 1e-9), 1.0)
-            self.seconds += took if self.steps else 0.0  # the first step may compile kernels
+            self.seconds += took
             self.steps += 1
             now += took
         return losses
 
     def _validate(self, losses: list[float], seconds: float) -> None:
-        began = time.monotonic()
+        began = clock.now()
         scores: dict[str, Any] = {"loss": fmean(losses)} if losses else {}
         if len(self._questions):
             scores |= self._scores(seconds)
@@ -144,7 +144,7 @@ class Run:
         self._stale += 1
         if merit > self._plateau_merit + _GAIN:
             self._plateau_merit, self._plateau_began, self._stale = merit, self.seconds, 0
-        self._validation_seconds = time.monotonic() - began
+        self._validation_seconds = clock.now() - began
         method = self.model.method
         self.budget.progress.record(method=method, seconds=round(self.budget.spent, 1), steps=self.steps, **scores)
         self.budget.report(f"{method}: " + (f"validation MRR {scores['mrr']:.3f}" if "mrr" in scores else "training"))
@@ -156,7 +156,7 @@ class Run:
         if self.sample_size:
             ranks = rank(predictor, self._questions, self.sample_size, progress=progress)
         else:
-            rank(predictor, self._questions, 1)  # may compile kernels
+            rank(predictor, self._questions, 1)  # builds the indexes that later validations find ready
             ranks = rank(
                 predictor, self._questions, _MOST_QUESTIONS, max(seconds * _VALIDATION_SHARE / 8, 0.2), progress
             )

@@ -24,6 +24,8 @@ def settings_of(recipe: Recipe, method: str) -> Mapping[str, Any]:
 def check_recipe(recipe: Recipe) -> None:
     """All that can be checked without the graph."""
     choose_device(recipe.device)
+    for method in METHODS if recipe.method == AUTO else ():
+        model_class(method)  # imported now, so that the budget does not pay for it
     if recipe.method != AUTO and recipe.members is not None:
         raise InputError(f"'members' is for method '{AUTO}' only.")
     if recipe.members == []:

@@ -1,6 +1,5 @@
 """The one ranking protocol: filtered, in both directions, with ties at their mean rank."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +18,7 @@ from kgplugin.models.protocol import Predictor
 from kgplugin.models.roles import roles_of
 from kgplugin.options import Options
 from kgplugin.progress import Progress
+from kgplugin.training.clock import clock
 
 _BATCH_SECONDS = 0.2
 
@@ -121,7 +121,7 @@ class Batches:
 
     def __init__(self, count: int, largest: int, seconds: float = np.inf, progress: Progress | None = None) -> None:
         self._count, self._largest, self._progress = count, largest, progress
-        self._began = time.monotonic()
+        self._began = clock.now()
         self._deadline = self._began + seconds
         self._size, self.done = 2, 0
 
@@ -129,7 +129,7 @@ class Batches:
         return self
 
     def __next__(self) -> slice:
-        now = time.monotonic()
+        now = clock.now()
         if self._progress:
             self._progress.check()
         if self.done == self._count or (self.done and now > self._deadline):

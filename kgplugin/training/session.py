@@ -1,6 +1,5 @@
 """One training from start to end: share the time, blend, calibrate, judge, and learn the held-out edges last."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -18,6 +17,7 @@ from kgplugin.models.registry import AUTO, model_class
 from kgplugin.training import archive
 from kgplugin.training.calibration import calibrate
 from kgplugin.training.choosing import Choice, choose
+from kgplugin.training.clock import clock
 from kgplugin.training.drift import statements_by_type
 from kgplugin.training.loop import Budget, Run
 from kgplugin.training.planning import plan, settings_of
@@ -31,6 +31,7 @@ from kgplugin.training.trained import Head, TrainedModel, bind_heads, read_split
 _BLENDING, _CALIBRATION, _JUDGING, _SAVING = (0.08, 90), (0.05, 40), (0.03, 30), (0.03, 10)
 _FINAL_PASS = 0.08
 _CHECKPOINT_SECONDS = 60.0
+_FEWEST_STEPS = 30
 
 
 class Checkpoint(msgspec.Struct, rename="camel"):
@@ -54,7 +55,7 @@ class Session:
         self.runs: dict[str, Run] = {}
         self._device = choose_device(recipe.device)
         self._keep_checkpoint: Callable[[bytes], None] | None = None
-        self._checkpoint_due = time.monotonic() + _CHECKPOINT_SECONDS
+        self._checkpoint_due = clock.now() + _CHECKPOINT_SECONDS
 
     @classmethod
     def resumed(cls, content: bytes, what: str, budget: Budget, device: str | None = None) -> Self:
@@ -101,6 +102,8 @@ class Session:
             self._final_pass([self.runs[method] for method in choice.kept if self.runs[method].model.needs_keys])
         if len(self.runs) < len(methods):
             notes.append(f"There was no time to try {', '.join(m for m in methods if m not in self.runs)}.")
+        if hurried := [m for m in choice.kept if self.runs[m].steps < _FEWEST_STEPS and not self.runs[m].converged]:
+            notes.append(f"{', '.join(hurried)} had barely begun to learn. Give the training more minutes.")
         if reliability is None:
             notes.append("Too few edges could be held out to calibrate on, so confidences are only rough guides.")
         known = split.train if split.supplied else split.graph
@@ -213,9 +216,9 @@ class Session:
         ]
 
     def _checkpoint_if_due(self) -> None:
-        if (began := time.monotonic()) > self._checkpoint_due:
+        if (began := clock.now()) > self._checkpoint_due:
             self._checkpoint()
-            self._checkpoint_due = time.monotonic() + max(_CHECKPOINT_SECONDS, 30 * (time.monotonic() - began))
+            self._checkpoint_due = clock.now() + max(_CHECKPOINT_SECONDS, 30 * (clock.now() - began))
 
     def _checkpoint(self) -> None:
         if not self._keep_checkpoint or not any(run.steps or run.trainer.finished for run in self.runs.values()):

@@ -1,13 +1,13 @@
 """How the training time is shared: among the methods of `auto`, and among the variants of one method."""
 
 import math
-import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
 
 from kgplugin.training.blending import gather
+from kgplugin.training.clock import clock
 from kgplugin.training.loop import Budget, Run, validation_questions
 
 _TRIAL_SHARE = 0.3
@@ -20,10 +20,10 @@ Starter = Callable[[str, float, Mapping[str, Any]], Run]  # method, its likely s
 
 def share_time(runs: dict[str, Run], methods: list[str], start: Starter, seconds: float, budget: Budget) -> None:
     """Train `methods`, leaving each one's best run in `runs`. Those already there carry on."""
-    deadline = time.monotonic() + seconds
+    deadline = clock.now() + seconds
 
     def left() -> float:
-        return max(deadline - time.monotonic(), 0.0)
+        return max(deadline - clock.now(), 0.0)
 
     for method in methods:
         if method not in runs and (left() or not runs):

@@ -15,7 +15,7 @@ from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.beam import BeamPredictor
 from kgplugin.models.complex.gradients import multiply
 from kgplugin.models.complex.trainer import ComplExTrainer
-from kgplugin.models.protocol import Model
+from kgplugin.models.protocol import Model, Trainer
 from kgplugin.options import Options, parse_options
 
 _MOST_VALUES = 2**25  # of the entity table, unless that leaves fewer than 32 complex numbers an entity
@@ -51,7 +51,7 @@ class ComplEx(Model):
         sparse = edges < 10 * graph.num_entities
         defaults = {
             "regularization": 0.05 if sparse else 0.025,
-            "rank": _rank(graph, seconds),
+            "rank": default_rank(graph, seconds),
             "batchSize": int(np.clip(edges // 16, 32, 1024)),
         }
         sizes = {"entities": graph.num_entities, "relations": graph.num_relations}
@@ -62,22 +62,25 @@ class ComplEx(Model):
 
     @classmethod
     def memory(cls, graph: Graph) -> int:
-        return 5 * 8 * _rank(graph, np.inf) * graph.num_entities + 200 * graph.num_statements
+        return 5 * 8 * default_rank(graph, np.inf) * graph.num_entities + 200 * graph.num_statements
 
     def variants(self) -> list[dict[str, Any]]:
         return [{"regularization": round(self.settings.regularization * factor, 6)} for factor in (0.5, 2)]
 
-    def trainer(self, graph: Graph, seed: int) -> ComplExTrainer:
+    def trainer(self, graph: Graph, seed: int) -> Trainer:
+        self.mark_learned(graph)
+        return ComplExTrainer(self.entities.data, self.relations.data, self.settings, graph.adjacency, seed)
+
+    def mark_learned(self, graph: Graph) -> None:
         adjacency = graph.adjacency
         edges = np.concatenate([adjacency.degree, np.bincount(adjacency.relation, minlength=graph.num_relations)])
         self.learned |= torch.as_tensor(edges > 0, device=self.learned.device)
-        return ComplExTrainer(self.entities.data, self.relations.data, self.settings, adjacency, seed)
 
     def bind(self, graph: Graph, alignment: Alignment) -> "ComplExPredictor":
         return ComplExPredictor(self, graph, alignment)
 
 
-def _rank(graph: Graph, seconds: float) -> int:
+def default_rank(graph: Graph, seconds: float) -> int:
     """The widest vectors that fit in memory and leave time for some twenty passes over the edges."""
     affordable = min(2e6 * seconds / max(len(graph.adjacency), 1), _MOST_VALUES / 2 / max(graph.num_entities, 1))
     useful = 2 * graph.num_entities

@@ -1,0 +1,133 @@
+"""What every registered method must do."""
+
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pytest
+import torch
+
+from kgplugin.errors import InputError
+from kgplugin.graph.merging import concatenate, graph_of_triples
+from kgplugin.graph.qualifiers import Qualifiers
+from kgplugin.graph.splits import split_graph
+from kgplugin.graph.vocabulary import Alignment, Vocabulary
+from kgplugin.models.guesses import guess
+from kgplugin.models.registry import METHODS, model_class
+from kgplugin.training.ranking import Questions, rank
+from tests.training.support import ask, entity, towns
+
+STEPS = 120
+
+
+@pytest.fixture(scope="module")
+def split():
+    graph = towns()
+    births = np.flatnonzero(graph.type == 1).astype(np.int32)
+    qualifiers = Qualifiers(births, 0 * births, graph.num_entities + births % 2, ("when",), ("early", "late"))
+    return split_graph(replace(graph, confidence=(0.6 + 0.1 * graph.type).astype(np.float32), qualifiers=qualifiers))
+
+
+@pytest.fixture(scope="module", params=METHODS)
+def trained(request, split):
+    """The model and its trainer."""
+    settings = {}
+    if request.param == "ultra":
+        settings = {"weights": str(request.getfixturevalue("data") / "ultra" / "ultraquery.pth")}
+    torch.manual_seed(0)
+    model = model_class(request.param).create(split.train, 5, settings)
+    trainer = model.trainer(split.train, 0)
+    for step in range(STEPS):
+        if not trainer.finished:
+            assert np.isfinite(trainer.step(step / STEPS))
+    return model.eval(), trainer
+
+
+@pytest.fixture
+def model(trained):
+    return trained[0]
+
+
+@pytest.fixture
+def predictor(model, split):
+    return model.bind(split.train, Alignment.identity(split.train))
+
+
+@pytest.fixture
+def rows(split):
+    return torch.tensor(split.train.head[::40]).long(), 2 * torch.tensor(split.train.type[::40]).long()
+
+
+def citizenship_mrr(predictor, split):
+    questions = Questions.of(split.test, split.graph)
+    return np.mean(1 / rank(predictor, questions)[questions.relations == split.graph.relation("CITIZEN_OF")])
+
+
+def test_it_learns_a_plain_rule(predictor, split):
+    assert citizenship_mrr(predictor, split) > 0.7  # a random country gives 0.41
+
+
+def test_a_batch_scores_as_its_rows_do(predictor, rows):
+    whole = predictor.score(*rows)
+    assert (whole.shape, whole.dtype) == ((len(rows[0]), predictor.graph.num_entities), torch.float32)
+    singly = torch.cat([predictor.score(source[None], relation[None]) for source, relation in zip(*rows, strict=True)])
+    torch.testing.assert_close(singly, whole, atol=1e-3, rtol=1e-3)
+
+
+def test_scores_are_the_callers_to_change(predictor, rows):
+    before = predictor.score(*rows).clone()
+    predictor.score(*rows).zero_()
+    assert torch.equal(predictor.score(*rows), before)
+
+
+def test_guesses_and_projections_are_probabilities(predictor, rows):
+    sets = torch.rand(len(rows[1]), predictor.graph.num_entities, generator=torch.manual_seed(0)) ** 8
+    sets[0] = 0
+    projected = predictor.project(sets, rows[1])
+    assert projected.shape == sets.shape
+    assert not projected[0].any()
+    for values in projected, guess(predictor, *rows):
+        assert 0 <= values.min() < values.max() <= 1
+
+
+def test_settings_and_tensors_restore_it(model, predictor, split, rows):
+    settings = msgspec.json.decode(msgspec.json.encode(model.settings), type=model.Settings)
+    restored = type(model).restore(settings, {name: value.clone() for name, value in model.state_dict().items()})
+    again = restored.eval().bind(split.train, Alignment.identity(split.train))
+    assert torch.equal(again.score(*rows), predictor.score(*rows))
+
+
+def test_a_new_trainer_carries_on_with_more_statements(trained, split):
+    model, trainer = trained
+    copy = type(model).restore(model.settings, {name: value.clone() for name, value in model.state_dict().items()})
+    later = copy.train().trainer(split.train_and_valid, 1)
+    later.load_state({name: value.clone() for name, value in trainer.state().items()})
+    if not later.finished:
+        later.step(0.95)
+    assert citizenship_mrr(copy.eval().bind(split.train, Alignment.identity(split.train)), split) > 0.7
+
+
+def test_it_follows_keys_and_names_into_a_renumbered_graph(model, predictor, split):
+    reordered = concatenate([graph_of_triples([("p7", "CITIZEN_OF", "c1")]).select(np.arange(0)), split.train])
+    assert entity(reordered, "p7") != entity(split.train, "p7")
+    moved = model.bind(reordered, Vocabulary.of(split.train).align(reordered))
+    assert ask(moved, "p7", "CITIZEN_OF") == pytest.approx(ask(predictor, "p7", "CITIZEN_OF"), abs=0.2)
+
+
+def test_a_new_node_is_scored_from_its_edges_or_not_at_all(model, split):
+    grown = concatenate([split.train, graph_of_triples([("new", "BORN_IN", "t3"), ("p1", "NEW_TYPE", "p2")])])
+    predictor = model.bind(grown, Vocabulary.of(split.train).align(grown))
+    scores = ask(predictor, "new", "CITIZEN_OF")
+    assert predictor.scorable[entity(grown, "new")] != model.needs_keys
+    if model.needs_keys:
+        assert set(scores.values()) == {-np.inf}
+        assert ask(predictor, "p1", "BORN_IN")["new"] == -np.inf
+    else:
+        assert max((f"c{c}" for c in range(6)), key=scores.get) == "c3"
+    assert not np.isnan(list(ask(predictor, "p1", "NEW_TYPE").values())).any()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_an_unknown_setting_is_named(method, split):
+    with pytest.raises(InputError, match="noSuchSetting"):
+        model_class(method).create(split.train, 1, {"noSuchSetting": 1})

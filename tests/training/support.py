@@ -1,0 +1,49 @@
+"""Small graphs whose missing facts are known, and a predictor with a table for a model."""
+
+import numpy as np
+import torch
+
+from kgplugin.graph.merging import graph_of_triples
+from kgplugin.models.beam import BeamPredictor
+
+
+def town_facts(people=240, towns=24, countries=6):
+    """Citizenship follows birthplace."""
+    facts = [(f"t{t}", "IN", f"c{t % countries}") for t in range(towns)]
+    facts += [(f"p{p}", "BORN_IN", f"t{p % towns}") for p in range(people)]
+    return facts + [(f"p{p}", "CITIZEN_OF", f"c{p % countries}") for p in range(people)]
+
+
+def towns(**sizes):
+    return graph_of_triples(town_facts(**sizes))
+
+
+def entity(graph, key):
+    return graph.keys.to_pylist().index(key)
+
+
+def triples_of(graph):
+    keys = graph.keys.to_pylist()
+    return [(keys[h], graph.types[r], keys[t]) for h, r, t in zip(graph.head, graph.type, graph.tail, strict=True)]
+
+
+def ask(predictor, key, type_):
+    """The scores of one (source, type), by key."""
+    graph = predictor.graph
+    scores = predictor.score(torch.tensor([entity(graph, key)]), torch.tensor([graph.relation(type_)]))
+    return dict(zip(graph.keys.to_pylist(), scores[0].tolist(), strict=True))
+
+
+class TablePredictor(BeamPredictor):
+    """table: [entities, relations, entities]"""
+
+    def __init__(self, graph, table):
+        self.graph, self.device, self.scorable = graph, torch.device("cpu"), np.ones(graph.num_entities, bool)
+        self.table = torch.as_tensor(table, dtype=torch.float32)
+
+    def score(self, sources, relations, qualifiers=None):
+        return self.table[sources, relations]
+
+
+def random_table(graph, seed=0):
+    return np.random.default_rng(seed).normal(size=(graph.num_entities, graph.num_relations, graph.num_entities))
