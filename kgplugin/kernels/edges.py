@@ -48,6 +48,18 @@ class Edges:
         return self.offsets.shape[1] - 1
 
     @cached_property
+    def listed(self) -> list[tuple[Tensor, ...]]:
+        """For each graph, the receiver, sender, relation and weight of the edges that are present."""
+        graphs = []
+        for offsets, sender, relation, weight in zip(
+            self.offsets, self.sender, self.relation, self.weight, strict=True
+        ):
+            receiver = torch.repeat_interleave(offsets.diff())
+            present = weight[: len(receiver)].nonzero()[:, 0]
+            graphs.append((receiver[present], sender[present].long(), relation[present].long(), weight[present]))
+        return graphs
+
+    @cached_property
     def bag_size(self) -> Tensor:
         """float32 [graphs, nodes]: the edges present, and one for the boundary."""
         present = torch.nn.functional.pad((self.weight != 0).cumsum(1, dtype=torch.int32), (1, 0))

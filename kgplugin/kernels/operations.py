@@ -1,5 +1,7 @@
 """The differentiable operations that models call. Each checks its shapes and picks the code for the device."""
 
+from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 
 from torch import Tensor
@@ -7,6 +9,8 @@ from torch import Tensor
 from kgplugin.kernels import reference
 from kgplugin.kernels.cpu import functions
 from kgplugin.kernels.edges import LAYER_INPUTS, Aggregation, Edges, Messages, Update
+
+_HAS_TRITON = find_spec("triton") is not None
 
 
 def aggregate(edges: Edges, messages: Messages, aggregation: Aggregation) -> Tensor:
@@ -38,6 +42,8 @@ def read_out(states: Tensor, weight: Tensor, bias: Tensor, direction: Tensor) ->
 
 
 def _backend(states: Tensor) -> ModuleType:
+    if states.is_cuda and _HAS_TRITON:
+        return import_module("kgplugin.kernels.gpu.functions")
     return functions if states.is_cpu else reference
 
 

@@ -18,7 +18,7 @@ from kgplugin.kernels.edges import (
 def aggregate(edges: Edges, messages: Messages, aggregation: Aggregation) -> Tensor:
     bags = []
     for row, (states, vectors, seeds, query) in enumerate(zip(*messages, strict=True)):
-        receiver, sender, relation, weight = present_edges(edges, row % len(edges.offsets))
+        receiver, sender, relation, weight = edges.listed[row % len(edges.offsets)]
         sent = states.index_select(0, sender) * vectors.index_select(0, relation) * weight[:, None]
         boundary = seeds.detach()[:, None] * query
         index = receiver[:, None].expand_as(sent)
@@ -29,13 +29,6 @@ def aggregate(edges: Edges, messages: Messages, aggregation: Aggregation) -> Ten
         variance = boundary.square().scatter_reduce(0, index, sent.square(), "mean") - mean.square()
         bags.append(torch.cat([mean, largest, smallest, variance.clamp(min=VARIANCE_FLOOR).sqrt()], 1))
     return torch.stack(bags)
-
-
-def present_edges(edges: Edges, graph: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Receiver, sender, relation and weight of one graph's edges, each [edges]."""
-    receiver = torch.repeat_interleave(edges.offsets[graph].diff())
-    present = edges.weight[graph, : len(receiver)].nonzero()[:, 0]
-    return receiver[present], edges.sender[graph, present], edges.relation[graph, present], edges.weight[graph, present]
 
 
 def apply_update(edges: Edges, states: Tensor, bags: Tensor, update: Update, aggregation: Aggregation) -> Tensor:

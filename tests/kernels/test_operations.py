@@ -9,44 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kgplugin.kernels import operations, reference
-from kgplugin.kernels.edges import LAYER_INPUTS, VARIANCE_FLOOR, Edges, Messages, Update
+from kgplugin.kernels.edges import VARIANCE_FLOOR, Edges, Messages
+from tests.kernels.awkward import assert_matches_reference, assert_same, awkward_edges, random_update, tied_messages
 
-RELATIONS = 3
 AGGREGATIONS = pytest.mark.parametrize("aggregation", ["sum", "pna"])
-
-
-def awkward_edges(nodes, count, graphs=1):
-    """Node 0 is a hub and the last node is isolated. There are self-loops, parallel edges and masked edges."""
-    receiver = torch.randint(max(nodes - 1, 1), (graphs, count))
-    receiver[:, : count // 3] = 0
-    receiver = receiver.sort().values
-    sender = torch.randint(max(nodes - 1, 1), (graphs, count))
-    relation = torch.randint(RELATIONS, (graphs, count))
-    sender[:, ::5] = receiver[:, ::5]
-    sender[:, 1:3], relation[:, 1:3] = sender[:, :1], relation[:, :1]
-    offsets = torch.searchsorted(receiver, torch.arange(nodes + 1).repeat(graphs, 1))
-    weight = torch.tensor([0, 0.5, 1, 1, 1])[torch.randint(5, (graphs, count))]
-    return Edges(offsets, sender.int(), relation.int(), weight, RELATIONS)
-
-
-def tied_messages(batch, nodes, width):
-    """Small whole numbers, so that maxima tie often and exactly."""
-    shapes = (batch, nodes, width), (batch, RELATIONS, width), (batch, width)
-    states, vectors, query = (torch.randint(-2, 3, shape).float().requires_grad_() for shape in shapes)
-    return Messages(states, vectors, torch.randint(3, (batch, nodes)) / 2, query)
-
-
-def random_update(width, aggregation):
-    weight = torch.randn(width, LAYER_INPUTS[aggregation] * width) / width
-    return Update(*(tensor.requires_grad_() for tensor in (weight, *torch.randn(3, width))))
-
-
-def assert_same(actual, expected, inputs):
-    inputs = [tensor for tensor in inputs if tensor.requires_grad]
-    direction = torch.randn_like(expected)
-    results = ([out, *torch.autograd.grad(out, inputs, direction)] for out in (actual, expected))
-    for ours, theirs in zip(*results, strict=True):
-        torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=2e-4 * max(1, theirs.abs().max().item()))
 
 
 @pytest.fixture
@@ -70,10 +36,7 @@ def three_threads():
 def test_kernels_match_the_reference(aggregation, seed, nodes, count, width, batch, shared):
     torch.manual_seed(seed)
     edges, messages = awkward_edges(nodes, count, 1 if shared else batch), tied_messages(batch, nodes, width)
-    update = random_update(width, aggregation)
-    assert_same(*(code.aggregate(edges, messages, aggregation) for code in (operations, reference)), messages)
-    outputs = (code.propagate(edges, messages, update, aggregation) for code in (operations, reference))
-    assert_same(*outputs, [*messages, *update])
+    assert_matches_reference(operations, edges, messages, aggregation)
 
 
 @pytest.mark.parametrize(("nodes", "width", "hidden"), [(1, 1, 1), (37, 20, 50), (70, 64, 128), (3100, 32, 64)])
@@ -98,10 +61,8 @@ def test_a_bag_by_hand():
 @AGGREGATIONS
 def test_one_query_cut_across_threads(aggregation, three_threads):
     torch.manual_seed(0)
-    edges, messages, update = awkward_edges(3100, 6000), tied_messages(1, 3100, 8), random_update(8, aggregation)
-    assert_same(*(code.aggregate(edges, messages, aggregation) for code in (operations, reference)), messages)
-    outputs = (code.propagate(edges, messages, update, aggregation) for code in (operations, reference))
-    assert_same(*outputs, [*messages, *update])
+    edges, messages = awkward_edges(3100, 6000), tied_messages(1, 3100, 8)
+    assert_matches_reference(operations, edges, messages, aggregation)
 
 
 def test_concurrent_callers_do_not_disturb_each_other(three_threads):
@@ -140,7 +101,7 @@ def test_torch_scatter_agrees():
     scatter = pytest.importorskip("torch_scatter").scatter
     torch.manual_seed(0)
     edges, messages = awkward_edges(40, 200), tied_messages(1, 40, 20)
-    receiver, sender, relation, weight = reference.present_edges(edges, 0)
+    receiver, sender, relation, weight = edges.listed[0]
     states, vectors, seeds, query = (tensor[0] for tensor in messages)
     bag = torch.cat([states[sender] * vectors[relation] * weight[:, None], seeds[:, None] * query])
     owner = torch.cat([receiver, torch.arange(40)])

@@ -14,7 +14,6 @@ from kgplugin.errors import InputError, RetryableError
 from kgplugin.graph.files import read_graphs
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.vocabulary import Alignment
-from kgplugin.kernels.reference import present_edges
 from kgplugin.models.ultra import Ultra, weights
 from kgplugin.models.ultra.network import relation_graph
 
@@ -73,7 +72,7 @@ def test_a_new_type_is_answered_and_an_empty_set_is_not(data, umls, name):
 def test_relation_graph_by_hand():
     # a -r-> b -s-> c, with relations r = 0, its inverse 1, s = 2 and its inverse 3.
     graph = Graph(pa.array(["a", "b", "c"]), ("r", "s"), *np.array([[0, 1], [0, 1], [1, 2]], np.int32))
-    receiver, sender, kind, _ = (column.tolist() for column in present_edges(relation_graph(graph.adjacency), 0))
+    receiver, sender, kind, _ = (column.tolist() for column in relation_graph(graph.adjacency).listed[0])
     into_r = {(other, how) for own, other, how in zip(receiver, sender, kind, strict=True) if own == 0}
     assert into_r == {(0, 0), (0, 1), (3, 1), (1, 2), (1, 3), (2, 3)}
 

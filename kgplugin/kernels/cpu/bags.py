@@ -15,6 +15,7 @@ from kgplugin.kernels.cpu.tiles import (
     maximum,
     minimum,
     multiply_add,
+    prefetch,
     root,
     splat,
     store,
@@ -27,6 +28,8 @@ from kgplugin.kernels.threads import compiled
 GraphArrays = tuple[Ints, Ints, Ints, Floats]
 Arrays = tuple[Floats, ...]
 
+_EDGES_AHEAD = 16
+
 
 @compiled
 def gather_sum(graph: GraphArrays, messages: Arrays, first: int, last: int, features: Floats, stride: int) -> None:
@@ -34,12 +37,22 @@ def gather_sum(graph: GraphArrays, messages: Arrays, first: int, last: int, feat
     states, vectors, seeds, query = messages
     width = len(query)
     for node in range(first, last):
-        for column in range(0, width, TILE):
-            bag = splat(seeds[node]) * load(query, column)
+        # Two tiles at a time where there are two: states so wide overflow the cache, so they are also fetched ahead.
+        for left in range(0, width, 2 * TILE):
+            right = min(left + TILE, width - TILE)
+            left_bag, right_bag = splat(seeds[node]) * load(query, left), splat(seeds[node]) * load(query, right)
+            final_edge = np.uint64(offsets[last] - 1)
             for edge in range(np.uint64(offsets[node]), np.uint64(offsets[node + 1])):
-                state = load(states, sender[edge] * width + column) * splat(weight[edge])
-                bag = multiply_add(state, load(vectors, relation[edge] * width + column), bag)
-            store(features, (node - first) * stride + column, bag)
+                state, vector, scale = sender[edge] * width, relation[edge] * width, splat(weight[edge])
+                left_bag = multiply_add(load(states, state + left) * scale, load(vectors, vector + left), left_bag)
+                if right > left:
+                    coming = sender[min(edge + np.uint64(_EDGES_AHEAD), final_edge)] * width
+                    prefetch(states, coming + left)
+                    prefetch(states, coming + right)
+                    message = load(states, state + right) * scale
+                    right_bag = multiply_add(message, load(vectors, vector + right), right_bag)
+            store(features, (node - first) * stride + right, right_bag)
+            store(features, (node - first) * stride + left, left_bag)
 
 
 @compiled

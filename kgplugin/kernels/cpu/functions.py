@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from kgplugin.kernels.cpu import bags, dense, layer
 from kgplugin.kernels.cpu.dense import BLOCK
-from kgplugin.kernels.cpu.plan import Piece, Plan, Rows, flat, scratch
+from kgplugin.kernels.cpu.plan import Piece, Plan, by_row, flat, scratch
 from kgplugin.kernels.cpu.tiles import TILE
 from kgplugin.kernels.edges import STATISTICS, Aggregation, Edges, Messages, Update
 
@@ -45,12 +45,12 @@ def _padded_messages(messages: Messages) -> Messages:
     )
 
 
-def _graphs(edges: Edges) -> Rows:
-    return Rows(edges.offsets, edges.sender, edges.relation, edges.weight)
+def _graphs(batch: int, edges: Edges) -> list[bags.GraphArrays]:
+    return by_row(batch, edges.offsets, edges.sender, edges.relation, edges.weight)
 
 
-def _amplification(edges: Edges, aggregation: Aggregation) -> Rows:
-    return Rows(edges.amplification if aggregation == "pna" else torch.empty(1, 0))
+def _amplification(batch: int, edges: Edges, aggregation: Aggregation) -> list[bags.Arrays]:
+    return by_row(batch, edges.amplification if aggregation == "pna" else torch.empty(1, 0))
 
 
 class _Aggregate(Function):
@@ -58,7 +58,12 @@ class _Aggregate(Function):
     def forward(ctx: Any, edges: Edges, aggregation: Aggregation, *messages: Tensor) -> Tensor:
         batch, nodes, width = messages[0].shape
         features = torch.empty(batch, nodes, STATISTICS[aggregation], width)
-        graphs, inputs, out, stride = _graphs(edges), Rows(*messages), flat(features), features.shape[2] * width
+        graphs, inputs, out, stride = (
+            _graphs(batch, edges),
+            by_row(batch, *messages),
+            flat(features),
+            features.shape[2] * width,
+        )
         gather = bags.gather_pna if aggregation == "pna" else bags.gather_sum
 
         def work(piece: Piece) -> None:
@@ -76,7 +81,11 @@ class _Aggregate(Function):
         states, vectors, seeds, query, features = ctx.saved_tensors
         batch, nodes, width = states.shape
         plan, stride = Plan(batch, nodes, ctx.edges), features.shape[2] * width
-        graphs, inputs, outputs = _graphs(ctx.edges), Rows(states, vectors, seeds, query), Rows(features, d_features)
+        graphs, inputs, outputs = (
+            _graphs(batch, ctx.edges),
+            by_row(batch, states, vectors, seeds, query),
+            by_row(batch, features, d_features),
+        )
         gradients = plan.buffers(states.shape[1:], vectors.shape[1:], (width,))
 
         def work(piece: Piece) -> None:
@@ -99,8 +108,15 @@ class _Propagate(Function):
         batch, nodes, _ = states.shape
         out, scales = torch.empty_like(states), torch.empty(batch, nodes)
         standard = torch.empty_like(states) if keep else out
-        graphs, inputs, results = _graphs(edges), Rows(*tensors[:4]), Rows(out, standard, scales)
-        amplification, update = _amplification(edges, aggregation), tuple(flat(tensor, 0) for tensor in tensors[4:])
+        graphs, inputs, results = (
+            _graphs(batch, edges),
+            by_row(batch, *tensors[:4]),
+            by_row(batch, out, standard, scales),
+        )
+        amplification, update = (
+            _amplification(batch, edges, aggregation),
+            tuple(flat(tensor, 0) for tensor in tensors[4:]),
+        )
 
         def work(piece: Piece) -> None:
             row, _, start, stop = piece
@@ -118,8 +134,12 @@ class _Propagate(Function):
         states, vectors, seeds, query, *weights, standard, scales = ctx.saved_tensors
         batch, nodes, width = states.shape
         plan, stride = Plan(batch, nodes, ctx.edges), len(weights[0])
-        graphs, inputs, saved = _graphs(ctx.edges), Rows(states, vectors, seeds, query), Rows(standard, scales, d_out)
-        amplification = _amplification(ctx.edges, ctx.aggregation)
+        graphs, inputs, saved = (
+            _graphs(batch, ctx.edges),
+            by_row(batch, states, vectors, seeds, query),
+            by_row(batch, standard, scales, d_out),
+        )
+        amplification = _amplification(batch, ctx.edges, ctx.aggregation)
         update, transposed = tuple(flat(tensor, 0) for tensor in weights), flat(weights[0].T.contiguous(), 0)
         gradients = plan.buffers(states.shape[1:], vectors.shape[1:], (width,))
         d_update = plan.buffers(*(tensor.shape for tensor in weights))
@@ -139,7 +159,11 @@ class _ReadOut(Function):
     @staticmethod
     def forward(ctx: Any, states: Tensor, weight: Tensor, bias: Tensor, direction: Tensor) -> Tensor:
         scores = torch.empty(states.shape[:2])
-        inputs, out, hidden = Rows(states, weight[None], bias, direction[None]), flat(scores), len(direction)
+        inputs, out, hidden = (
+            by_row(len(states), states, weight[None], bias, direction[None]),
+            flat(scores),
+            len(direction),
+        )
 
         def work(piece: Piece) -> None:
             row, _, start, stop = piece
@@ -155,7 +179,7 @@ class _ReadOut(Function):
     def backward(ctx: Any, d_scores: Tensor) -> tuple[Tensor, ...]:
         states, weight, bias, direction = ctx.saved_tensors
         plan, hidden, d_states = Plan(states.shape[0], states.shape[1]), len(direction), torch.empty_like(states)
-        inputs = Rows(states, weight[None], weight.T.contiguous()[None], bias, direction[None])
+        inputs = by_row(len(states), states, weight[None], weight.T.contiguous()[None], bias, direction[None])
         d_out, d_inputs, gradients = flat(d_scores), flat(d_states), plan.buffers(weight.shape, (hidden,), (hidden,))
 
         def work(piece: Piece) -> None:

@@ -74,14 +74,10 @@ def flat(tensor: Tensor, keep: int = 1) -> Any:
     return array.reshape(*array.shape[:keep], tensor.shape[keep:].numel())
 
 
-class Rows:
-    """Batched tensors, from which a kernel takes one query's flat arrays. A batch of one is shared by every query."""
-
-    def __init__(self, *tensors: Tensor) -> None:
-        self._arrays = [flat(tensor) for tensor in tensors]
-
-    def __getitem__(self, row: int) -> Any:
-        return tuple(array[row % len(array)] for array in self._arrays)
+def by_row(batch: int, *tensors: Tensor) -> list[Any]:
+    """For each query, its flat part of every tensor. A tensor with a batch of one is shared by every query."""
+    columns = [list(flat(tensor)) for tensor in tensors]
+    return list(zip(*(column * batch if len(column) == 1 else column for column in columns), strict=True))
 
 
 def scratch(size: int) -> Floats:

@@ -121,3 +121,18 @@ def add_to(_: Any, array: Any, index: Any, value: Any) -> Any:
         builder.store(builder.fadd(builder.load(address, align=4), arguments[2]), address, align=4)
 
     return types.void(array, types.intp, _tile), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching a tile that will be read soon."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        word = ir.IntType(32)
+        start = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [start.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for line in range(0, 4 * TILE, 64):
+            builder.call(function, [builder.gep(start, [word(line)]), word(0), word(3), word(1)])
+
+    return types.void(array, types.intp), emit

@@ -1,0 +1,1 @@
+"""The operations as Triton kernels. Import this only where Triton is installed."""
