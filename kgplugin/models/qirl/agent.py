@@ -1,0 +1,134 @@
+"""The path finder: TransE states, imitation of the teacher's paths, then REINFORCE.
+
+A state is [current, goal - current]. One policy serves every relation, as goal - current tells them apart.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.models.qirl.episodes import Episodes
+from kgplugin.models.qirl.index import index_of
+from kgplugin.models.qirl.policies import circuit_qubits, policy_of
+from kgplugin.models.qirl.rota import Rota
+from kgplugin.models.qirl.rules import Keys
+from kgplugin.models.qirl.search import Found, teacher_paths
+from kgplugin.models.qirl.settings import QirlSettings
+from kgplugin.models.qirl.transe import TransE
+
+_ACCURACY, _EFFICIENCY, _DIVERSITY = 0.1, 0.9, 0.1
+_PENALTY = -0.05  # for an invalid action, and for the moves of a failed episode
+_DISCOUNT = 0.99
+_TEACHING = 1.0  # the reward for a teacher's move
+_AMPLITUDES = 2**18  # of one batch of states
+_MOST_LESSONS = 60
+
+
+class Agent:
+    def __init__(self, settings: QirlSettings, adjacency: Adjacency, rota: Rota, seed: int) -> None:
+        self._index, self._random = index_of(adjacency), np.random.default_rng(seed)
+        self._keys = Keys(settings.relations, settings.max_length)
+        with torch.random.fork_rng([]):
+            torch.manual_seed(seed)
+            self.policy = policy_of(settings)
+        parameters = list(self.policy.parameters())
+        self._optimizer = torch.optim.Adam(parameters, self.policy.learning_rate) if parameters else None
+        self._adjacency, self._rota = adjacency, rota
+        self.batch = max(_AMPLITUDES >> circuit_qubits(settings), 4)
+        self.episodes = self.successes = 0
+        self._distinct: set[int] = set()  # keys of the rules found
+
+    def work(self) -> Iterator[Found | None]:
+        """Without end, a batch at a time: None while the agent is being taught, then the paths that it finds itself."""
+        if self._optimizer:
+            transe = TransE(self._adjacency, self._random)
+            for number in range(transe.steps):
+                transe.step(number)
+                yield None
+            self._entities, self._relations = torch.from_numpy(transe.entities), transe.relations
+            self._directions = np.zeros_like(self._relations)  # by head, the sum over its distinct paths
+            self._path_counts = np.zeros(len(self._relations))
+            for _ in range(min(len(self._adjacency) // 128 + 2, _MOST_LESSONS)):
+                states, moves = self._lesson(*self._draw(self.batch // 4))
+                self._update(_log_chance(self.policy.actor(len(states))(states), moves).sum())
+                yield None
+        while True:
+            yield self._practise()
+
+    def _draw(self, count: int) -> tuple[Ints, Ints]:
+        """Edges to explain, and their relations."""
+        relations = np.sort(self._random.choice(len(self._rota.shares), count, p=self._rota.shares))
+        return self._rota.take(relations), relations
+
+    def _seed(self) -> int:
+        return int(self._random.integers(2**31))
+
+    def _states(self, current: Ints, goals: Ints) -> Tensor:
+        """float32 [agents, STATE]"""
+        if not self._optimizer:
+            return torch.empty(len(current), 0)
+        here, there = self._entities[torch.from_numpy(current)], self._entities[torch.from_numpy(goals)]
+        return torch.cat([here, there - here], 1)
+
+    def _lesson(self, edges: Ints, relations: Ints) -> tuple[Tensor, Ints]:
+        """The states along the teacher's paths, and its move in each."""
+        taught = teacher_paths(self._index, edges, relations, self._keys.max_length, self._seed())
+        path, position = np.nonzero(taught.rules[:, 1:] >= 0)
+        states = self._states(taught.nodes[path, position], self._index.targets[taught.edges[path]])
+        return states, taught.rules[path, position + 1]
+
+    def _practise(self) -> Found:
+        episodes = Episodes(self._index, *self._draw(self.batch), self._keys.max_length)
+        act = self.policy.actor(2 * self.batch)
+        turns = []
+        while len(walking := episodes.walking):
+            logits = act(self._states(episodes.paths.nodes[walking, episodes.moves], episodes.goals[walking]))
+            turns.append((walking, logits, episodes.move(logits.detach().softmax(1).cumsum(1).numpy(), self._seed())))
+        paths, succeeded = episodes.paths, episodes.succeeded
+        found = paths.select(np.flatnonzero(succeeded))
+        self.episodes, self.successes = self.episodes + self.batch, self.successes + len(found.edges)
+        if not self._optimizer:
+            return found
+
+        rewards = np.full(self.batch, _PENALTY, np.float32)
+        rewards[succeeded] = self._rewards(found.rules)
+        lengths = (paths.rules[:, 1:] >= 0).sum(1)
+        # As in DeepPath, a failure is followed by a lesson on the same edge; here for a share of them.
+        failed = np.flatnonzero(~succeeded)[: self.batch // 32]
+        states, moves = self._lesson(paths.edges[failed], paths.rules[failed, 0].astype(np.int64))
+        objective = _TEACHING * _log_chance(act(states), moves).sum()
+        for move, (agents, logits, invalid) in enumerate(turns, 1):
+            weights = _PENALTY * invalid
+            moved = np.flatnonzero(lengths[agents] >= move)
+            movers = agents[moved]
+            weights[moved, paths.rules[movers, move]] += rewards[movers] * _DISCOUNT ** (lengths[movers] - move)
+            objective = objective + (logits.log_softmax(1) * torch.from_numpy(weights)).sum()
+        self._update(objective)
+        return found
+
+    def _rewards(self, rules: Ints) -> Floats:
+        """For reaching the goal, by a short path, in a direction unlike the paths found before for the same head."""
+        heads, steps = rules[:, 0], rules[:, 1:]
+        directions = (self._relations[steps] * (steps >= 0)[..., None]).sum(1)
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True) + 1e-9
+        similarity = (directions * self._directions[heads]).sum(1) / np.maximum(self._path_counts[heads], 1)
+        for path, key in enumerate(self._keys.pack(rules).tolist()):
+            if key not in self._distinct:
+                self._distinct.add(key)
+                self._directions[heads[path]] += directions[path]
+                self._path_counts[heads[path]] += 1
+        return _ACCURACY + _EFFICIENCY / np.maximum((steps >= 0).sum(1), 1) - _DIVERSITY * similarity
+
+    def _update(self, objective: Tensor) -> None:
+        assert self._optimizer
+        self._optimizer.zero_grad()
+        (-objective / self.batch).backward()
+        self._optimizer.step()
+
+
+def _log_chance(logits: Tensor, actions: Ints) -> Tensor:
+    return logits.log_softmax(1).gather(1, torch.from_numpy(actions).long()[:, None])

@@ -1,0 +1,148 @@
+"""Which targets each rule reaches from one source, and with how much of a random walk's mass.
+
+A step that would open more paths than its width keeps the heavy ones and an even sample of the rest, so a hub costs no
+more than any other node. Paths never visit a node twice.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.kernels.threads import compiled
+from kgplugin.models.qirl.index import EdgeIndex, among, span
+from kgplugin.models.qirl.rules import Bodies
+
+WIDTH = 1024  # of a last step
+_NARROWING = 4  # of the steps before it
+_SLACK = 4  # the sample's rounding can add a path
+_GOLDEN = 0.6180339887498949
+
+
+class Paths(NamedTuple):
+    """Row d holds the paths of d steps."""
+
+    nodes: Ints  # int32 [max_length + 1, width]
+    parents: Ints  # int32 [max_length + 1, width], into the row before
+    masses: Floats  # float32 [max_length + 1, width]
+    counts: Ints  # int64 [max_length + 1]
+    trail: Ints  # int32 [max_length + 1]: the nodes of the path that is being extended
+
+
+class Firings(NamedTuple):
+    """Each target that some rule reaches has a slot. Rule i's entries are bounds[i]:bounds[i + 1]."""
+
+    slot_of: Ints  # int32 [entities], -1 for the others
+    targets: Ints  # int32 [slots]
+    latest: Ints  # int32 [slots]: its last entry
+    bounds: Ints  # int32 [rules + 1]
+    slots: Ints  # int32 [entries]
+    masses: Floats  # float32 [entries]
+
+
+class Scratch(NamedTuple):
+    """One thread's memory for a run of questions about one relation."""
+
+    paths: Paths
+    firings: Firings
+
+    @classmethod
+    def of(cls, entities: int, bodies: Bodies) -> "Scratch":
+        rules, depth = len(bodies.steps), bodies.steps.shape[1] + 1
+        width = WIDTH + _SLACK
+        entries = rules * min(width, entities)
+        slots = min(entries, entities)
+        paths = Paths(
+            np.empty((depth, width), np.int32),
+            np.empty((depth, width), np.int32),
+            np.empty((depth, width), np.float32),
+            np.empty(depth, np.int64),
+            np.empty(depth, np.int32),
+        )
+        whole = (np.empty(size, np.int32) for size in (slots, slots, rules + 1, entries))
+        return cls(paths, Firings(np.full(entities, -1, np.int32), *whole, np.empty(entries, np.float32)))  # type: ignore[call-arg]
+
+
+@compiled
+def fire(index: EdgeIndex, bodies: Bodies, source: int, relation: int, hidden: int, scratch: Scratch) -> int:
+    """Fill the firings and return the number of slots. The edge source -relation-> hidden is not walked."""
+    paths, (slot_of, targets, latest, bounds, slots, masses) = scratch
+    nodes, path_masses, counts = paths.nodes, paths.masses, paths.counts
+    steps, lengths, shared = bodies
+    nodes[0, 0], path_masses[0, 0], counts[0] = source, 1.0, 1
+    last_width = nodes.shape[1] - _SLACK
+    inner_width = last_width // _NARROWING
+    used = entries = depth = np.int64(0)
+    for rule in range(len(lengths)):
+        bounds[rule] = first = entries
+        length = lengths[rule]
+        depth = min(depth, shared[rule])
+        while depth < length and counts[depth]:
+            step = steps[rule, depth]
+            width = last_width if depth == length - 1 else inner_width
+            barred = hidden if depth == 0 and step == relation else -1
+            counts[depth + 1] = _extend(index, paths, depth, step, barred, width)
+            depth += 1
+        if depth < length:
+            continue
+        for path in range(counts[depth]):
+            target = nodes[depth, path]
+            slot = slot_of[target]
+            if slot < 0:
+                slot_of[target] = slot = used
+                targets[slot], latest[slot] = target, -1
+                used += 1
+            if latest[slot] < first:
+                latest[slot], slots[entries], masses[entries] = entries, slot, path_masses[depth, path]
+                entries += 1
+            else:
+                masses[latest[slot]] += path_masses[depth, path]
+        if counts[depth] > inner_width:  # too wide for a longer rule to start from
+            depth -= 1
+    bounds[len(lengths)] = entries
+    return used
+
+
+@compiled
+def release(firings: Firings, used: int) -> None:
+    """Make the firings ready for the next source."""
+    for slot in range(used):
+        firings.slot_of[firings.targets[slot]] = -1
+
+
+@compiled
+def _extend(index: EdgeIndex, paths: Paths, depth: int, relation: int, barred: int, width: int) -> int:
+    nodes, parents, masses, counts, trail = paths
+    edges, alive = 0, 0.0
+    for path in range(counts[depth]):
+        start, stop = span(index, relation, nodes[depth, path])
+        edges += stop - start
+        alive += masses[depth, path] * (stop > start)
+    if not edges:
+        return 0
+    lightest = alive / width if edges > width else 0.0
+    count, owed = 0, 0.5
+    for path in range(counts[depth]):
+        start, stop = span(index, relation, nodes[depth, path])
+        taken = stop - start
+        if not taken:
+            continue
+        mass = masses[depth, path] / max(taken - (barred >= 0), 1)
+        position, stride = float(start), 1.0
+        if mass < lightest:
+            owed += masses[depth, path] / lightest
+            taken, mass = min(int(owed), taken), lightest
+            owed -= int(owed)
+            if not taken:
+                continue
+            stride = (stop - start) / taken
+            position += 0.999 * stride * ((nodes[0, 0] + path) * _GOLDEN % 1.0)
+        ancestor = path
+        for level in range(depth, -1, -1):
+            trail[level], ancestor = nodes[level, ancestor], parents[level, ancestor]
+        for number in range(taken):
+            target = index.targets[int(position + number * stride)]
+            if target != barred and not among(trail, depth + 1, target):
+                nodes[depth + 1, count], parents[depth + 1, count], masses[depth + 1, count] = target, path, mass
+                count += 1
+    return count

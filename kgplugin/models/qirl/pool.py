@@ -1,0 +1,60 @@
+"""The rules that have been proposed so far, and which of them deserve a place in the model."""
+
+import numpy as np
+
+from kgplugin.graph.arrays import Floats, Ints, find_sorted
+from kgplugin.models.qirl.rules import Keys
+from kgplugin.models.qirl.search import Found
+
+FEWEST_EDGES = 2  # that a rule must explain
+_MOST_CANDIDATES = 2**21
+POWER = 0.5
+
+
+class Pool:
+    """Each explained edge shares one unit of merit among its rules, by how surely their walks lead to its target."""
+
+    def __init__(self, keys: Keys) -> None:
+        self._keys = keys
+        self._rules: Ints = np.empty(0, np.int64)  # keys, ascending
+        self._tallies: Floats = np.empty((0, 2))  # merit, edges explained
+        self._waiting: list[tuple[Ints, Floats]] = []
+
+    def offer(self, found: Found) -> None:
+        """`found` lists the paths of each edge together."""
+        if not len(found.edges):
+            return
+        keys = self._keys.pack(found.rules)
+        order = np.argsort(keys, kind="stable")
+        keys, edges = keys[order], np.cumsum(np.diff(found.edges, prepend=-1) != 0)[order]
+        first = np.flatnonzero(np.diff(keys, prepend=-1) | np.diff(edges, prepend=-1))
+        strength, edges = np.add.reduceat(found.masses[order], first) ** POWER, edges[first]
+        self.add(keys[first], strength / np.bincount(edges, strength)[edges], np.ones(len(first)))
+
+    def add(self, keys: Ints, merit: Floats, edges: Floats) -> None:
+        self._waiting.append((keys, np.stack([merit, edges], 1)))
+        if sum(len(keys) for keys, _ in self._waiting) > _MOST_CANDIDATES // 2:
+            self._merge()
+
+    def bar(self, keys: Ints) -> None:
+        """These were tried, and are not to be chosen again."""
+        self.add(keys, np.full(len(keys), np.inf), np.full(len(keys), -np.inf))
+
+    def best(self, per_head: int, kept: Ints) -> Ints:
+        """The keys of each head's best rules, ascending. Those in `kept` come first unless they are barred."""
+        self._merge()
+        merit, edges = self._tallies.T
+        eligible = np.flatnonzero(edges >= FEWEST_EDGES)
+        keys = self._rules[eligible]
+        heads = self._keys.heads(keys)
+        order = np.lexsort((-merit[eligible], find_sorted(kept, keys) < 0, heads))
+        return np.sort(keys[order][np.arange(len(keys)) - np.searchsorted(heads, heads) < per_head])
+
+    def _merge(self) -> None:
+        parts, self._waiting = [(self._rules, self._tallies), *self._waiting], []
+        self._rules, rule = np.unique(np.concatenate([keys for keys, _ in parts]), return_inverse=True)
+        columns = np.concatenate([tallies for _, tallies in parts]).T
+        self._tallies = np.stack([np.bincount(rule, column) for column in columns], 1)
+        if len(self._rules) > _MOST_CANDIDATES:
+            kept = np.sort(np.argpartition(-self._tallies[:, 0], _MOST_CANDIDATES // 2)[: _MOST_CANDIDATES // 2])
+            self._rules, self._tallies = self._rules[kept], self._tallies[kept]

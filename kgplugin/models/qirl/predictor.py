@@ -1,0 +1,86 @@
+"""A rule table bound to a graph. It needs no keys, so it covers nodes that came after training."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgplugin.graph.arrays import Ints
+from kgplugin.graph.graph import Graph
+from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.kernels.threads import share_out
+from kgplugin.models.beam import BeamPredictor
+from kgplugin.models.protocol import Evidence
+from kgplugin.models.qirl import scoring
+from kgplugin.models.qirl.firing import Scratch
+from kgplugin.models.qirl.index import index_of
+from kgplugin.models.qirl.proof import find_path
+from kgplugin.models.qirl.rules import Rule
+from kgplugin.models.qirl.scoring import Head, Sheet
+from kgplugin.models.qirl.table import RuleTable
+
+_ROWS_A_TASK = 32
+
+
+class RulePredictor(BeamPredictor):
+    blank = scoring.BLANK
+
+    def __init__(self, table: RuleTable, graph: Graph, device: torch.device) -> None:
+        """The table is in the graph's numbering."""
+        self.graph, self.device = graph, device
+        self.scorable = graph.adjacency.degree > 0
+        self.index = index_of(graph.adjacency)
+        self._table = table
+        self._bodies = cache(table.bodies)
+        self._isolated = np.flatnonzero(~self.scorable)
+
+    def score(self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
+        starts = sources.cpu().numpy()
+        scores = np.full((len(starts), self.graph.num_entities), scoring.BLANK, np.float32)
+        scores[:, self._isolated] = scores[~self.scorable[starts]] = -np.inf
+
+        def fill(head: Head, rows: Ints, scratch: Scratch) -> None:
+            rows = rows[self.scorable[starts[rows]]]
+            scoring.score(self.index, head, starts[rows], rows, scores, scratch, Sheet.of(scratch.firings))
+
+        self._by_relation(relations.cpu().numpy(), np.arange(len(starts)), fill)
+        return torch.from_numpy(scores).to(self.device)
+
+    def evidence(self, sources: Ints, relations: Ints, targets: Ints) -> list[Evidence | None]:
+        found: list[Evidence | None] = [None] * len(sources)
+        sources, targets = np.asarray(sources, np.int64), np.asarray(targets, np.int64)
+
+        def explain(head: Head, rows: Ints, scratch: Scratch) -> None:
+            best = scoring.best_rules(self.index, head, sources[rows], targets[rows], scratch)
+            for row, number in zip(rows[best >= 0].tolist(), best[best >= 0].tolist(), strict=True):
+                rule = Rule.of(np.append(head.relation, head.bodies.steps[number]))
+                if path := find_path(self.index, rule.body, sources[row], targets[row]):
+                    found[row] = Evidence(rule.text(self.graph.types), path, rule.body)
+
+        self._by_relation(np.asarray(relations), np.argsort(sources, kind="stable"), explain)
+        return found
+
+    def rules(self, type_: int) -> list[tuple[Rule, float]]:
+        """The rules for a relationship type, with their weights, heaviest first. Each is stated forwards, once."""
+        weights: dict[Rule, float] = {}
+        for relation in 2 * type_, 2 * type_ + 1:
+            own = self._table.rules_of(relation)
+            rows = self._table.format.unpack(self._table.keys[own])
+            for row, weight in zip(rows, scoring.strengths(self._table.values[own]).tolist(), strict=True):
+                rule = Rule.of(row).forwards()
+                weights[rule] = max(weights.get(rule, 0.0), weight)
+        return sorted(weights.items(), key=lambda item: (-item[1], len(item[0].body), item[0]))
+
+    def _by_relation(self, relations: Ints, order: Ints, work: Callable[[Head, Ints, Scratch], None]) -> None:
+        """Share out the rows, a few of one relation at a time. They keep their `order` within a relation."""
+        order = order[np.argsort(relations[order], kind="stable")]
+        cuts = np.flatnonzero(np.diff(relations[order], prepend=-1) | (np.arange(len(order)) % _ROWS_A_TASK == 0))
+
+        def run(rows: Ints) -> None:
+            relation = int(relations[rows[0]])
+            head = self._table.head(relation, self._bodies(relation), self.graph.adjacency)
+            work(head, rows, Scratch.of(self.graph.num_entities, head.bodies))
+
+        share_out(run, np.split(order, cuts)[1:])

@@ -1,0 +1,250 @@
+"""How the rules that fire add up to a score, and how their weights are learned.
+
+Rule i reaches target t with a mass m of its random walk. Three sums estimate the chance that t is right:
+
+    S_k(t) = sum_i exp(gain_ik) * slope_ik * m^k        for k = 0, 1/2, 1
+
+where slope_ik is the measured least-squares slope of "t is right" on m^k; for k = 0 that is the rule's precision. With
+N entities,
+
+    score(t) = sum_k w_k log(1 + N S_k) + w log(1 + N best precision) + sum_i vote_i sqrt(m / max m) + w . traits(t)
+
+and a target that no rule reaches scores 0. Each training edge is hidden in turn and must be found again, by a softmax
+over the targets that are not stored. Relations share no weight, so threads can learn different ones at once.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.kernels.threads import compiled
+from kgplugin.models.qirl.firing import Firings, Scratch, fire, release
+from kgplugin.models.qirl.index import EdgeIndex, span
+from kgplugin.models.qirl.rules import Bodies
+
+POWERS = 3
+# A rule's columns. GAIN, HITS and SQUARES have one for each power; MOMENT has one for each gain and the vote.
+GAIN, VOTE, MOMENT, HITS, SQUARES, ASKED, CREDIT, RULE_COLUMNS = 0, 3, 4, 8, 11, 14, 15, 16
+# A target's features, after its three sums.
+BEST, FIRED, LINKED, POPULARITY, NEWCOMER, LIKENESS, DEGREE, FEATURES = range(3, 11)
+FIRST_WEIGHTS = np.array([0.3, 0.3, 0.3, 0.3, 0, 0, 0, 0, 0, 0], np.float32)
+DOUBT = 5.0  # wrong firings that every rule is assumed to have had
+BLANK = 0.0
+_FIRST_MOMENT = 0.3  # keeps Adagrad from taking a full step on a tiny first gradient
+RATES = np.array([0.3, 0.3, 0.3, 0.1, 0.05, 0.05, 0.05, 0.05, 0.3, 0.5, 0.1, 0.3, 0.1, 0.1], np.float32)
+
+
+class Head(NamedTuple):
+    """All that is known of one directed relation."""
+
+    relation: int
+    bodies: Bodies
+    rules: Floats  # float32 [rules, RULE_COLUMNS]
+    weights: Floats  # float32 [2, FEATURES]: the weights, and their Adagrad moments
+    likeness: Floats  # float32 [entities]: how much each resembles the relation's targets
+
+
+class Sheet(NamedTuple):
+    """One question's numbers."""
+
+    sums: Floats  # float32 [slots, POWERS + 2]: the sums, the best precision, the votes
+    features: Floats  # float32 [slots, FEATURES]
+    scores: Floats  # float32 [slots]
+    factors: Floats  # float32 [rules, POWERS + 1]: what multiplies each power of the mass, and the vote
+
+    @classmethod
+    def of(cls, firings: Firings) -> "Sheet":
+        slots, rules = len(firings.targets), len(firings.bounds)
+        shapes = (slots, POWERS + 2), (slots, FEATURES), (slots,), (rules, POWERS + 1)
+        return cls(*(np.empty(shape, np.float32) for shape in shapes))
+
+
+@compiled
+def slope(rules: Floats, rule: int, power: int) -> float:
+    fired = rules[rule, SQUARES]
+    return rules[rule, HITS + power] / (rules[rule, SQUARES + power] + 1e-12) * fired / (fired + DOUBT)
+
+
+@compiled
+def score(index: EdgeIndex, head: Head, sources: Ints, rows: Ints, out: Floats, scratch: Scratch, sheet: Sheet) -> None:
+    """Write the scores of the targets that rules reach from sources[i] into out[rows[i]]."""
+    for question in range(len(sources)):
+        used = _evaluate(index, head, sources[question], np.int64(-1), scratch, sheet)
+        for slot in range(used):
+            out[rows[question], scratch.firings.targets[slot]] = sheet.scores[slot]
+        release(scratch.firings, used)
+
+
+@compiled
+def best_rules(index: EdgeIndex, head: Head, sources: Ints, targets: Ints, scratch: Scratch) -> Ints:
+    """For each pair, the rule that by its measured slopes makes it most likely, or -1. Equal sources are adjacent."""
+    firings, best, used = scratch.firings, np.empty(len(sources), np.int64), np.int64(0)
+    for pair in range(len(sources)):
+        if not pair or sources[pair] != sources[pair - 1]:
+            release(firings, used)
+            used = fire(index, head.bodies, sources[pair], head.relation, np.int64(-1), scratch)
+        best[pair], highest, slot = -1, -1.0, firings.slot_of[targets[pair]]
+        for rule in range(len(head.rules)):
+            for entry in range(firings.bounds[rule], firings.bounds[rule + 1]):
+                if firings.slots[entry] == slot:
+                    chance = 0.0
+                    for power in range(POWERS):
+                        chance += slope(head.rules, rule, power) * firings.masses[entry] ** (power / 2)
+                    if chance > highest:
+                        best[pair], highest = rule, chance
+    release(firings, used)
+    return best
+
+
+@compiled
+def strengths(rules: Floats) -> Floats:
+    """[rules]: each rule's precision on hidden edges, less the doubt."""
+    weights = np.empty(len(rules))
+    for rule in range(len(rules)):
+        weights[rule] = slope(rules, rule, np.int64(0))
+    return weights
+
+
+@compiled
+def learn(index: EdgeIndex, head: Head, edges: Ints, size: int, rates: Floats, scratch: Scratch, sheet: Sheet) -> float:
+    """One Adagrad step for each of the edges, which are among the relation's `size`. Returns their summed loss."""
+    firings, scores = scratch.firings, sheet.scores
+    loss = 0.0
+    for edge in edges:
+        source, target = np.int64(index.sources[edge]), np.int64(index.targets[edge])
+        used = _evaluate(index, head, source, target, scratch, sheet)
+        answer = firings.slot_of[target]
+        start, stop = span(index, head.relation, source)
+        for stored in range(start, stop):
+            slot = firings.slot_of[index.targets[stored]]
+            if slot >= 0 and slot != answer:
+                scores[slot] = -np.inf
+        highest = np.float32(BLANK)
+        for slot in range(used):
+            highest = max(highest, scores[slot])
+        total = max(len(firings.slot_of) - used, 1) * np.exp(BLANK - highest)
+        loss += highest - (scores[answer] if answer >= 0 else BLANK)
+        for slot in range(used):
+            scores[slot] = np.exp(max(scores[slot] - highest, np.float32(-50))) if scores[slot] > -np.inf else 0
+            total += scores[slot]
+        loss += np.log(total)
+        _update_relation(head.weights, used, answer, total, len(firings.slot_of), rates, sheet)
+        _update_rules(head.rules, answer, size, rates, firings, sheet)
+        release(firings, used)
+    return loss
+
+
+@compiled
+def _evaluate(index: EdgeIndex, head: Head, source: int, hidden: int, scratch: Scratch, sheet: Sheet) -> int:
+    """Fire the rules and fill the sheet, as if the edge to `hidden` were not stored. Returns the number of slots."""
+    used = fire(index, head.bodies, source, head.relation, hidden, scratch)
+    slot_of, targets = scratch.firings.slot_of, scratch.firings.targets
+    sums, features, scores, _ = sheet
+    _add_up(head.rules, used, scratch.firings, sheet)
+    one, entities = np.float32(1), np.float32(len(slot_of))
+    for slot in range(used):
+        for column in range(BEST + 1):
+            features[slot, column] = np.log(one + entities * sums[slot, column])
+        target = targets[slot]
+        start, stop = span(index, head.relation ^ 1, target)
+        holders = stop - start - (target == hidden)
+        degree = index.row_starts[target + 1] - index.row_starts[target] - (target == hidden) * (1 + (target == source))
+        features[slot, FIRED], features[slot, LINKED] = 1, 0
+        features[slot, POPULARITY] = np.log(np.float32(holders)) if holders > 1 else 0
+        features[slot, NEWCOMER] = holders == 0
+        features[slot, LIKENESS] = head.likeness[target] if holders == 0 else 0
+        features[slot, DEGREE] = np.log(np.float32(1 + degree))
+    for edge in range(index.row_starts[source], index.row_starts[source + 1]):
+        target = index.row_targets[edge]
+        if slot_of[target] >= 0 and index.row_relations[edge] != head.relation and target != source:
+            features[slot_of[target], LINKED] = 1
+    for slot in range(used):
+        total = sums[slot, BEST + 1]
+        for column in range(FEATURES):
+            total += head.weights[0, column] * features[slot, column]
+        scores[slot] = total
+    return used
+
+
+@compiled
+def _add_up(rules: Floats, used: int, firings: Firings, sheet: Sheet) -> None:
+    bounds, slots, masses = firings.bounds, firings.slots, firings.masses
+    sums, factors = sheet.sums, sheet.factors
+    for slot in range(used):
+        for column in range(POWERS + 2):
+            sums[slot, column] = 0
+    for rule in range(len(rules)):
+        if bounds[rule] == bounds[rule + 1]:
+            continue
+        heaviest = np.float32(0)
+        for entry in range(bounds[rule], bounds[rule + 1]):
+            heaviest = max(heaviest, masses[entry])
+        for power in range(POWERS):
+            factors[rule, power] = slope(rules, rule, power) * np.exp(rules[rule, GAIN + power])
+        factors[rule, VOTE] = 1 / np.sqrt(heaviest)
+        flat, by_root, by_mass = factors[rule, 0], factors[rule, 1], factors[rule, 2]
+        precision, vote = np.float32(slope(rules, rule, np.int64(0))), rules[rule, VOTE] * factors[rule, VOTE]
+        for entry in range(bounds[rule], bounds[rule + 1]):
+            slot, mass = slots[entry], masses[entry]
+            root = np.sqrt(mass)
+            sums[slot, 0] += flat
+            sums[slot, 1] += by_root * root
+            sums[slot, 2] += by_mass * mass
+            sums[slot, BEST] = max(sums[slot, BEST], precision)
+            sums[slot, BEST + 1] += vote * root
+
+
+@compiled
+def _update_relation(
+    weights: Floats, used: int, answer: int, total: float, entities: int, rates: Floats, sheet: Sheet
+) -> None:
+    """Also turns each slot's sums into the loss's gradients: by each sum, whether it competes, and by the votes."""
+    sums, features, odds, _ = sheet
+    gradient = np.zeros(FEATURES, np.float32)
+    for slot in range(used):
+        error = np.float32(odds[slot] / total - (slot == answer))
+        for column in range(FEATURES):
+            gradient[column] += error * features[slot, column]
+        for power in range(POWERS):
+            features[slot, power] = sums[slot, power]
+            sums[slot, power] = error * weights[0, power] / (np.float32(1 / entities) + sums[slot, power])
+        sums[slot, BEST], sums[slot, BEST + 1] = odds[slot] > 0, error
+    for column in range(FEATURES):
+        weights[1, column] += gradient[column] ** 2
+        weights[0, column] -= rates[MOMENT + column] * gradient[column] / np.sqrt(_FIRST_MOMENT + weights[1, column])
+
+
+@compiled
+def _update_rules(rules: Floats, answer: int, size: int, rates: Floats, firings: Firings, sheet: Sheet) -> None:
+    """Step each rule's weights. Its slopes are measured until it has met each of the relation's `size` edges once."""
+    bounds, slots, masses = firings.bounds, firings.slots, firings.masses
+    errors, factors = sheet.sums, sheet.factors
+    for rule in range(len(rules)):
+        rules[rule, ASKED] += 1
+        if bounds[rule] == bounds[rule + 1]:
+            continue
+        flat = by_root = by_mass = by_vote = fired = total = squares = right = np.float32(0)
+        for entry in range(bounds[rule], bounds[rule + 1]):
+            slot, mass = slots[entry], masses[entry]
+            root, competes = np.sqrt(mass), errors[slot, BEST]
+            flat += errors[slot, 0]
+            by_root += errors[slot, 1] * root
+            by_mass += errors[slot, 2] * mass
+            by_vote += errors[slot, BEST + 1] * root
+            fired += competes
+            total += competes * mass
+            squares += competes * mass * mass
+            if slot == answer:
+                right = mass
+        for column, summed in enumerate((flat, by_root, by_mass, by_vote)):
+            gradient = summed * factors[rule, column]
+            rules[rule, MOMENT + column] += gradient**2
+            rules[rule, column] -= rates[column] * gradient / np.sqrt(_FIRST_MOMENT + rules[rule, MOMENT + column])
+        hits, spreads = (np.float32(right > 0), np.sqrt(right), right), (fired, total, squares)
+        for power in range(POWERS):
+            if right > 0:
+                rules[rule, CREDIT] += factors[rule, power] * hits[power] / (sheet.features[answer, power] + 1e-9)
+            if rules[rule, ASKED] <= size:
+                rules[rule, HITS + power] += hits[power]
+                rules[rule, SQUARES + power] += spreads[power]

@@ -1,0 +1,61 @@
+"""A model's rules and weights."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.arrays import Floats, Ints, find_sorted
+from kgplugin.models.qirl.rules import Bodies, Keys
+from kgplugin.models.qirl.scoring import FEATURES, FIRST_WEIGHTS, RULE_COLUMNS, Head
+from kgplugin.models.roles import roles_of
+
+
+@dataclass(frozen=True, eq=False)
+class RuleTable:
+    """Learning changes `values` and `weights` in place."""
+
+    format: Keys
+    keys: Ints  # int64 [rules], ascending
+    values: Floats  # float32 [rules, RULE_COLUMNS]
+    weights: Floats  # float32 [relations, 2, FEATURES]
+
+    @classmethod
+    def empty(cls, keys: Keys) -> "RuleTable":
+        weights = np.zeros((keys.relations, 2, FEATURES), np.float32)
+        weights[:, 0] = FIRST_WEIGHTS
+        return cls(keys, np.empty(0, np.int64), np.empty((0, RULE_COLUMNS), np.float32), weights)
+
+    def with_rules(self, keys: Ints) -> "RuleTable":
+        """Exactly these rules. Those that were here keep what they have learned."""
+        before = find_sorted(self.keys, keys)
+        values = np.zeros((len(keys), RULE_COLUMNS), np.float32)
+        values[before >= 0] = self.values[before[before >= 0]]
+        return RuleTable(self.format, keys, values, self.weights)
+
+    def aligned(self, relations: Ints) -> "RuleTable":
+        """For a graph whose relations are these of the table's, or -1. Rules about types that it lacks are left out."""
+        if np.array_equal(relations, np.arange(self.format.relations)):
+            return self
+        known = np.flatnonzero(relations >= 0)
+        renumbered = np.append(np.full(self.format.relations, -2), -1)  # padding stays -1
+        renumbered[relations[known]] = known
+        rows = renumbered[self.format.unpack(self.keys)]
+        table = RuleTable.empty(Keys(len(relations), min(self.format.max_length, Keys.longest(len(relations)))))
+        table.weights[known] = self.weights[relations[known]]
+        width = 1 + table.format.max_length
+        kept = np.flatnonzero((rows > -2).all(1) & (rows[:, width:] < 0).all(1))
+        keys = table.format.pack(rows[kept, :width])
+        order = np.argsort(keys)
+        return RuleTable(table.format, keys[order], self.values[kept[order]], table.weights)
+
+    def rules_of(self, relation: int) -> slice:
+        lowest, one = (relation + 1) << int(self.format.shifts[0]), 1 << int(self.format.shifts[0])
+        return slice(np.searchsorted(self.keys, lowest), np.searchsorted(self.keys, lowest + one - 1, "right"))
+
+    def bodies(self, relation: int) -> Bodies:
+        return Bodies.of(self.format.unpack(self.keys[self.rules_of(relation)]))
+
+    def head(self, relation: int, bodies: Bodies, adjacency: Adjacency) -> Head:
+        likeness = roles_of(adjacency).likeness(relation ^ 1)
+        return Head(relation, bodies, self.values[self.rules_of(relation)], self.weights[relation], likeness)

@@ -1,0 +1,99 @@
+"""Training goes in rounds that grow: find paths, choose rules, fit their weights. The first takes about a second."""
+
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.arrays import Ints
+from kgplugin.graph.graph import Graph
+from kgplugin.models.protocol import Trainer
+from kgplugin.models.qirl.agent import Agent
+from kgplugin.models.qirl.fitting import Fitter
+from kgplugin.models.qirl.index import index_of
+from kgplugin.models.qirl.pool import FEWEST_EDGES, Pool
+from kgplugin.models.qirl.rota import Rota, edges_like
+from kgplugin.models.qirl.scoring import ASKED, CREDIT, HITS
+from kgplugin.models.qirl.search import all_paths
+
+if TYPE_CHECKING:
+    from kgplugin.models.qirl.model import Qirl
+
+_FIRST_ROUND, _GROWTH, _LARGEST_ROUND = 1000, 1.6, 200_000  # edges to learn from
+_PASSES = 12  # over a relation's edges, after which it would only memorise them
+_SEARCHED_A_STEP = 512
+_EDGES_A_BATCH = 2000, 64  # for each batch of the agent's: beside the search, and on its own
+_LAST_CHOICE = 0.7  # of the time; later rules could not be fitted
+TRIAL = 0.15
+SEARCH = 0.5
+TRIED = 200
+
+
+class QirlTrainer(Trainer):
+    def __init__(self, model: "Qirl", adjacency: Adjacency, seed: int) -> None:
+        self._model, self._adjacency, self._seed = model, adjacency, seed
+        self._random = np.random.default_rng(seed)
+        self._pool = Pool(model.table.format)
+        kept = len(model.table.keys)
+        self._pool.add(model.table.keys, np.zeros(kept), np.full(kept, FEWEST_EDGES))
+        self._elapsed, self._loss = 0.0, float(np.log(max(adjacency.num_entities, 1)))
+        self._edges: Ints = np.arange(len(adjacency))
+        self._work = self._rounds()
+        self.finished = not len(adjacency)
+
+    def imitate(self, missing: Graph) -> None:
+        if not self.finished:
+            self._edges = edges_like(missing, self._adjacency, self._random)
+
+    def step(self, elapsed: float) -> float:
+        self._elapsed = elapsed
+        self.finished = next(self._work, True) is True
+        return self._loss
+
+    def _rounds(self) -> Iterator[None]:
+        settings = self._model.settings
+        fitted, searched, walked = (Rota(index_of(self._adjacency), self._edges, self._random) for _ in range(3))
+        fitter, practice = Fitter(self._adjacency, fitted, self._random), None
+        for number in count():
+            size = min(_FIRST_ROUND * _GROWTH**number, _LARGEST_ROUND)
+            counts = fitted.quotas(size, _PASSES)
+            if not counts.any():
+                return
+            if self._elapsed < _LAST_CHOICE or not number:
+                if settings.search:
+                    yield from self._search(searched, size * SEARCH)
+                if number > 2 or not settings.search:
+                    practice = practice or Agent(settings, self._adjacency, walked, self._seed).work()
+                    for found in islice(practice, int(counts.sum()) // _EDGES_A_BATCH[not settings.search] + 2):
+                        if found:
+                            self._pool.offer(found)
+                        yield
+                self._choose(fitted.sizes)
+                yield
+            for step in fitter.plan(counts):
+                self._loss = fitter.learn(self._model.table, step)
+                yield
+
+    def _search(self, rota: Rota, size: float) -> Iterator[None]:
+        """Each edge is searched once at most, so that the pool counts distinct edges."""
+        relations = np.repeat(np.arange(len(rota.sizes)), rota.quotas(size, passes=1))
+        for start in range(0, len(relations), _SEARCHED_A_STEP):
+            part, seed = relations[start : start + _SEARCHED_A_STEP], int(self._random.integers(2**31))
+            index, max_length = index_of(self._adjacency), self._model.settings.max_length
+            self._pool.offer(all_paths(index, rota.take(part), part, max_length, seed))
+            yield
+
+    def _choose(self, sizes: Ints) -> None:
+        """Drop the rules that explain too little, and fill the free places from the pool."""
+        table, places = self._model.table, self._model.settings.rules_per_relation
+        heads, values = table.format.heads(table.keys), table.values
+        measured = values[:, ASKED] >= sizes[heads]
+        self._pool.bar(table.keys[measured & (values[:, HITS] < FEWEST_EDGES)])
+        order = np.lexsort((-values[:, CREDIT] / np.maximum(values[:, ASKED], 1), heads))
+        weakest = order[np.arange(len(heads)) - np.searchsorted(heads, heads) >= (1 - TRIAL) * places]
+        tried = measured | (values[:, ASKED] >= TRIED)
+        self._pool.bar(table.keys[weakest[tried[weakest]]])
+        kept = table.keys[tried]
+        self._model.table = table.with_rules(self._pool.best(places, kept))
