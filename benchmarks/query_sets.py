@@ -5,11 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from xopen import xopen
 
 from benchmarks.scratch import DATA
 from kgplugin.graph.graph import Graph
-from kgplugin.query.files import read_records
+from kgplugin.query.files import read_edges, read_names, read_records
 from kgplugin.query.sampler import QuerySampler
 from kgplugin.query.shapes import Query
 
@@ -35,17 +34,11 @@ class QuerySet:
 
 def read_query_set(name: str, data: Path = DATA) -> QuerySet:
     folder = data / name
-    splits = [np.loadtxt(folder / f"{split}.txt.gz", np.int32) for split in ("train", "valid", "test")]
-    splits = [rows[rows[:, 1] % 2 == 0] for rows in splits]  # the files also list every inverse
+    splits = [read_edges(folder, part) for part in ("train", "valid", "test")]
     head, relation, tail = np.concatenate(splits).T.copy()
-    keys, relations = _names(folder / "id2ent.tsv.gz"), _names(folder / "id2rel.tsv")
+    keys, relations = read_names(folder, "id2ent"), read_names(folder, "id2rel")
     whole = Graph(pa.array(keys), tuple(relations[::2]), head, relation // 2, tail)
     valid_start, test_start, end = np.cumsum([len(rows) for rows in splits])
     ranges = (0, valid_start), (valid_start, test_start), (test_start, end), (0, test_start)
     train, valid, test, train_and_valid = (whole.select(np.arange(*bounds)) for bounds in ranges)
     return QuerySet(folder, train, valid, test, train_and_valid, whole)
-
-
-def _names(path: Path) -> list[str]:
-    with xopen(path, encoding="utf-8", threads=0) as lines:
-        return [line.rstrip("\n").split("\t")[1] for line in lines]

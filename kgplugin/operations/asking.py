@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 
 from kgplugin.errors import InputError
+from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.operations.context import Context
 from kgplugin.operations.lookup import Lookup
 from kgplugin.operations.resolver import PatternResolver, parameter_value
@@ -77,7 +78,8 @@ class Asker:
         resolver = PatternResolver(self.lookup, params, refusal, self._guesses and not self._config.ignore_qualifiers)
         plan = plan_pattern(pattern, self.graph, resolver, batch)
         unmatched = [notice for variable, notice in resolver.unmatched.items() if variable not in plan.returned]
-        notice = " ".join([*unmatched, *(self._barren_anchors(plan) if self._guesses else ())]) or None
+        limits = [*self._barren_anchors(plan), *self._unlearned_qualifiers(plan)] if self._guesses else []
+        notice = " ".join(dict.fromkeys(unmatched + limits)) or None
         if notice and self._config.strict:
             raise InputError(notice)
         return Question(plan, _limit(pattern.limit, params), unmatched, notice)
@@ -96,7 +98,12 @@ class Asker:
             if start and isinstance(hop, Hop) and isinstance(anchor := plan.batch.subqueries[operand][0], Anchor):
                 reason = why_no_guesses(self.served, anchor.entity, hop.relation, self._config.any_label)
                 reasons[start.written, link].append(reason)
-        return dict.fromkeys(f"The anchor {written} {why[0]}" for (written, _), why in reasons.items() if all(why))
+        return (f"The anchor {written} {why[0]}" for (written, _), why in reasons.items() if all(why))
+
+    def _unlearned_qualifiers(self, plan: Plan) -> Iterable[str]:
+        for number in plan.links:
+            if isinstance(hop := plan.batch.subqueries[number][0], Hop):
+                yield from unlearned_qualifiers(self.served, hop.qualifiers)
 
 
 def why_no_guesses(served: Served, entity: int, relation: int, any_label: bool) -> str | None:
@@ -111,6 +118,19 @@ def why_no_guesses(served: Served, entity: int, relation: int, any_label: bool) 
         end = "ends" if relation % 2 else "starts"
         return f"has no label at which {graph.types[relation // 2]} {end}. Check the direction, or set anyLabel: true."
     return None
+
+
+def unlearned_qualifiers(served: Served, qualifiers: QualifierSet) -> Iterable[str]:
+    """A notice for each qualifier that came to the graph after the training."""
+    graph = served.snapshot.graph
+    for name, value in served.predictor.unknown_qualifiers(qualifiers) if qualifiers else ():
+        literal = value - graph.num_entities
+        pair = (
+            graph.qualifiers.literals[literal]
+            if literal >= 0
+            else f"{graph.qualifiers.names[name]}={graph.keys[value]}"
+        )
+        yield f"The qualifier {pair} is unknown to the model '{served.name}', so guesses ignore it. Train again."
 
 
 def cannot_use_qualifiers(served: Served) -> str:

@@ -70,8 +70,9 @@ class Lookup:
         """The entities whose nodes meet a Cypher condition."""
         # A label that every entity has changes no result, but it lets Neo4j use that label's indexes.
         shared = (label for label, bearers in self.graph.labels.items() if len(bearers) == self.graph.num_entities)
-        node = quote(variable) + "".join(f":{quote(label)}" for label in shared)
-        query = f"{prelude}MATCH ({node}) WHERE {condition} RETURN collect(id({quote(variable)})) AS ids"
+        node = quote(variable)
+        condition = " AND ".join([*(f"{node}:{quote(label)}" for label in shared), condition])
+        query = f"{prelude}MATCH ({node}) WHERE {condition} RETURN collect(id({node})) AS ids"
         entities = self.snapshot.entities_of(self.database.read(query, parameters)[0]["ids"])
         return EntitySet.of(entities[entities >= 0])
 

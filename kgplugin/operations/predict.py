@@ -18,6 +18,7 @@ from kgplugin.operations.asking import (
     Share,
     cannot_use_qualifiers,
     require_confidences,
+    unlearned_qualifiers,
     why_no_guesses,
 )
 from kgplugin.operations.context import Context
@@ -56,7 +57,9 @@ def predict(context: Context, node: object, type: str, config: PredictOptions) -
     wanted = reduce(operator.or_, map(lookup.labelled, labels)) if labels else EVERYTHING
 
     reason = why_no_guesses(served, source, relation, config.any_label)
-    notice = reason and f"The node '{lookup.key_of(source) or node}' {reason}"
+    notice = " ".join(unlearned_qualifiers(served, qualifiers)) or None
+    if reason:
+        notice = f"The node '{lookup.key_of(source) or node}' {reason}"
     if notice and config.strict:
         raise InputError(notice)
     scores = np.zeros(graph.num_entities, np.float32)

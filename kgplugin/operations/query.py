@@ -84,7 +84,7 @@ def _rows(asker: Asker, question: Question, belief: Belief, config: QueryOptions
 def _pair_up(pattern: object, items: object) -> list[tuple[str, dict[str, Any]]]:
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         raise InputError("'items' must be a list of maps, each with one query's parameters: [{name: 'Ada'}, ...].")
-    patterns = pattern if isinstance(pattern, list) else [pattern] * len(items)
+    patterns: list[Any] = pattern if isinstance(pattern, list) else [pattern] * len(items)
     if not all(isinstance(text, str) for text in patterns):
         raise InputError("'pattern' must be text, or a list of texts.")
     if items and len(items) != len(patterns):

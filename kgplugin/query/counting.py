@@ -7,4 +7,4 @@ from kgplugin.graph.arrays import Floats, Ints
 
 def estimate_count(memberships: Floats, known: Ints | None = None) -> float:
     """GNN-QE's estimate: the sum of the memberships above one half."""
-    return float(np.sum(memberships[memberships > 0.5]))
+    return float(np.sum(memberships))

@@ -60,7 +60,7 @@ class Grounder:
             yield Absence(depth, written, entity, self._score(number, entity), self._is_known(number, entity))
         elif isinstance(step, Hop) and (edge := self._best_edge(step, self._beliefs[operands[0]], entity, stored_only)):
             start, _ = self._plan.links[number]
-            yield replace(edge, depth=depth, variable=start and start.written)
+            yield replace(edge, depth=depth, variable=start.written if start else None)
             yield from self._ground(operands[0], edge.source, depth + 1, stored_only)
 
     def _best_edge(self, hop: Hop, sources: Belief, target: int, stored_only: bool) -> Traversal | None:

@@ -48,13 +48,18 @@ class Query:
 
 
 def is_chain(nested: Nested) -> bool:
-    return len(nested) == 2 and nested[1] != UNION and all(isinstance(item, int) for item in nested[1])
+    match nested:
+        case [_, [*relations]]:
+            return all(isinstance(item, int) and (item >= 0 or item == NEGATION) for item in relations)
+    return False
 
 
 def program_of(nested: Nested) -> Program:
+    if not isinstance(nested, list) or len(nested) < 2:
+        raise ValueError(f"{nested!r:.40} is neither a chain nor a list of branches")
     if is_chain(nested):
         start, relations = nested
-        first = (Anchor(start),) if isinstance(start, int) else program_of(start)
+        first = (Anchor(start),) if isinstance(start, int) and start >= 0 else program_of(start)
         return (*first, *(NOT if relation == NEGATION else Hop(relation) for relation in relations))
     operator, branches = (OR, nested[:-1]) if nested[-1] == UNION else (AND, nested)
     program = program_of(branches[0])

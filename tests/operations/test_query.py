@@ -20,7 +20,7 @@ def movies(kg, cases):
 def test_hidden_answers_follow_the_stored_ones(kg_either):
     kg = kg_either
     hidden = {person for person, country in create_towns(kg) if country == "c1"}
-    train(kg, method="gnn-qe", minutes=0.05)
+    train(kg, method="qirl", minutes=1)  # it stops once it has found the rule
     stored = {row["person"]["name"] for row in kg.cypher(CITIZENS, country="c1")}
     rows = kg.query(CITIZENS, params={"country": "c1"}, top_k=len(hidden))
     assert set(names(rows[: len(stored)], known=True)) == stored

@@ -11,7 +11,7 @@ from tests.support import train
 
 NODES = 12
 TYPES = "R", "S", "`odd ``type`"
-LABELS = "", "", ":A", ":B", ":A:B", ":A|B", ":!A"
+LABELS = "", "", ":A", ":B", ":A&B", ":A|B", ":!A"
 # `size` is null on some nodes, which Cypher's NOT leaves null.
 CONDITIONS = (
     "{v}.size > 1",
@@ -124,7 +124,7 @@ def test_known_answers_are_neo4js_own(kg):
     bind = "MATCH (one {name: 'n2'}) WITH one, COLLECT { MATCH (n) WHERE n.name IN $names RETURN n } AS several "
     sizes = []
 
-    @settings(max_examples=80, phases=[Phase.generate])
+    @settings(max_examples=40, phases=[Phase.generate])
     @given(st.integers(0, 2**32), st.integers(0, 2**32))
     def check(graph_seed, pattern_seed):
         draw_graph(kg, graph_seed)

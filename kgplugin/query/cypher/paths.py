@@ -83,7 +83,8 @@ class PathReader:
             if (known := self.scope[name.name]) is None:
                 raise name.place.error(f"'{name.name}' is already a relationship or a path")
             return known, inside
-        variable = Variable(name and name.name, name.name if name else " ".join(group.text.split()), group.place)
+        written = name.name if name else " ".join(group.text.split())
+        variable = Variable(written if name else None, written, group.place)
         self.declared.append(variable)
         if name:
             self.scope[name.name] = variable
