@@ -32,18 +32,16 @@ _BIN_SHIFT = 20  # positive floats order as their bits do; these bins are an eig
 
 
 class Layout(NamedTuple):
-    """The graph as the compiled code reads it."""
+    """The columns of an `Adjacency`."""
 
-    offsets: Ints  # these three as in `Adjacency`
+    offsets: Ints
     relation: Ints
     target: Ints
-    role_offsets: Ints  # [entities + 1], into `roles`
-    roles: Ints  # each entity's distinct relations
 
 
 @compiled
 def strongest(score: Floats, cost: Floats, budget: float, chosen: Ints) -> int:
-    """Fill `chosen` with the entities of highest positive score, until their costs reach the budget. Returns how many."""
+    """Fill `chosen` with the entities of highest positive score until their costs reach the budget; count them."""
     bits = score.view(np.uint32)
     spent = np.zeros(1 << (32 - _BIN_SHIFT), np.float32)
     count = 0
@@ -104,25 +102,12 @@ def follow(sources: Ints, targets: Ints, degree: Floats, hints: Floats, carried:
 
 
 @compiled
-def typify(layout: Layout, relation: int, shares: Floats, degree: Floats, hints: Floats) -> None:
-    """`shares[r]` is the share of entities with r that are targets of the relation. Its own type is left out."""
-    offsets, roles = layout.role_offsets, layout.roles
-    for entity in range(len(offsets) - 1):
-        summed, count = np.float32(0), 0
-        for at in range(np.uint64(offsets[entity]), np.uint64(offsets[entity + 1])):
-            other = roles[at] >> 1 != relation >> 1
-            summed += shares[np.uint32(roles[at])] * np.float32(other)
-            count += other
-        typical = summed / np.float32(max(count, 1)) * min(degree[entity], np.float32(1))
-        hints[TYPICAL, entity] = typical
-        hints[NEAR_AND_TYPICAL, entity] = typical * (
-            hints[WALK_1, entity] + hints[WALK_2, entity] + hints[WALK_3, entity]
-        )
-
-
-@compiled
 def mix(hints: Floats, totals: Floats, priority: Floats) -> None:
-    """Each hint's total, and the sum of the hints as distributions. Rows are whole tiles long."""
+    """Add the last hint. Then give each hint's total, and their sum as distributions. Rows are whole tiles long."""
+    first, second, third, typical = hints[WALK_1], hints[WALK_2], hints[WALK_3], hints[TYPICAL]
+    for entity in range(0, len(priority), TILE):
+        near = load(first, entity) + load(second, entity) + load(third, entity)
+        store(hints, NEAR_AND_TYPICAL * len(priority) + entity, near * load(typical, entity))
     for hint in range(HINTS):
         row, summed = hints[hint], splat(0)
         for entity in range(0, len(row), TILE):

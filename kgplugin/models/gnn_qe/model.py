@@ -25,6 +25,8 @@ from kgplugin.options import parse_options
 
 _QUERIES_AT_ONCE = 16
 _STORED_LOGIT = 10.0
+_HURRIED_SECONDS = 60
+_HURRIED = {"neighborhood": 1024, "batchSize": 8}
 
 
 class GnnQe(Model):
@@ -39,7 +41,8 @@ class GnnQe(Model):
 
     @classmethod
     def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any]) -> Self:
-        return cls(parse_options(GnnQeSettings, dict(overrides) | {"relations": graph.num_relations}))
+        defaults = _HURRIED if seconds < _HURRIED_SECONDS else {}
+        return cls(parse_options(GnnQeSettings, defaults | dict(overrides) | {"relations": graph.num_relations}))
 
     @classmethod
     def memory(cls, graph: Graph) -> int:

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from kgplugin.graph.adjacency import Adjacency
@@ -23,6 +25,7 @@ SET_FEATURES = 4
 
 _NOTHING: Ints = np.empty(0, np.int64)
 _FAINTEST = 1e-12
+_CACHED_VALUES = 2**25
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +48,14 @@ class Surveyor:
     def __init__(self, adjacency: Adjacency, size: int, fan_in: int) -> None:
         self.adjacency, self.size, self.fan_in = adjacency, min(size, adjacency.num_entities), fan_in
         roles = incidence(adjacency)
-        role_columns = roles.indptr.astype(np.int64), roles.indices.astype(np.int32)
-        self._layout = Layout(adjacency.offsets, adjacency.relation, adjacency.target, *role_columns)
+        self._layout = Layout(adjacency.offsets, adjacency.relation, adjacency.target)
         self._shared_sources, self._shared_pairs = overlaps(roles), overlaps(pair_incidence(adjacency))
         self._num_sources, self._num_pairs = self._shared_sources.diagonal() + 1, self._shared_pairs.diagonal() + 1
         self._by_relation = np.argsort(adjacency.relation, kind="stable")
         self._relation_offsets = np.cumsum(np.bincount(adjacency.relation + 1, minlength=adjacency.num_relations + 1))
         self._degree = np.pad(adjacency.degree.astype(np.float32), (0, -adjacency.num_entities % TILE))
+        remember = lru_cache(max(_CACHED_VALUES // max(adjacency.num_entities, 1), 1))
+        self._typical = remember(partial(_typical, roles, self._shared_sources, self._num_sources))
         self._ones = np.ones_like(self._degree)
 
     def survey(
@@ -65,11 +69,11 @@ class Surveyor:
             np.empty((batch, size + 1), np.int64),
             *(np.empty((batch, capacity), kind) for kind in (np.int32, np.int32, np.float32)),
         )
-        pair_features, shares = self._describe_pairs(relations)
+        pair_features = self._describe_pairs(relations)
 
         def work(row: int) -> None:
             outputs = nodes[row], raw[row], totals[row], dense[:, row], tuple(column[row] for column in edges)
-            self._survey_one(sets[row], int(relations[row]), shares[row], hidden[row] if hidden else _NOTHING, outputs)
+            self._survey_one(sets[row], int(relations[row]), hidden[row] if hidden else _NOTHING, outputs)
 
         share_out(work, range(batch))
         set_features = np.log1p(np.stack([*totals.T[[hints.MEMBER, hints.STORED, hints.POPULAR]], dense[0].sum(1)], 1))
@@ -86,7 +90,7 @@ class Surveyor:
             priority,
         )
 
-    def _survey_one(self, members: Floats, relation: int, shares: Floats, hidden_edges: Ints, outputs: tuple) -> None:
+    def _survey_one(self, members: Floats, relation: int, hidden_edges: Ints, outputs: tuple) -> None:
         nodes, features, totals, dense, edges = outputs
         adjacency, layout, entities = self.adjacency, self._layout, len(members)
         hidden, degree = np.zeros(len(adjacency), bool), self._degree.copy()
@@ -102,7 +106,7 @@ class Surveyor:
         priority[entities:] = 0
         hints.walk(layout, hidden, degree, scores, flow, chosen)
         hints.follow(adjacency.source[own], adjacency.target[own], degree, scores, carried, fan_out)
-        hints.typify(layout, relation, shares, degree, scores)
+        scores[hints.TYPICAL, :entities] = self._typical(relation)
         hints.mix(scores, totals, priority)
         hints.strongest(priority, self._ones, float(self.size), chosen)
         nodes[:] = chosen[: self.size]
@@ -119,8 +123,8 @@ class Surveyor:
         features[: HINTS + 4] = np.log(features[: HINTS + 4] + 1) / 4
         features[HINTS + 4 :] = local[hints.MEMBER], carried[nodes], np.sqrt(local[hints.TYPICAL])
 
-    def _describe_pairs(self, relations: Ints) -> tuple[Floats, Floats]:
-        """The pair features, and for each relation the share of its sources that are targets of the query's."""
+    def _describe_pairs(self, relations: Ints) -> Floats:
+        """How often each relation and its inverse share a source, a target or both with the query's; its fan-out."""
         everything = np.arange(self.adjacency.num_relations)
         inverse, asked = everything ^ 1, relations[:, None]
         at_source, at_target = np.split(self._shared_sources[np.concatenate([relations, relations ^ 1])].toarray(), 2)
@@ -134,4 +138,11 @@ class Surveyor:
                 shares += [np.sqrt(share), np.sqrt(share[:, inverse])]
         fan_out = np.log1p(np.diff(self._relation_offsets) / self._num_sources) / 2
         columns = np.broadcast_arrays(*shares, everything == asked, inverse == asked, fan_out, fan_out[inverse])
-        return np.stack(columns, 2, dtype=np.float32), at_target / self._num_sources
+        return np.stack(columns, 2, dtype=np.float32)
+
+
+def _typical(roles: sparse.csr_array, shared: sparse.csr_array, num_sources: Floats, relation: int) -> Floats:
+    """float32 [entities]: the mean over an entity's other relations r of P(a target of `relation` | a source of r)."""
+    other = (np.arange(len(num_sources)) // 2 != relation // 2).astype(np.float32)
+    shares = shared[[relation ^ 1]].toarray()[0] / num_sources
+    return roles @ (shares * other) / np.maximum(roles @ other, 1)

@@ -1,6 +1,5 @@
 """Training on sampled chain queries. Every hop is a lesson, and its output is the next hop's input."""
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from kgplugin.graph.adjacency import Adjacency
-from kgplugin.graph.arrays import Floats, Ints, expand_ranges, find_sorted
+from kgplugin.graph.arrays import Floats
+from kgplugin.graph.graph import Graph
+from kgplugin.models.gnn_qe.dropout import Dropout
 from kgplugin.models.gnn_qe.neighborhood import Surveyor
 from kgplugin.models.gnn_qe.network import Network
 from kgplugin.models.gnn_qe.projection import everywhere, presence, with_stored
@@ -18,18 +19,12 @@ from kgplugin.models.protocol import Trainer
 from kgplugin.query.exact import edges_leaving
 from kgplugin.query.program import Anchor, Hop
 from kgplugin.query.sampler import QuerySampler
-from kgplugin.query.sets import EntitySet, distinct
+from kgplugin.query.sets import EntitySet
 
-X = lambda k, d: float(os.environ.get(k, d))  # noqa
-_SHAPES = {"1p": X("P1", 3.0), "2p": 1.0, "3p": 0.5}
-_SURE_DROP = X(
-    "SURE", 0.8
-)  # the chance that a query loses an edge that it needs, besides those drawn at the dropout rate
-_WHOLE_LINK = X(
-    "LINK", 0.5
-)  # the chance that a hop's dropped edges take every edge between the same two entities along
+_SHAPES = {"1p": 1.5, "2p": 1.0, "3p": 0.5}
+_EDGE_SHARE = 1 / 3  # of the queries: one hop, drawn by edge, since missing edges are commonest where edges are
+_SURE_DROP = 0.8  # the edges that a query loses, on average, besides those drawn at the dropout rate
 _WARM_UP_STEPS = 30
-_RANKING = X("RANK", 1)
 
 
 @dataclass
@@ -49,7 +44,11 @@ class GnnQeTrainer(Trainer):
         self._sampler, self._rng = QuerySampler(adjacency, seed), np.random.default_rng(seed)
         self._chains: list[_Chain] = []
         self._steps = 0
+        self._dropout = Dropout(adjacency, settings.traversal_dropout, self._rng)
         self.optimizers = [torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)]
+
+    def imitate(self, missing: Graph) -> None:
+        self._dropout.imitate(missing.adjacency)
 
     def step(self, elapsed: float) -> float:
         adjacency, device = self._adjacency, self._network.queries.device
@@ -60,7 +59,7 @@ class GnnQeTrainer(Trainer):
             walked = edges_leaving(adjacency, chain.exact, relation)
             chain.exact = EntitySet.of(adjacency.target[walked])
             row[chain.exact.ids] = True
-            hidden.append(self._drop(walked, chain.sure_drop))
+            hidden.append(self._dropout.draw(walked, chain.sure_drop))
 
         sets = torch.from_numpy(np.stack([chain.fuzzy for chain in chains]))
         scale = presence(sets)
@@ -78,42 +77,18 @@ class GnnQeTrainer(Trainer):
         return loss.item()
 
     def _new_chains(self, count: int) -> list[_Chain]:
-        chains = []
-        for query in self._sampler.training(count, _SHAPES):
-            anchor, *hops = query.program
-            if len(hops) == 1 and self._rng.random() < X("EDGE", 0.5):
-                edge = self._rng.integers(len(self._adjacency))
-                anchor, hops = Anchor(int(self._adjacency.source[edge])), [Hop(int(self._adjacency.relation[edge]))]
-            assert isinstance(anchor, Anchor)
-            relations = [hop.relation for hop in hops if isinstance(hop, Hop)]
-            exact = EntitySet(np.array([anchor.entity]))
-            fuzzy = exact.mask(self._adjacency.num_entities).astype(np.float32)
-            chains.append(_Chain(relations, _SURE_DROP / len(relations), exact, fuzzy))
+        adjacency = self._adjacency
+        edges = self._rng.integers(len(adjacency), size=self._rng.binomial(count, _EDGE_SHARE))
+        chains = [self._start(int(adjacency.source[edge]), [int(adjacency.relation[edge])]) for edge in edges]
+        for query in self._sampler.training(count - len(chains), _SHAPES):
+            (anchor,) = (step.entity for step in query.program if isinstance(step, Anchor))
+            chains.append(self._start(anchor, [step.relation for step in query.program if isinstance(step, Hop)]))
         return chains
 
-    def _drop(self, walked: Ints, sure_drop: float) -> Ints:
-        """Traversal dropout: some of the edges that the hop would walk, in both directions."""
-        adjacency, rng, rate = self._adjacency, self._rng, self._settings.traversal_dropout
-        walked = walked[(adjacency.degree[adjacency.source[walked]] > 1)]
-        walked = walked[(adjacency.degree[adjacency.target[walked]] > 1)]
-        dropped = rng.random(len(walked)) < rate * rng.random() * X("RATE", 1)
-        if rate and len(walked) and rng.random() < sure_drop:
-            dropped[rng.integers(len(walked))] = True
-        edges = walked[dropped]
-        if rng.random() < _WHOLE_LINK:
-            edges = self._parallel_to(edges)
-        inverses = adjacency.find(adjacency.target[edges], adjacency.relation[edges] ^ 1, adjacency.source[edges])
-        return distinct(np.concatenate([edges, inverses]))
-
-    def _parallel_to(self, edges: Ints) -> Ints:
-        adjacency = self._adjacency
-        sources = distinct(adjacency.source[edges])
-        _, leaving = expand_ranges(adjacency.offsets[sources], adjacency.offsets[sources + 1])
-        links, candidates = (
-            adjacency.source[some].astype(np.int64) * adjacency.num_entities + adjacency.target[some]
-            for some in (edges, leaving)
-        )
-        return leaving[find_sorted(links, candidates) >= 0]
+    def _start(self, anchor: int, relations: list[int]) -> _Chain:
+        exact = EntitySet(np.array([anchor]))
+        fuzzy = exact.mask(self._adjacency.num_entities).astype(np.float32)
+        return _Chain(relations, _SURE_DROP / len(relations), exact, fuzzy)
 
     def _descend(self, loss: Tensor, elapsed: float) -> None:
         (optimizer,) = self.optimizers
@@ -136,6 +111,6 @@ def _loss(logits: Tensor, carried: Tensor, labels: Tensor) -> Tensor:
     # The odds of `with_stored(sigmoid(logits), carried)`.
     odds = (logits.clamp(-40, 20).exp() + carried) / (1 - carried).clamp(min=1e-3)
     rivals = (odds * wrong).sum(1, keepdim=True)
-    of_answers = (1 / odds).log1p() + _RANKING * (rivals / odds).log1p()
+    of_answers = (1 / odds).log1p() + (rivals / odds).log1p()
     total = (of_answers * missing + functional.softplus(logits) * wrong).sum(1)
     return (total / missing.sum(1).clamp(min=1)).mean()

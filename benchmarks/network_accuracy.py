@@ -1,0 +1,44 @@
+"""One graph network alone on a query benchmark: `python -m benchmarks.network_accuracy nell995-betae --minutes 10`."""
+
+import json
+import time
+from functools import partial
+
+import click
+
+from benchmarks.query_sets import DATA, read_query_set
+from kgplugin.graph.splits import Split
+from kgplugin.query.evaluation import rank_answers, summarize
+from kgplugin.query.fuzzy import execute
+from kgplugin.query.guided import GuidedSets
+from kgplugin.training import api, clock
+
+
+@click.command()
+@click.argument("name", type=click.Choice(["fb15k-237-queries", "nell995-betae"]))
+@click.option("--method", type=click.Choice(["gnn-qe", "ultra"]), default="gnn-qe")
+@click.option("--minutes", default=10.0, help="Of CPU time, over all threads.")
+@click.option("--settings", default="{}", help="The method's settings, as JSON.")
+@click.option("--per-shape", default=500)
+@click.option("--plain", is_flag=True, help="Use the papers' executor, not the one that serves kg.query.")
+def main(name: str, method: str, minutes: float, settings: str, per_shape: int, plain: bool) -> None:
+    data = read_query_set(name)
+    split = Split.of_sizes(data.train_and_valid, data.train.num_statements, data.valid.num_statements)
+    weights = {"weights": str(DATA / "ultra" / "ultraquery.pth")} if method == "ultra" else {}
+    clock.source = time.process_time
+    model = api.train(split, method=method, minutes=minutes, settings=weights | json.loads(settings))
+    (member,) = model.record.members
+    click.echo(f"{model.record.seconds:.0f} s of CPU, {member.steps} steps, validation {member.validation}")
+
+    predictor = model.bind(data.train)
+    answer = (
+        partial(execute, projector=predictor, num_entities=data.train.num_entities, device=predictor.device)
+        if plain
+        else GuidedSets(predictor, data.train, predictor.device).execute
+    )
+    for shape, row in summarize(rank_answers(answer, data.test_queries(per_shape))).items():
+        click.echo(f"{shape:6} MRR {100 * row['mrr']:5.1f}   count Spearman {row['spearman'] or 0:.3f}")
+
+
+if __name__ == "__main__":
+    main()
