@@ -41,6 +41,7 @@ VERBS = {
         Verb("model.export", "models:export_model"),
         Verb("model.import", "models:import_model"),
         Verb("model.evaluate", "evaluate:evaluate"),
+        Verb("model.split", "evaluate:export_split"),
         Verb("job.list", "jobs:list_jobs"),
         Verb("job.wait", "jobs:wait"),
         Verb("job.cancel", "jobs:cancel"),

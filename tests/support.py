@@ -53,6 +53,20 @@ def train(kg, name="m", method="complex", minutes=0.02, **config):
     return kg.wait(kg.train(name, method=method, minutes=minutes, **config)[0]["jobId"])
 
 
+_trained = {}
+
+
+def towns_with_model(kg, method="qirl"):
+    """`create_towns` with a model `m`, which is trained only once for all tests."""
+    hidden = create_towns(kg)
+    if method in _trained:
+        kg.model.import_("m", _trained[method])
+    else:
+        train(kg, method=method, minutes=0.15)
+        _trained[method] = kg.model.export("m")[0]["bytes"]
+    return hidden
+
+
 def everything(kg):
     """The whole graph, less internal ids, for comparing before with after."""
     nodes = kg.cypher("MATCH (n) RETURN labels(n) AS labels, properties(n) AS properties")

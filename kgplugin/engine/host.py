@@ -74,7 +74,11 @@ class HostDatabase(Database):
         return Changes(**self.request("changes", cursor=cursor))
 
     def is_blocking_others(self) -> bool:
-        # The caller's transaction knows itself by this statement's text, since it is the one running it.
+        # A commit that waits for a lock does not say whose it is, so any write of the caller's counts.
+        if self.request("hasWritten"):
+            return True
+        # Readers hold locks too, which stop changes to the schema. The caller's transaction knows itself by
+        # this statement's text.
         mark = uuid.uuid4().hex
         rows = self.write(f"SHOW TRANSACTIONS YIELD transactionId, status, currentQuery AS query_{mark}")
         own = [row["transactionId"] for row in rows if mark in (row[f"query_{mark}"] or "")]

@@ -58,6 +58,9 @@ class Completion:
             raise InputError(f"{cannot_use_qualifiers(served)}. Use a model that does, such as 'stare'.")
         qualifiers = lookup.as_stored(config.qualifiers)
         self._qualifiers = lookup.qualifier_set(qualifiers)
+        if unlearned := served.predictor.unknown_qualifiers(self._qualifiers):
+            name = self._graph.qualifiers.names[unlearned[0][0]]
+            raise InputError(f"The model '{served.name}' has not learned that value of '{name}'. Train it again.")
         types = self._graph.types if config.types is None else config.types
         self._relations = sorted({self._graph.relation(type_) for type_ in types})
         self._nodes = None if config.nodes is None else np.unique([lookup.entity(n) for n in config.nodes]).astype(int)

@@ -61,6 +61,6 @@ def _refuse_if_blocking(database: Database) -> None:
     """Neo4j cannot see that the waiting transaction depends on the job, so it would never report this deadlock."""
     if database.is_blocking_others():
         raise InputError(
-            "This transaction holds locks that other work is waiting for, so the job might never end. "
+            "This transaction holds locks that the job may need, so it might never end. "
             "Commit first, then call kg.job.wait in a transaction of its own."
         )

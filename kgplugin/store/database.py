@@ -88,7 +88,7 @@ class Database(ABC):
         """The `label` and `properties` of each constraint that makes nodes unique."""
 
     def is_blocking_others(self) -> bool:
-        """Whether some transaction waits for a lock that a procedure's caller holds."""
+        """Whether a procedure's caller holds locks that other transactions may be waiting for."""
         return False
 
     def server_id(self) -> str:

@@ -67,9 +67,9 @@ def write_in_batches(database: Database, query: str, rows: Sequence[Any], **para
 def list_runs(database: Database) -> list[Row]:
     """Newest first, as the open transaction sees them."""
     return database.write(
-        "MATCH (run:_KgRun) RETURN run.run AS run, run.kind AS kind, run.model AS model, run.status AS status, "
-        "run.written AS written, toString(run.createdAt) AS createdAt, run.user AS user, run.scope AS scope "
-        "ORDER BY run.number DESC"
+        "MATCH (n:_KgRun) RETURN n.run AS run, n.kind AS kind, n.model AS model, n.status AS status, "
+        "n.written AS written, toString(n.createdAt) AS createdAt, n.user AS user, n.scope AS scope "
+        "ORDER BY n.number DESC"
     )
 
 

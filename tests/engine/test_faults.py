@@ -13,7 +13,7 @@ import pytest
 import kgplugin
 from kgplugin.engine.wire import Channel
 from kgplugin.errors import InputError, KgError, RetryableError
-from tests.support import create_towns, eventually, everything, has_ended, train
+from tests.support import create_towns, eventually, everything, has_ended, towns_with_model, train
 
 CITIZENS = "MATCH (p:Person)-[:BORN_IN]->()-[:IN]->({name: $country}) RETURN p"
 SLOW = "MATCH (c:Country)<-[:IN]-(t) WHERE all(i IN range(1, 7654321) WHERE i <> -size(c.name)) RETURN t"
@@ -37,20 +37,24 @@ def holding_locks(kg, match):
         transaction.rollback()
 
 
-def is_blocked(kg):
-    return any(row["status"].startswith("Blocked") for row in running(kg, ""))
+def blocked_users(kg):
+    """New relationships take their locks when they commit, and such a wait shows only as `Closing`."""
+    rows = kg.cypher(
+        "SHOW TRANSACTIONS YIELD username, status, elapsedTime "
+        "WHERE status =~ 'Blocked.*|Closing' AND elapsedTime.milliseconds > 700 RETURN username"
+    )
+    return [row["username"] for row in rows]
 
 
 def test_killing_the_engine_leaves_nothing_half_done(engine, kg):
-    create_towns(kg)
-    train(kg)
+    towns_with_model(kg, "complex")
     before, answers, process = everything(kg), kg.predict("p0", "CITIZEN_OF"), engine.process()
     with ThreadPoolExecutor() as pool:
         job = kg.train("m", method="gnn-qe", minutes=5)[0]["jobId"]
         waiting = pool.submit(kg.job.wait, job)
         with holding_locks(kg, "MATCH (n:Person {name: 'p119'})"):
             writing = pool.submit(kg.complete.write, top_k=2)
-            eventually(lambda: is_blocked(kg))
+            eventually(lambda: blocked_users(kg))
             querying = pool.submit(kg.query, SLOW)
             eventually(lambda: [row for row in running(kg, "7654321") if "kg.query" not in row["query"]])
             engine.kill(process)
@@ -66,7 +70,7 @@ def test_killing_the_engine_leaves_nothing_half_done(engine, kg):
     process = engine.process()
     with holding_locks(kg, "MATCH (n:Person {name: 'p119'})"):
         kg.complete.write(top_k=3, background=True)
-        eventually(lambda: is_blocked(kg))
+        eventually(lambda: blocked_users(kg))
         engine.kill(process)
     engine.recover()
     cut_off, first = kg.run.list()
@@ -103,8 +107,7 @@ def test_terminating_a_wait_frees_the_engine_and_keeps_the_job(kg):
 
 
 def test_sixteen_clients_get_right_answers(engine, kg):
-    create_towns(kg)
-    train(kg)
+    towns_with_model(kg, "complex")
 
     def mix(seed, seconds):
         rng, deadline, calls = random.Random(seed), time.monotonic() + seconds, 0
@@ -152,8 +155,7 @@ def test_a_job_outlives_its_call_and_acts_as_its_submitter(kg, server):
         with holding_locks(kg, "MATCH (n:Person {name: 'p119'})"):
             with kgplugin.connect(server.start().uri, "analyst", "not-a-secret") as gone:
                 job = gone.complete.write(top_k=1, background=True)[0]["jobId"]
-            blocked = "SHOW TRANSACTIONS YIELD username, status WHERE status STARTS WITH 'Blocked'"
-            assert eventually(lambda: kg.cypher(blocked))[0]["username"] == "analyst"
+            assert eventually(lambda: blocked_users(kg)) == ["analyst"]
         assert (
             analyst.wait(job)["relationshipsWritten"] == kg.cypher("RETURN COUNT { ()-[:PREDICTED]->() } AS n")[0]["n"]
         )
@@ -165,8 +167,7 @@ def test_a_job_outlives_its_call_and_acts_as_its_submitter(kg, server):
 
 
 def test_a_wait_never_waits_on_its_own_locks(kg):
-    create_towns(kg)
-    train(kg)
+    towns_with_model(kg, "complex")
     with pytest.raises(neo4j.exceptions.Neo4jError, match="Commit first"):  # noqa: SIM117
         with holding_locks(kg, "MATCH (n:Person)") as transaction:
             job = transaction.run("CALL kg.complete.write({topK: 1, background: true})").single()["jobId"]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from kgplugin.errors import InputError
-from tests.support import create_towns, everything, train
+from tests.support import everything, towns_with_model, train
 
 PREDICTIONS = "MATCH (s)-[p:PREDICTED]->(o) RETURN s.name AS s, o.name AS o, p ORDER BY p.confidence DESC, s, o"
 BEST = {"types": ["CITIZEN_OF"], "top_k": 1}
@@ -13,9 +13,7 @@ BEST = {"types": ["CITIZEN_OF"], "top_k": 1}
 
 @pytest.fixture
 def hidden(kg):
-    hidden = create_towns(kg)
-    train(kg, method="qirl")
-    return hidden
+    return towns_with_model(kg)
 
 
 def links(rows):
@@ -94,8 +92,7 @@ def test_a_write_rolls_back_with_its_caller(kg, hidden):
 
 
 def test_only_sensible_links_are_proposed_and_second_values_are_flagged(kg):
-    hidden = dict(create_towns(kg))
-    train(kg)
+    hidden = dict(towns_with_model(kg, "complex"))
     rows = kg.complete.stream(top_k=200, types=["CITIZEN_OF"])
     assert {(*row["source"].labels, *row["target"].labels) for row in rows} == {("Person", "Country")}
     assert len(rows) <= 4 * 120 - (120 - len(hidden))

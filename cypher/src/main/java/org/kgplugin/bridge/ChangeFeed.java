@@ -4,7 +4,6 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.UUID;
-import java.util.concurrent.locks.LockSupport;
 import org.neo4j.dbms.api.DatabaseManagementService;
 import org.neo4j.graphdb.Entity;
 import org.neo4j.graphdb.GraphDatabaseService;
@@ -24,6 +23,9 @@ final class ChangeFeed extends TransactionEventListenerAdapter<Object> {
     private final DatabaseManagementService service;
     private final GraphDatabaseService database;
     private final Object subscribing = new Object();
+    /** Commits that were under way before the listener was. When one ends, every reader must export again. */
+    private List<Object> unheard = List.of();
+
     private long[] ring;
     private String epoch;
     private long written;
@@ -39,10 +41,12 @@ final class ChangeFeed extends TransactionEventListenerAdapter<Object> {
         synchronized (subscribing) {
             while (true) {
                 if (subscribe()) {
-                    awaitEarlierCommits();
+                    unheard = committing();
                 }
+                boolean missedOne = !unheard.isEmpty() && unheard.retainAll(committing());
                 synchronized (this) {
                     if (epoch != null) {
+                        epoch = missedOne ? UUID.randomUUID().toString() : epoch;
                         return read(cursor);
                     }
                 }
@@ -78,13 +82,6 @@ final class ChangeFeed extends TransactionEventListenerAdapter<Object> {
         if (epoch != null) {
             epoch = null;
             service.unregisterTransactionEventListener(database.databaseName(), this);
-        }
-    }
-
-    /** A commit that was already under way reports to no new listener, so the export must start after it. */
-    private void awaitEarlierCommits() {
-        for (var earlier = committing(); !earlier.isEmpty(); earlier.retainAll(committing())) {
-            LockSupport.parkNanos(5_000_000);
         }
     }
 
