@@ -16,6 +16,19 @@ _FILE = click.Path(exists=True, dir_okay=False)
 _NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 _format_option = click.option("--format", "file_format", help="Of the files. Default: from their names and content.")
 _MOST_TYPES_SHOWN = 30
+_TYPE_COLUMNS = "type", "rankings", "mrr", "hits1", "hits3", "hits10", "popularityMrr", "popularityHits10"
+_BIN_COLUMNS = "lowest", "proposals", "confidence", "precision", "heldOut"
+_SUMMARY_COLUMNS = (
+    "model",
+    "method",
+    "chosen",
+    "nodes",
+    "relationships",
+    "qualifiers",
+    "seconds",
+    "validationMrr",
+    "testMrr",
+)
 
 
 @click.command()
@@ -55,6 +68,11 @@ def train(
 @click.option("--filter", "filters", type=_FILE, multiple=True, help="More true statements, never counted as wrong.")
 @_format_option
 @click.option("--tails-only", is_flag=True, help="Rank targets only, not sources too.")
+@click.option("--shapes", is_flag=True, help="Judge answers to complex queries, drawn from the held-out edges.")
+@click.option(
+    "--queries", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Or to those of this file."
+)
+@click.option("--per-shape", type=int, help="How many queries of each shape. Default: 50.")
 @click.option("--plot", type=_NEW_FILE, help="Draw the reliability diagram into this file (.png, .svg or .pdf).")
 @with_run
 def evaluate(
@@ -64,11 +82,21 @@ def evaluate(
     filters: tuple[str, ...],
     file_format: str | None,
     tails_only: bool,
+    shapes: bool,
+    queries: Path | None,
+    per_shape: int | None,
     plot: Path | None,
 ) -> None:
     """Judge a model: filtered MRR and Hits in both directions, with ties at their mean rank."""
     files = {"test": _packed(run, tests, file_format), "filter": _packed(run, filters, file_format)}
+    if shapes or queries or per_shape is not None:
+        from kgplugin.cli.query_files import evaluate_queries
+
+        evaluate_queries(run, model, queries, files["test"], per_shape)
+        return
     [report] = run.kg.call("model.evaluate", model, protocol={"tailsOnly": True} if tails_only else None, **files)
+    report["types"] = _in_order(report["types"], _TYPE_COLUMNS)
+    report["reliability"] = _in_order(report["reliability"], _BIN_COLUMNS)
     if run.style == "table":
         _print_report(run, report)
     else:
@@ -90,7 +118,7 @@ def list_models(run: Run) -> None:
     if run.style == "table":
         shown = "model", "status", "method", "chosen", "trainedAt", "relationships", "testMrr", "nodesAdded", "drift"
         problems = [" ".join(row["notes"]) for row in rows if row["status"] == "unusable"]
-        run.show([{key: row[key] for key in shown} for row in rows], "No models. Train one with `kgplugin train NAME`.")
+        run.show(_in_order(rows, shown), "No models. Train one with `kgplugin train NAME`.")
         _print_notes(problems)
     else:
         run.show(rows)
@@ -140,7 +168,7 @@ def export(run: Run, model: str, file: Path) -> None:
 def import_model(run: Run, model: str, file: str, **config: Any) -> None:
     """Add a model that was exported, or trained from files."""
     [row] = run.kg.call("model.import", model, Path(file).read_bytes(), **config)
-    _show_with_notes(run, row if run.json else row | {"members": None})
+    _show_with_notes(run, row)
 
 
 @model_commands.command()
@@ -179,9 +207,14 @@ def _packed(run: Run, files: Sequence[str], file_format: str | None) -> bytes | 
     return pack(graph, graph.head[:0], graph.head[:0])
 
 
+def _in_order(rows: list[dict[str, Any]], columns: Sequence[str]) -> list[dict[str, Any]]:
+    """Neo4j does not keep the order of a map's keys."""
+    return [{column: row[column] for column in columns} for row in rows]
+
+
 def _show_with_notes(run: Run, row: dict[str, Any]) -> None:
     if run.style == "table":
-        run.show([{key: value for key, value in row.items() if key != "notes"}])
+        run.show(_in_order([row], _SUMMARY_COLUMNS))
         _print_notes(row["notes"])
     else:
         run.show([row])

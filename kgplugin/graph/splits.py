@@ -89,7 +89,7 @@ def find_twins(graph: Graph) -> list[Twins]:
 
 
 def split_graph(graph: Graph, seed: int = 0) -> Split:
-    """Hold out up to a tenth of the triples for validation, and as many for testing. A small graph gets no test part,
+    """Hold out up to a tenth of the triples for validation, and fewer for testing. A small graph gets no test part,
     and a tiny one no validation part either. Every entity and type keeps an edge to learn from.
     """
     random = np.random.default_rng(seed)
@@ -104,7 +104,9 @@ def split_graph(graph: Graph, seed: int = 0) -> Split:
     order = random.permutation(len(first))[group]  # twins come up together
     spare = positive & _spare(graph, head, type_, tail, np.where(positive, order, -1))
     whole_group_spare = np.bincount(group, ~spare, len(first))[group] == 0
-    in_test = _first(order, whole_group_spare, min(int(share * count), 3000), FEWEST_TEST_TRIPLES)
+    in_test = _first(
+        order, whole_group_spare, min(int(share * count), max(count // 25, 200), 3000), FEWEST_TEST_TRIPLES
+    )
 
     order = random.permutation(len(first))
     spare = positive & ~in_test & _spare(graph, head, type_, tail, np.where(positive & ~in_test, order, -1))

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.models.protocol import Predictor
@@ -36,13 +38,21 @@ def stored_positions(
 
 @torch.no_grad()
 def shares_and_context(
-    predictor: Predictor, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None
+    predictor: Predictor,
+    sources: Tensor,
+    relations: Tensor,
+    qualifiers: Sequence[QualifierSet] | None = None,
+    hidden: Ints | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The inputs of a `Calibration`: log shares [batch, entities], -inf at stored targets; context [batch, CONTEXT]."""
+    """The inputs of a `Calibration`: log shares [batch, entities], -inf at stored targets; context [batch, CONTEXT].
+
+    `hidden` gives each row one stored target that is to be treated as missing.
+    """
     scores = predictor.score(sources, relations, qualifiers)
-    adjacency = predictor.graph.adjacency
-    source_ids, relation_ids = sources.cpu().numpy(), relations.cpu().numpy()
     at = stored_positions(predictor.graph, sources, relations, qualifiers)
+    if hidden is not None:
+        others = at[1] != sources.new_tensor(hidden)[at[0]]
+        at = at[0][others], at[1][others]
     stored_scores = scores[at]
     scores[at] = -torch.inf
 
@@ -55,15 +65,21 @@ def shares_and_context(
     stored_odds = (stored_scores - (best_score - best_share)[at[0]]).exp().nan_to_num(0.0)
     log_mass = -torch.zeros_like(best_score).index_add_(0, at[0], stored_odds).log1p()
 
-    start, stop = adjacency.spans(source_ids, relation_ids)
-    structure = [
-        np.log(np.maximum(stop - start, 1)),
-        stop == start,
-        roles_of(adjacency).affinities(source_ids, relation_ids),
-        np.log1p(adjacency.degree[source_ids]),
-    ]
     learned = torch.stack([torch.ones_like(log_mass), log_mass, best_share], 1).clamp(min=_LOWEST_LOG)
-    return log_shares, torch.cat([learned, learned.new_tensor(np.stack(structure, 1))], 1)
+    structure = _structure(
+        predictor.graph.adjacency, sources.cpu().numpy(), relations.cpu().numpy(), hidden is not None
+    )
+    return log_shares, torch.cat([learned, learned.new_tensor(structure)], 1)
+
+
+def _structure(adjacency: Adjacency, sources: Ints, relations: Ints, less_one_edge: bool) -> Floats:
+    """The part of the context that needs no model, [batch, 4]."""
+    start, stop = adjacency.spans(sources, relations)
+    count, roles = stop - start - less_one_edge, roles_of(adjacency)
+    rows = zip(sources.tolist(), relations.tolist(), count.tolist(), strict=True)
+    affinity = [0.0 if stored else roles.likeness(relation)[source] for source, relation, stored in rows]
+    degree = adjacency.degree[sources] - less_one_edge
+    return np.column_stack([np.log(np.maximum(count, 1)), count == 0, affinity, np.log1p(degree)])
 
 
 def guess(

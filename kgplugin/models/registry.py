@@ -12,11 +12,11 @@ AUTO = "auto"  # a blend of the methods that suit the graph
 
 # `auto` tries them in this order: the quickest to learn come first.
 METHODS = {
+    "qirl": "qirl:Qirl",
     "stare": "stare:StarE",
     "quest": "quest:Quest",
     "complex": "complex:ComplEx",
     "gnn-qe": "gnn_qe:GnnQe",
-    "qirl": "qirl:Qirl",
     "ultra": "ultra:Ultra",
 }
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from kgplugin.graph.adjacency import Adjacency
-from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.arrays import Floats
 from kgplugin.models.cooccurrence import incidence
 
 _CACHED_VALUES = 2**25
@@ -37,12 +37,7 @@ class Roles:
 
     def affinity(self, relation: int) -> Floats:
         """float32 [entities]: 0 for those that have the relation, and their likeness for the rest."""
-        return self._cached("affinity", relation, lambda r: self._likeness(r) * (self.counts(r) == 0))
-
-    def affinities(self, entities: Ints, relations: Ints) -> Floats:
-        """float32 [batch]"""
-        pairs = zip(entities.tolist(), relations.tolist(), strict=True)
-        return np.array([self.affinity(relation)[entity] for entity, relation in pairs], np.float32)
+        return self._cached("affinity", relation, lambda r: self.likeness(r) * (self.counts(r) == 0))
 
     def _likeness(self, relation: int) -> Floats:
         holds = np.sign(self.counts(relation))

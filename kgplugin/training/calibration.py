@@ -3,169 +3,107 @@
 A proposal that is not a held-out edge is not thereby false: it may be a fact that the graph lacks. If edges go missing
 at random, held-out ones and unknown ones turn up in a fixed ratio K at every score, so
 
-    odds(a proposal is held out) = K * P(it is true | it is not held out)
+    held-out edges / other proposals = K * the share of those proposals that are true
 
-and the second factor is the confidence. K is the level at which those odds flatten out among the surest proposals,
-which are taken to be nearly all true (Elkan and Noto, 2008), unless the user states how complete the graph is.
+and the second factor is the confidence. K is that quotient among the surest proposals, which are taken to be nearly
+all true (Elkan and Noto, 2008), unless the user states how complete the graph is.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
-import torch
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
-from kgplugin.graph.arrays import Floats, Ints, Mask
+from kgplugin.graph.arrays import Floats
 from kgplugin.graph.splits import Split
 from kgplugin.models.calibration import Calibration
-from kgplugin.models.guesses import batch_size
 from kgplugin.models.protocol import Predictor
-from kgplugin.models.roles import roles_of
 from kgplugin.progress import Progress
-from kgplugin.training.proposals import plausible_sources, shortlist
-from kgplugin.training.ranking import Batches
+from kgplugin.training.calibration_sample import Sample, draw_sample
 from kgplugin.training.reliability import Bin, Reliability
 
-_TOP_K = 10
-_MOST_ROWS = 15_000  # of each stratum
 _USUAL_COMPLETENESS = 0.75
-_PULL = 2.0  # the precision of the prior on the weights and on each relation's bias
-_BINS = 20
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Proposals on the training graph."""
-
-    features: Floats  # [proposals, 1 + CONTEXT]: the log share, then the context
-    relations: Ints
-    held_out: Mask
-    weights: Floats  # how many proposals each stands for, with 1 for a held-out edge
-    scale: float  # the weights times this count proposals in the whole graph
+# A model that is sure of nothing looks like a graph that lacks nearly everything, so the estimate has a floor.
+_COMPLETENESS_RANGE = 0.5, 0.98
+_PULL, _PULL_ON_BIAS = 0.5, 2.0  # the precisions of the priors
+_FEWEST_ON_TOP = 150  # held-out edges, among the proposals that are taken to be true
+_BINS = 10
 
 
 def calibrate(
     predictor: Predictor, split: Split, seconds: float, progress: Progress, completeness: float | None = None
 ) -> tuple[Calibration, Reliability | None]:
     """`predictor` is bound to the split's training graph."""
-    sample = draw_sample(predictor, split, seconds, progress)
-    if sample is None or not sample.held_out.any() or sample.held_out.all():
+    whole, held_out = split.train_and_valid if split.supplied else split.graph, split.valid.adjacency
+    sample = draw_sample(predictor, whole, held_out, seconds, progress) if len(held_out) else None
+    if sample is None:
         return Calibration(), None
-    held_out, stored = len(split.valid.adjacency), len(split.train_and_valid.adjacency)
-    if not split.supplied:
-        stored = len(split.graph.adjacency)
-    share = completeness or _USUAL_COMPLETENESS
-    expected = np.log(held_out / stored * share / (1 - share))
-    weights, bias = _fit_odds(sample, split.graph.num_relations, expected)
-    log_odds = sample.features @ weights + bias[sample.relations]
-    log_ratio, slope, shift = _fit_ceiling(log_odds, sample, expected, fixed=completeness is not None)
-    weights, bias = slope * weights, slope * bias
-    weights[1] += shift
+    return fit(sample, whole.num_relations, len(held_out) / len(whole.adjacency), completeness)
+
+
+def fit(
+    sample: Sample, num_relations: int, held_out_share: float, completeness: float | None
+) -> tuple[Calibration, Reliability | None]:
+    def ratio_at(completeness: float) -> float:
+        return held_out_share * completeness / (1 - completeness)
+
+    if completeness is None:
+        usual = ratio_at(_USUAL_COMPLETENESS)
+        ratio = _ceiling(_unbiased_scores(sample, usual), sample, usual)
+        completeness = float(np.clip(ratio / (ratio + held_out_share), *_COMPLETENESS_RANGE))
+    weights, bias = _regress(sample, num_relations, ratio_at(completeness))
     calibration = Calibration(float(weights[0]), tuple(weights[1:].tolist()), tuple(bias.round(4).tolist()))
-    bins = _bins(expit(slope * log_odds + shift), sample, np.exp(log_ratio))
-    return calibration, Reliability(float(stored / (stored + held_out / np.exp(log_ratio))), bins) if bins else None
+    bins = _bins(expit(sample.features @ weights + bias[sample.relations]), sample, ratio_at(completeness))
+    return calibration, Reliability(completeness, bins) if bins else None
 
 
-def draw_sample(predictor: Predictor, split: Split, seconds: float, progress: Progress) -> Sample | None:
-    """Rows with a held-out edge are rare, so each stratum of rows is sampled equally and weighted back."""
-    strata, sizes = _strata(predictor, split, progress)
-    stratum = np.concatenate([np.full(len(rows), number) for number, rows in enumerate(strata)])
-    order = np.argsort(np.concatenate([np.arange(len(rows)) for rows in strata]), kind="stable")
-    sources, relations = np.divmod(np.concatenate(strata)[order], split.graph.num_relations)
-    if not sizes[0]:
-        return None
-    batches = Batches(len(order), batch_size(predictor), seconds, progress)
-    lists = [shortlist(predictor, sources[part], relations[part], _TOP_K) for part in batches]
-    log_shares, targets, context = (
-        torch.cat([getattr(best, name) for best in lists]).numpy() for name in ("log_shares", "targets", "context")
-    )
-    stratum = stratum[order][: batches.done]
-    weights = sizes / np.maximum(np.bincount(stratum, minlength=len(sizes)), 1)
-    rows, places = np.isfinite(log_shares).nonzero()
-    edges = sources[rows], relations[rows], targets[rows, places]
-    held_out = split.valid.adjacency.find(*edges) >= 0
-    # Our own test edges are stored facts when the model is served, so they are not proposals.
-    kept = held_out | split.supplied | (split.test.stored.find(*edges) < 0)
-    features = np.column_stack([log_shares[rows, places], context[rows]]).astype(np.float64)
-    relative = weights[stratum[rows]] / weights[0]
-    return Sample(features[kept], edges[1][kept], held_out[kept], relative[kept], weights[0])
+def _regress(sample: Sample, num_biases: int, ratio: float) -> tuple[Floats, Floats]:
+    """The features' weights and each relation's bias, under odds(held out) = ratio * sigmoid(their sum)."""
+    default, width = Calibration(), sample.features.shape[1]
+    prior = np.concatenate([[default.slope], default.weights, np.zeros(num_biases)])
+    pull = np.concatenate([np.full(width, _PULL), np.full(num_biases, _PULL_ON_BIAS)])
 
+    def by_parameter(features: Floats, values: Floats) -> Floats:
+        return np.concatenate([values @ features, np.bincount(sample.relations, values, num_biases)[:num_biases]])
 
-def _strata(predictor: Predictor, split: Split, progress: Progress) -> tuple[list[Ints], Floats]:
-    """Random rows (source * relations + relation) with a held-out edge, with only stored ones, and with none; and how
-    many there are of each.
-    """
-    random = np.random.default_rng(0)
-    num_relations = split.graph.num_relations
-    with_held_out, with_stored = roles_of(split.valid.adjacency), roles_of(split.train.adjacency)
-    strata, sizes = [[np.empty(0, np.int64)] for _ in range(3)], np.zeros(3)
-    keep = min(1.0, 100 * _MOST_ROWS / (num_relations * split.graph.num_entities))  # bounds the memory
-    for relation in range(num_relations):
-        progress.check()
-        sources = plausible_sources(predictor, relation)
-        kinds = np.where(
-            with_held_out.counts(relation)[sources], 0, np.where(with_stored.counts(relation)[sources], 1, 2)
-        )
-        sizes += np.bincount(kinds, minlength=3)
-        for kind, rows in enumerate(strata):
-            chosen = sources[kinds == kind]
-            rows.append((chosen[random.random(len(chosen)) < keep] if kind == 2 else chosen) * num_relations + relation)
-    return [random.permutation(np.concatenate(rows))[:_MOST_ROWS] for rows in strata], sizes
-
-
-def _minimize(objective: Callable[[Floats], tuple[float, Floats]], start: Floats, bounds: list[tuple]) -> Floats:
-    bounds = bounds + [(None, None)] * (len(start) - len(bounds))
-    return minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 100}).x
-
-
-def _log_loss(log_odds: Floats, held_out: Mask, weights: Floats) -> tuple[float, Floats]:
-    """The weighted loss, and its derivative by each of the log odds."""
-    loss = np.logaddexp(0, np.where(held_out, -log_odds, log_odds)) @ weights
-    return float(loss), (expit(log_odds) - held_out) * weights
-
-
-def _fit_odds(sample: Sample, num_relations: int, log_ratio: float) -> tuple[Floats, Floats]:
-    """A logistic regression of being held out: the features' weights, and each relation's bias."""
-    default = Calibration()
-    prior = np.concatenate([[default.slope], default.weights, np.zeros(num_relations)])
-    prior[1] += log_ratio
-    width = sample.features.shape[1]
-    # Parameters are searched in units of their standard errors, which takes far fewer steps.
-    curvature = (
-        np.square(sample.features[sample.held_out]).sum(0),
-        np.bincount(sample.relations, sample.held_out, num_relations),
-    )
-    unit = 1 / np.sqrt(np.concatenate(curvature) + _PULL)
+    # Parameters are searched in units of their rough standard errors, which takes far fewer steps.
+    unit = 1 / np.sqrt(by_parameter(np.square(sample.features), sample.held_out.astype(float)) + pull)
 
     def objective(steps: Floats) -> tuple[float, Floats]:
         change = steps * unit
         weights, bias = np.split(prior + change, [width])
-        loss, errors = _log_loss(sample.features @ weights + bias[sample.relations], sample.held_out, sample.weights)
-        gradient = np.concatenate([errors @ sample.features, np.bincount(sample.relations, errors, num_relations)])
-        return loss + _PULL / 2 * float(change @ change), (gradient + _PULL * change) * unit
+        logits = sample.features @ weights + (bias[sample.relations] if num_biases else 0)
+        log_confidence = log_expit(logits)
+        confidence = np.exp(log_confidence)
+        odds = ratio * confidence
+        loss = np.log1p(odds) @ sample.weights - log_confidence[sample.held_out].sum()
+        errors = (sample.weights * odds / (1 + odds) - sample.held_out) * (1 - confidence)
+        return loss + pull @ np.square(change) / 2, (by_parameter(sample.features, errors) + pull * change) * unit
 
     # A higher score must mean a higher confidence.
-    fitted = prior + unit * _minimize(objective, np.zeros(len(prior)), [((0.2 - prior[0]) / unit[0], None)])
-    return fitted[:width], fitted[width:]
+    bounds = [((0.2 - prior[0]) / unit[0], None)] + [(None, None)] * (len(prior) - 1)
+    steps = minimize(objective, 0 * prior, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 60}).x
+    weights, bias = np.split(prior + unit * steps, [width])
+    return weights, bias
 
 
-def _fit_ceiling(log_odds: Floats, sample: Sample, expected: float, fixed: bool) -> Floats:
-    """Fit odds = K * sigmoid(slope * log_odds + shift) where most held-out edges lie, as (log K, slope, shift)."""
-    top = log_odds >= np.quantile(log_odds[sample.held_out], 0.15)
-    centered, held_out, weights = log_odds[top] - expected, sample.held_out[top], sample.weights[top]
-    prior, pull = np.array([expected, 1.5, 1.0]), np.array([1.0, 2.0, 0.1])
+def _unbiased_scores(sample: Sample, ratio: float) -> Floats:
+    """Each half is scored by a fit to the other, since a fit puts its own held-out edges first."""
+    first = np.random.default_rng(0).random(len(sample.weights)) < 0.5
+    one, other = (sample.features @ _regress(sample.select(half), 0, ratio)[0] for half in (first, ~first))
+    return np.where(first, other, one)
 
-    def objective(values: Floats) -> tuple[float, Floats]:
-        inner = values[1] * centered + values[2]
-        loss, errors = _log_loss(values[0] + log_expit(inner), held_out, weights)
-        inner_errors = errors * expit(-inner)
-        gradient = np.array([errors.sum(), inner_errors @ centered, inner_errors.sum()])
-        return loss + float(pull @ np.square(values - prior)) / 2, gradient + pull * (values - prior)
 
-    log_ratio, slope, shift = _minimize(objective, prior, [(expected, expected) if fixed else (None, None), (0.5, 4)])
-    return np.array([log_ratio, slope, shift - slope * expected])
+def _ceiling(scores: Floats, sample: Sample, usual: float) -> float:
+    """Held-out edges over other proposals, above the score at which that is surely highest (Garg et al., 2021)."""
+    order = np.argsort(-scores)
+    held_out, weights = sample.held_out[order], sample.weights[order]
+    found, others = np.cumsum(held_out) + 0.5, np.cumsum(weights * ~held_out) + 0.5
+    error = np.sqrt(1 / found + (np.cumsum(np.square(weights) * ~held_out) + weights.max()) / np.square(others))
+    log_ratio = np.log(found / others)
+    enough = found >= min(_FEWEST_ON_TOP, found[-1] / 2)
+    best = np.argmax(np.where(enough, log_ratio - 3 * error, -np.inf))
+    trust = 1 / (1 + error[best] ** 2)  # few edges leave it near the usual ratio
+    return float(np.exp(trust * log_ratio[best] + (1 - trust) * np.log(usual)))
 
 
 def _bins(confidence: Floats, sample: Sample, ratio: float) -> list[Bin]:

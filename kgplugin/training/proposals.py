@@ -41,12 +41,13 @@ def shortlist(
     top_k: int,
     excluded: tuple[Ints, Ints] | None = None,
     qualifiers: QualifierSet = (),
+    hidden: Ints | None = None,
 ) -> Shortlist:
     source_ids, relation_ids = (
         torch.tensor(ids, dtype=torch.int64, device=predictor.device) for ids in (sources, relations)
     )
     given = [qualifiers] * len(sources) if qualifiers and predictor.uses_qualifiers else None
-    log_shares, context = shares_and_context(predictor, source_ids, relation_ids, given)
+    log_shares, context = shares_and_context(predictor, source_ids, relation_ids, given, hidden)
     table, candidates = log_shares.cpu().numpy(), candidates_of(predictor.graph)
     for row, (source, relation) in enumerate(zip(sources.tolist(), relations.tolist(), strict=True)):
         np.copyto(table[row], -np.inf, where=~candidates.targets(relation))

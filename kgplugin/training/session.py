@@ -126,8 +126,13 @@ class Session:
         return TrainedModel(record, models, heads, Vocabulary.of(split.graph), split)
 
     def _seconds(self, step: tuple[float, float]) -> float:
+        """Short budgets give a larger share, since a small sample is too noisy to fit on."""
         share, most = step
-        return min(share * self.budget.seconds, most)
+        return min(max(share * self.budget.seconds, min(2 * share * self.budget.seconds, 2.0)), most)
+
+    def _allowance(self, step: tuple[float, float]) -> float:
+        """More than was reserved, if the training stopped early."""
+        return min(max(self._seconds(step), self.budget.left / 4), step[1])
 
     def _start(self, method: str, seconds: float, changes: Mapping[str, Any]) -> Run:
         self.budget.report(f"{method}: preparing")
@@ -142,7 +147,7 @@ class Session:
     def _choose(self) -> Choice:
         if self.recipe.method == AUTO:
             self.budget.report("Blending")
-            return choose(self.runs, self._seconds(_BLENDING), self.budget.progress)
+            return choose(self.runs, self._allowance(_BLENDING), self.budget.progress)
         method = self.recipe.method
         return Choice((Head((method,)),), [method], None, self.runs[method].best, [])
 
@@ -150,7 +155,10 @@ class Session:
         """The reliability is that of the last head, which completion uses."""
         self.budget.report("Calibrating")
         members = {method: self.runs[method].predictor() for method in choice.kept}
-        seconds, identity = 0.7 * self._seconds(_CALIBRATION) / len(choice.heads), Alignment.identity(self.split.train)
+        seconds, identity = (
+            0.7 * self._allowance(_CALIBRATION) / len(choice.heads),
+            Alignment.identity(self.split.train),
+        )
         heads = []
         for head in choice.heads:
             predictor = head.bind(members, identity, choice.fallback)
@@ -177,7 +185,7 @@ class Session:
             }
         models = {method: self.runs[method].model for method in choice.kept}
         predictor = bind_heads(models, heads, choice.fallback, split.train, Alignment.identity(split.train))
-        report = judge(predictor, split.test, split.graph, None, 0.7 * self._seconds(_JUDGING), self.budget.progress)
+        report = judge(predictor, split.test, split.graph, None, 0.7 * self._allowance(_JUDGING), self.budget.progress)
         if twins:
             report["notes"].append(
                 "Twin facts were held out together, so none of the test facts is given away by its twin."

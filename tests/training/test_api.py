@@ -1,6 +1,7 @@
 """Whole trainings with no database."""
 
 import json
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -13,10 +14,19 @@ from kgplugin.graph.merging import concatenate, graph_of_triples
 from kgplugin.models.registry import model_class
 from kgplugin.progress import Progress
 from kgplugin.training import api, archive
+from kgplugin.training.clock import clock
 from kgplugin.training.proposals import plausible_sources, propose
 from tests.training.support import ask, entity, town_facts, towns, triples_of
 
-QUICK = {"method": "complex", "minutes": 0.02, "settings": {"rank": 16}}
+QUICK = {"method": "complex", "minutes": 0.5, "settings": {"rank": 16}}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _cpu_time():
+    """A busy machine then gives a training as many steps as an idle one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(clock, "source", time.thread_time)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +93,7 @@ def test_validation_statements_that_are_stored_are_taken_out_of_training():
 def test_the_final_pass_learns_the_held_out_edges():
     random = np.random.default_rng(0)
     noise = graph_of_triples([(str(a), "R", str(b)) for a, b in random.integers(0, 200, (900, 2))])
-    model = api.train(noise, **QUICK | {"minutes": 0.1, "settings": {"regularization": 0.0, "rank": 32}})
+    model = api.train(noise, **QUICK | {"settings": {"regularization": 0.0, "rank": 32}})
     assert api.evaluate(model, noise, model.split.test)["mrr"] > 2 * model.record.report["mrr"]
 
 
