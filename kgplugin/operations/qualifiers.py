@@ -1,0 +1,108 @@
+"""kg.predict.qualifier."""
+
+from typing import Any
+
+import numpy as np
+
+from kgplugin.errors import InputError, unknown
+from kgplugin.graph.arrays import Floats
+from kgplugin.graph.graph import Graph
+from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.models.stare.predictor import StarEPredictor
+from kgplugin.operations.asking import Count, Share, cannot_use_qualifiers
+from kgplugin.operations.context import Context
+from kgplugin.operations.lookup import Lookup
+from kgplugin.operations.serving import Served, choose_model, serve
+from kgplugin.options import Options
+from kgplugin.query.answers import rank
+from kgplugin.query.guided import Belief
+from kgplugin.query.sets import EntitySet
+from kgplugin.store.database import RelationshipRef, Row
+
+
+class QualifierOptions(Options):
+    model: str | None = None
+    top_k: Count = 10
+    min_score: Share = 0.0
+    include_known: bool = False
+    qualifiers: dict[str, Any] = {}  # that the statement has, to pick one of a triple's statements
+
+
+def predict_qualifier(context: Context, statement: object, name: str, config: QualifierOptions) -> list[Row]:
+    """The likeliest values of a qualifier on a stored statement: a relationship, or [source, type, target].
+
+    A score is the probability of that value if the statement lacks one. `node` is null for a literal value.
+    """
+    served = serve(context, config.model or choose_model(context, None, ["stare"]))
+    graph, lookup, predictor = served.snapshot.graph, Lookup(context, served.snapshot), _stare_of(served)
+    if name not in graph.qualifiers.names:
+        raise unknown("qualifier", name, graph.qualifiers.names)
+    number = _statement(lookup, statement, lookup.qualifier_set(lookup.as_stored(config.qualifiers)))
+    name_id = graph.qualifiers.names.index(name)
+    stored = [value for key, value in _qualifiers_of(graph, number) if key == name_id]
+
+    scores = predictor.score_values(np.array([number]), np.array([name_id]))[0]
+    if scores.isinf().all():
+        raise InputError(_what_is_unknown(served, predictor, lookup, number, name))
+    scores[stored] = -np.inf
+    shares: Floats = scores.softmax(0).nan_to_num().cpu().numpy()
+    belief = Belief(shares, EntitySet.of(np.array(stored, np.int64)))
+    ranked = rank(belief, False, config.top_k, config.min_score, None if config.include_known else 0)
+    return [_value(lookup, name, value) | {"score": score, "known": known} for value, score, known in ranked]
+
+
+def _stare_of(served: Served) -> StarEPredictor:
+    for member in served.predictor.members():
+        if isinstance(member, StarEPredictor) and member.uses_qualifiers:
+            return member
+    raise InputError(f"{cannot_use_qualifiers(served)}. Use a model that does, such as 'stare'.")
+
+
+def _qualifiers_of(graph: Graph, statement: int) -> set[tuple[int, int]]:
+    entries = graph.qualifiers.select(np.array([statement]))
+    return set(zip(entries.name.tolist(), entries.value.tolist(), strict=True))
+
+
+def _statement(lookup: Lookup, given: object, qualifiers: QualifierSet) -> int:
+    graph = lookup.graph
+    match given:
+        case RelationshipRef():
+            found = lookup.snapshot.statements_of([given.id])
+            if found[0] < 0:
+                raise InputError(
+                    f"The relationship with id {given.id} is not in the model's graph: it is outside the projection, "
+                    "is no fact, or is not committed yet."
+                )
+            described = f"the relationship with id {given.id}"
+        case [source, str(type_), target]:
+            head, relation, tail = lookup.entity(source), graph.relation(type_), lookup.entity(target)
+            found = np.flatnonzero((graph.head == head) & (graph.type == relation // 2) & (graph.tail == tail))
+            described = f"({lookup.key_of(head)}, {type_}, {lookup.key_of(tail)})"
+        case _:
+            shown = "null" if given is None else repr(given)
+            raise InputError(f"Expected a relationship or [source, type, target], not {shown}.")
+    matching = [number for number in found.tolist() if _qualifiers_of(graph, number).issuperset(qualifiers)]
+    if not matching:
+        raise InputError(f"No stored statement matches {described}{' with those qualifiers' if len(found) else ''}.")
+    if len({frozenset(_qualifiers_of(graph, number)) for number in matching}) > 1:
+        raise InputError(
+            f"{described} is stated {len(matching)} times. Give the relationship, or pick one with 'qualifiers'."
+        )
+    return matching[0]
+
+
+def _what_is_unknown(served: Served, predictor: StarEPredictor, lookup: Lookup, statement: int, name: str) -> str:
+    graph = lookup.graph
+    ends = [int(end[statement]) for end in (graph.head, graph.tail)]
+    nodes = [f"The node '{lookup.key_of(end) or lookup.node(end).id}'" for end in ends if not predictor.scorable[end]]
+    what = nodes[0] if nodes else f"The type '{graph.types[graph.type[statement]]}' or the qualifier '{name}'"
+    return f"{what} is unknown to the model '{served.name}'. Train again to get guesses for it."
+
+
+def _value(lookup: Lookup, name: str, value: int) -> Row:
+    """An entity with its key, or a literal's category: `2001`, or `~200` for a quantity."""
+    graph = lookup.graph
+    if value < graph.num_entities:
+        return {"node": lookup.node(value), "value": lookup.key_of(value)}
+    token = graph.qualifiers.literals[value - graph.num_entities]
+    return {"node": None, "value": token.removeprefix(name).removeprefix("=")}
