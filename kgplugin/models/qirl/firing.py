@@ -13,10 +13,11 @@ from kgplugin.kernels.threads import compiled
 from kgplugin.models.qirl.index import EdgeIndex, among, span
 from kgplugin.models.qirl.rules import Bodies
 
-WIDTH = 1024  # of a last step
-_NARROWING = 4  # of the steps before it
+WIDTH = 512  # of a rule's last step
+_INNER_WIDTH = 128
 _SLACK = 4  # the sample's rounding can add a path
-_GOLDEN = 0.6180339887498949
+_FRACTION = 16  # bits, of a position among the edges
+_SCRAMBLE = 2654435761  # so that samples start at different edges, yet the same question gets the same answer
 
 
 class Paths(NamedTuple):
@@ -36,7 +37,7 @@ class Firings(NamedTuple):
     targets: Ints  # int32 [slots]
     latest: Ints  # int32 [slots]: its last entry
     bounds: Ints  # int32 [rules + 1]
-    slots: Ints  # int32 [entries]
+    slots: Ints  # uint32 [entries]
     masses: Floats  # float32 [entries]
 
 
@@ -59,8 +60,15 @@ class Scratch(NamedTuple):
             np.empty(depth, np.int64),
             np.empty(depth, np.int32),
         )
-        whole = (np.empty(size, np.int32) for size in (slots, slots, rules + 1, entries))
-        return cls(paths, Firings(np.full(entities, -1, np.int32), *whole, np.empty(entries, np.float32)))  # type: ignore[call-arg]
+        firings = Firings(
+            np.full(entities, -1, np.int32),
+            np.empty(slots, np.int32),
+            np.empty(slots, np.int32),
+            np.empty(rules + 1, np.int32),
+            np.empty(entries, np.uint32),
+            np.empty(entries, np.float32),
+        )
+        return cls(paths, firings)
 
 
 @compiled
@@ -70,8 +78,6 @@ def fire(index: EdgeIndex, bodies: Bodies, source: int, relation: int, hidden: i
     nodes, path_masses, counts = paths.nodes, paths.masses, paths.counts
     steps, lengths, shared = bodies
     nodes[0, 0], path_masses[0, 0], counts[0] = source, 1.0, 1
-    last_width = nodes.shape[1] - _SLACK
-    inner_width = last_width // _NARROWING
     used = entries = depth = np.int64(0)
     for rule in range(len(lengths)):
         bounds[rule] = first = entries
@@ -79,15 +85,15 @@ def fire(index: EdgeIndex, bodies: Bodies, source: int, relation: int, hidden: i
         depth = min(depth, shared[rule])
         while depth < length and counts[depth]:
             step = steps[rule, depth]
-            width = last_width if depth == length - 1 else inner_width
+            width = WIDTH if depth == length - 1 else _INNER_WIDTH
             barred = hidden if depth == 0 and step == relation else -1
             counts[depth + 1] = _extend(index, paths, depth, step, barred, width)
             depth += 1
         if depth < length:
             continue
         for path in range(counts[depth]):
-            target = nodes[depth, path]
-            slot = slot_of[target]
+            target = np.uint64(nodes[depth, path])
+            slot = np.int64(slot_of[target])
             if slot < 0:
                 slot_of[target] = slot = used
                 targets[slot], latest[slot] = target, -1
@@ -97,7 +103,7 @@ def fire(index: EdgeIndex, bodies: Bodies, source: int, relation: int, hidden: i
                 entries += 1
             else:
                 masses[latest[slot]] += path_masses[depth, path]
-        if counts[depth] > inner_width:  # too wide for a longer rule to start from
+        if counts[depth] > _INNER_WIDTH:  # too wide for a longer rule to start from
             depth -= 1
     bounds[len(lengths)] = entries
     return used
@@ -128,21 +134,23 @@ def _extend(index: EdgeIndex, paths: Paths, depth: int, relation: int, barred: i
         if not taken:
             continue
         mass = masses[depth, path] / max(taken - (barred >= 0), 1)
-        position, stride = float(start), 1.0
+        position, stride = start << _FRACTION, 1 << _FRACTION
         if mass < lightest:
             owed += masses[depth, path] / lightest
             taken, mass = min(int(owed), taken), lightest
             owed -= int(owed)
             if not taken:
                 continue
-            stride = (stop - start) / taken
-            position += 0.999 * stride * ((nodes[0, 0] + path) * _GOLDEN % 1.0)
-        ancestor = path
+            stride = ((stop - start) << _FRACTION) // taken
+            position += (nodes[0, 0] + path) * _SCRAMBLE % stride
+        ancestor, suspects = path, 1 << (barred & 63)  # a bit for each node to avoid, so that few need comparing
         for level in range(depth, -1, -1):
             trail[level], ancestor = nodes[level, ancestor], parents[level, ancestor]
+            suspects |= 1 << (trail[level] & 63)
         for number in range(taken):
-            target = index.targets[int(position + number * stride)]
-            if target != barred and not among(trail, depth + 1, target):
-                nodes[depth + 1, count], parents[depth + 1, count], masses[depth + 1, count] = target, path, mass
+            target = index.targets[np.uint64((position + number * stride) >> _FRACTION)]
+            if not (suspects >> (target & 63) & 1 and (target == barred or among(trail, depth + 1, target))):
+                at = np.uint64(depth + 1), np.uint64(count)
+                nodes[at], parents[at], masses[at] = target, path, mass
                 count += 1
     return count

@@ -7,10 +7,11 @@ import numpy as np
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Ints
 from kgplugin.kernels.threads import share_out
-from kgplugin.models.qirl import scoring
 from kgplugin.models.qirl.firing import Scratch
 from kgplugin.models.qirl.index import index_of
+from kgplugin.models.qirl.learning import learn
 from kgplugin.models.qirl.rota import Rota
+from kgplugin.models.qirl.scoring import Sheet
 from kgplugin.models.qirl.table import RuleTable
 
 _CHUNK = 64  # edges of one relation that a thread learns from in one turn
@@ -41,10 +42,8 @@ class Fitter:
         def learn_one(relation: int) -> None:
             head = table.head(relation, table.bodies(relation), self._adjacency)
             scratch = Scratch.of(self._adjacency.num_entities, head.bodies)
-            sheet = scoring.Sheet.of(scratch.firings)
-            losses.append(
-                scoring.learn(index, head, step[relation], self._rota.sizes[relation], scoring.RATES, scratch, sheet)
-            )
+            sheet = Sheet.of(scratch.firings)
+            losses.append(learn(index, head, step[relation], self._rota.sizes[relation], scratch, sheet))
 
         share_out(learn_one, list(step))
         return sum(losses) / sum(map(len, step.values()))

@@ -48,6 +48,11 @@ class Qirl(Model):
         return cls(settings)
 
     @classmethod
+    def needed(cls, graph: Graph) -> bool:
+        """Rules explain predictions, and cover nodes added later."""
+        return True
+
+    @classmethod
     def memory(cls, graph: Graph) -> int:
         per_entity = 600 + graph.num_relations
         return 2**29 + per_entity * graph.num_entities + 300 * graph.num_statements + 60_000 * graph.num_relations

@@ -8,7 +8,6 @@ from kgplugin.models.qirl.search import Found
 
 FEWEST_EDGES = 2  # that a rule must explain
 _MOST_CANDIDATES = 2**21
-POWER = 0.5
 
 
 class Pool:
@@ -28,7 +27,7 @@ class Pool:
         order = np.argsort(keys, kind="stable")
         keys, edges = keys[order], np.cumsum(np.diff(found.edges, prepend=-1) != 0)[order]
         first = np.flatnonzero(np.diff(keys, prepend=-1) | np.diff(edges, prepend=-1))
-        strength, edges = np.add.reduceat(found.masses[order], first) ** POWER, edges[first]
+        strength, edges = np.sqrt(np.add.reduceat(found.masses[order], first)), edges[first]
         self.add(keys[first], strength / np.bincount(edges, strength)[edges], np.ones(len(first)))
 
     def add(self, keys: Ints, merit: Floats, edges: Floats) -> None:

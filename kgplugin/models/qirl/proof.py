@@ -35,7 +35,7 @@ def find_path(index: EdgeIndex, body: tuple[int, ...], source: int, target: int)
 
 @compiled
 def holds(index: EdgeIndex, body: Ints, source: int, target: int, marks: Marks) -> tuple[bool, int]:
-    """Grow a set from each end, always the smaller, until they meet. Also returns how many edges were read."""
+    """Grow a set from each end, always the one with fewer edges, until they meet. Also returns how many edges were read."""
     bits, layers, sizes, _, _, path = marks
     length = len(body)
     path[0], path[length] = source, target
@@ -48,7 +48,10 @@ def holds(index: EdgeIndex, body: Ints, source: int, target: int, marks: Marks) 
     layers[0, 0], layers[length + 1, 0], sizes[0], sizes[length + 1] = source, target, 1, 1
     bits[source], bits[target] = 1, 1 << (length + 1)
     while near < far and sizes[near] and sizes[far + 1]:
-        if sizes[near] <= sizes[far + 1]:
+        ahead = _count_edges(index, body[near], layers[near], sizes[near])
+        behind = _count_edges(index, body[far - 1] ^ 1, layers[far + 1], sizes[far + 1])
+        work += sizes[near] + sizes[far + 1] + min(ahead, behind)
+        if ahead <= behind:
             old, new, relation = near, near + 1, body[near]
             near = position = near + 1
         else:
@@ -56,7 +59,6 @@ def holds(index: EdgeIndex, body: Ints, source: int, target: int, marks: Marks) 
             far = position = far - 1
         for member in range(sizes[old]):
             start, stop = span(index, relation, layers[old, member])
-            work += 1 + stop - start
             for edge in range(start, stop):
                 node = index.targets[edge]
                 fits = (node == source) == (position == 0) and (node == target) == (position == length)
@@ -74,6 +76,15 @@ def holds(index: EdgeIndex, body: Ints, source: int, target: int, marks: Marks) 
         for member in range(sizes[layer]):
             bits[layers[layer, member]] = 0
     return held, work
+
+
+@compiled
+def _count_edges(index: EdgeIndex, relation: int, nodes: Ints, count: int) -> int:
+    edges = 0
+    for member in range(count):
+        start, stop = span(index, relation, nodes[member])
+        edges += stop - start
+    return edges
 
 
 @compiled

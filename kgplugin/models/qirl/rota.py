@@ -3,12 +3,12 @@
 import numpy as np
 
 from kgplugin.graph.adjacency import Adjacency
-from kgplugin.graph.arrays import Ints, find_sorted
+from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
-from kgplugin.models.qirl.index import EdgeIndex, index_of
+from kgplugin.models.linking import linked_ratio, otherwise_linked
+from kgplugin.models.qirl.index import EdgeIndex
 
 _FLATTENING = 0.7  # a common relation gets more turns than a rare one, but less than in proportion
-_FEWEST_EXPECTED = 30
 
 
 class Rota:
@@ -38,11 +38,8 @@ class Rota:
 
 def edges_like(missing: Graph, adjacency: Adjacency, random: np.random.Generator) -> Ints:
     """The edges to practise on: all, unless the ends of missing edges are far less often linked in some other way."""
-    index, entities = index_of(adjacency), np.int64(adjacency.num_entities)
-    pairs, pair, links = np.unique(index.sources * entities + index.targets, return_inverse=True, return_counts=True)
-    linked = (links[pair] > 1) & (index.sources != index.targets)
-    expected = linked.mean() * missing.num_statements
-    seen = np.count_nonzero(find_sorted(pairs, missing.head * entities + missing.tail) >= 0)
-    if expected < _FEWEST_EXPECTED or seen > expected / 2:
-        return np.arange(len(linked))
-    return np.flatnonzero(~linked | (random.random(len(linked)) < (seen + 1) / expected))
+    ratio = linked_ratio(missing.adjacency, adjacency)
+    if ratio is None or ratio > 0.5:
+        return np.arange(len(adjacency))
+    linked = otherwise_linked(adjacency)[np.argsort(adjacency.relation, kind="stable")]  # in the index's order
+    return np.flatnonzero(~linked | (random.random(len(linked)) < ratio))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +63,7 @@ class Keys:
         """The most steps that fit in a key."""
         return 63 // max(relations, 1).bit_length() - 1
 
-    @property
+    @cached_property
     def shifts(self) -> Ints:
         """int64 [1 + max_length]: where each digit lies."""
         return self.relations.bit_length() * np.arange(self.max_length, -1, -1)

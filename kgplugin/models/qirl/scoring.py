@@ -1,4 +1,4 @@
-"""How the rules that fire add up to a score, and how their weights are learned.
+"""How the rules that fire add up to a score.
 
 Rule i reaches target t with a mass m of its random walk. Three sums estimate the chance that t is right:
 
@@ -9,8 +9,7 @@ N entities,
 
     score(t) = sum_k w_k log(1 + N S_k) + w log(1 + N best precision) + sum_i vote_i sqrt(m / max m) + w . traits(t)
 
-and a target that no rule reaches scores 0. Each training edge is hidden in turn and must be found again, by a softmax
-over the targets that are not stored. Relations share no weight, so threads can learn different ones at once.
+and a target that no rule reaches scores 0.
 """
 
 from typing import NamedTuple
@@ -24,15 +23,16 @@ from kgplugin.models.qirl.index import EdgeIndex, span
 from kgplugin.models.qirl.rules import Bodies
 
 POWERS = 3
-# A rule's columns. GAIN, HITS and SQUARES have one for each power; MOMENT has one for each gain and the vote.
+# A rule's columns: its gains and vote, their Adagrad moments, the sums behind each slope, the questions that it has
+# met, and its share in answering them.
 GAIN, VOTE, MOMENT, HITS, SQUARES, ASKED, CREDIT, RULE_COLUMNS = 0, 3, 4, 8, 11, 14, 15, 16
-# A target's features, after its three sums.
+# A target's features, after its three sums: the best precision, 1, whether another relation joins it to the source,
+# its edges of this relation, whether it has none and then how like their targets it is, and its degree.
 BEST, FIRED, LINKED, POPULARITY, NEWCOMER, LIKENESS, DEGREE, FEATURES = range(3, 11)
 FIRST_WEIGHTS = np.array([0.3, 0.3, 0.3, 0.3, 0, 0, 0, 0, 0, 0], np.float32)
 DOUBT = 5.0  # wrong firings that every rule is assumed to have had
 BLANK = 0.0
-_FIRST_MOMENT = 0.3  # keeps Adagrad from taking a full step on a tiny first gradient
-RATES = np.array([0.3, 0.3, 0.3, 0.1, 0.05, 0.05, 0.05, 0.05, 0.3, 0.5, 0.1, 0.3, 0.1, 0.1], np.float32)
+_BREVITY = 0.9  # for each step: of two explanations that are about as sure, the shorter is the better
 
 
 class Head(NamedTuple):
@@ -70,7 +70,7 @@ def slope(rules: Floats, rule: int, power: int) -> float:
 def score(index: EdgeIndex, head: Head, sources: Ints, rows: Ints, out: Floats, scratch: Scratch, sheet: Sheet) -> None:
     """Write the scores of the targets that rules reach from sources[i] into out[rows[i]]."""
     for question in range(len(sources)):
-        used = _evaluate(index, head, sources[question], np.int64(-1), scratch, sheet)
+        used = evaluate(index, head, sources[question], np.int64(-1), scratch, sheet)
         for slot in range(used):
             out[rows[question], scratch.firings.targets[slot]] = sheet.scores[slot]
         release(scratch.firings, used)
@@ -90,7 +90,8 @@ def best_rules(index: EdgeIndex, head: Head, sources: Ints, targets: Ints, scrat
                 if firings.slots[entry] == slot:
                     chance = 0.0
                     for power in range(POWERS):
-                        chance += slope(head.rules, rule, power) * firings.masses[entry] ** (power / 2)
+                        chance += min(slope(head.rules, rule, power) * firings.masses[entry] ** (power / 2), 1.0)
+                    chance *= _BREVITY ** head.bodies.lengths[rule]
                     if chance > highest:
                         best[pair], highest = rule, chance
     release(firings, used)
@@ -107,36 +108,7 @@ def strengths(rules: Floats) -> Floats:
 
 
 @compiled
-def learn(index: EdgeIndex, head: Head, edges: Ints, size: int, rates: Floats, scratch: Scratch, sheet: Sheet) -> float:
-    """One Adagrad step for each of the edges, which are among the relation's `size`. Returns their summed loss."""
-    firings, scores = scratch.firings, sheet.scores
-    loss = 0.0
-    for edge in edges:
-        source, target = np.int64(index.sources[edge]), np.int64(index.targets[edge])
-        used = _evaluate(index, head, source, target, scratch, sheet)
-        answer = firings.slot_of[target]
-        start, stop = span(index, head.relation, source)
-        for stored in range(start, stop):
-            slot = firings.slot_of[index.targets[stored]]
-            if slot >= 0 and slot != answer:
-                scores[slot] = -np.inf
-        highest = np.float32(BLANK)
-        for slot in range(used):
-            highest = max(highest, scores[slot])
-        total = max(len(firings.slot_of) - used, 1) * np.exp(BLANK - highest)
-        loss += highest - (scores[answer] if answer >= 0 else BLANK)
-        for slot in range(used):
-            scores[slot] = np.exp(max(scores[slot] - highest, np.float32(-50))) if scores[slot] > -np.inf else 0
-            total += scores[slot]
-        loss += np.log(total)
-        _update_relation(head.weights, used, answer, total, len(firings.slot_of), rates, sheet)
-        _update_rules(head.rules, answer, size, rates, firings, sheet)
-        release(firings, used)
-    return loss
-
-
-@compiled
-def _evaluate(index: EdgeIndex, head: Head, source: int, hidden: int, scratch: Scratch, sheet: Sheet) -> int:
+def evaluate(index: EdgeIndex, head: Head, source: int, hidden: int, scratch: Scratch, sheet: Sheet) -> int:
     """Fire the rules and fill the sheet, as if the edge to `hidden` were not stored. Returns the number of slots."""
     used = fire(index, head.bodies, source, head.relation, hidden, scratch)
     slot_of, targets = scratch.firings.slot_of, scratch.firings.targets
@@ -178,14 +150,15 @@ def _add_up(rules: Floats, used: int, firings: Firings, sheet: Sheet) -> None:
         if bounds[rule] == bounds[rule + 1]:
             continue
         heaviest = np.float32(0)
-        for entry in range(bounds[rule], bounds[rule + 1]):
+        entries = range(np.uint64(bounds[rule]), np.uint64(bounds[rule + 1]))
+        for entry in entries:
             heaviest = max(heaviest, masses[entry])
         for power in range(POWERS):
             factors[rule, power] = slope(rules, rule, power) * np.exp(rules[rule, GAIN + power])
         factors[rule, VOTE] = 1 / np.sqrt(heaviest)
         flat, by_root, by_mass = factors[rule, 0], factors[rule, 1], factors[rule, 2]
         precision, vote = np.float32(slope(rules, rule, np.int64(0))), rules[rule, VOTE] * factors[rule, VOTE]
-        for entry in range(bounds[rule], bounds[rule + 1]):
+        for entry in entries:
             slot, mass = slots[entry], masses[entry]
             root = np.sqrt(mass)
             sums[slot, 0] += flat
@@ -193,58 +166,3 @@ def _add_up(rules: Floats, used: int, firings: Firings, sheet: Sheet) -> None:
             sums[slot, 2] += by_mass * mass
             sums[slot, BEST] = max(sums[slot, BEST], precision)
             sums[slot, BEST + 1] += vote * root
-
-
-@compiled
-def _update_relation(
-    weights: Floats, used: int, answer: int, total: float, entities: int, rates: Floats, sheet: Sheet
-) -> None:
-    """Also turns each slot's sums into the loss's gradients: by each sum, whether it competes, and by the votes."""
-    sums, features, odds, _ = sheet
-    gradient = np.zeros(FEATURES, np.float32)
-    for slot in range(used):
-        error = np.float32(odds[slot] / total - (slot == answer))
-        for column in range(FEATURES):
-            gradient[column] += error * features[slot, column]
-        for power in range(POWERS):
-            features[slot, power] = sums[slot, power]
-            sums[slot, power] = error * weights[0, power] / (np.float32(1 / entities) + sums[slot, power])
-        sums[slot, BEST], sums[slot, BEST + 1] = odds[slot] > 0, error
-    for column in range(FEATURES):
-        weights[1, column] += gradient[column] ** 2
-        weights[0, column] -= rates[MOMENT + column] * gradient[column] / np.sqrt(_FIRST_MOMENT + weights[1, column])
-
-
-@compiled
-def _update_rules(rules: Floats, answer: int, size: int, rates: Floats, firings: Firings, sheet: Sheet) -> None:
-    """Step each rule's weights. Its slopes are measured until it has met each of the relation's `size` edges once."""
-    bounds, slots, masses = firings.bounds, firings.slots, firings.masses
-    errors, factors = sheet.sums, sheet.factors
-    for rule in range(len(rules)):
-        rules[rule, ASKED] += 1
-        if bounds[rule] == bounds[rule + 1]:
-            continue
-        flat = by_root = by_mass = by_vote = fired = total = squares = right = np.float32(0)
-        for entry in range(bounds[rule], bounds[rule + 1]):
-            slot, mass = slots[entry], masses[entry]
-            root, competes = np.sqrt(mass), errors[slot, BEST]
-            flat += errors[slot, 0]
-            by_root += errors[slot, 1] * root
-            by_mass += errors[slot, 2] * mass
-            by_vote += errors[slot, BEST + 1] * root
-            fired += competes
-            total += competes * mass
-            squares += competes * mass * mass
-            if slot == answer:
-                right = mass
-        for column, summed in enumerate((flat, by_root, by_mass, by_vote)):
-            gradient = summed * factors[rule, column]
-            rules[rule, MOMENT + column] += gradient**2
-            rules[rule, column] -= rates[column] * gradient / np.sqrt(_FIRST_MOMENT + rules[rule, MOMENT + column])
-        hits, spreads = (np.float32(right > 0), np.sqrt(right), right), (fired, total, squares)
-        for power in range(POWERS):
-            if right > 0:
-                rules[rule, CREDIT] += factors[rule, power] * hits[power] / (sheet.features[answer, power] + 1e-9)
-            if rules[rule, ASKED] <= size:
-                rules[rule, HITS + power] += hits[power]
-                rules[rule, SQUARES + power] += spreads[power]

@@ -1,6 +1,6 @@
 """Breadth-first trees from both ends of a stored edge, and the paths that join them.
 
-The teacher takes the shortest paths through a few random midpoints. The cheap search takes the paths through all of them.
+The teacher takes the shortest paths through a few random midpoints. The cheap search takes those through them all.
 """
 
 from typing import NamedTuple

@@ -1,7 +1,7 @@
 """Training goes in rounds that grow: find paths, choose rules, fit their weights. The first takes about a second."""
 
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,19 +16,22 @@ from kgplugin.models.qirl.index import index_of
 from kgplugin.models.qirl.pool import FEWEST_EDGES, Pool
 from kgplugin.models.qirl.rota import Rota, edges_like
 from kgplugin.models.qirl.scoring import ASKED, CREDIT, HITS
-from kgplugin.models.qirl.search import all_paths
+from kgplugin.models.qirl.search import Found, all_paths
 
 if TYPE_CHECKING:
     from kgplugin.models.qirl.model import Qirl
 
 _FIRST_ROUND, _GROWTH, _LARGEST_ROUND = 1000, 1.6, 200_000  # edges to learn from
+_FIRST_PLACES, _MORE_PLACES = 40, 1.2  # rules for each relation: while edges are few, more rules only cost time
+_FEW_RELATIONS = 128
 _PASSES = 12  # over a relation's edges, after which it would only memorise them
 _SEARCHED_A_STEP = 512
-_EDGES_A_BATCH = 2000, 64  # for each batch of the agent's: beside the search, and on its own
+_AGENT_JOINS = 3  # the round, where the search runs too
+_EDGES_A_BATCH = 2000, 100  # learned from for each batch of the agent's: beside the search, and without it
+_BATCHES_A_STEP = 2
 _LAST_CHOICE = 0.7  # of the time; later rules could not be fitted
-TRIAL = 0.15
-SEARCH = 0.5
-TRIED = 200
+_FAIR_TRIAL = 200  # questions
+_TURNOVER = 0.15  # of the places
 
 
 class QirlTrainer(Trainer):
@@ -40,7 +43,9 @@ class QirlTrainer(Trainer):
         self._pool.add(model.table.keys, np.zeros(kept), np.full(kept, FEWEST_EDGES))
         self._elapsed, self._loss = 0.0, float(np.log(max(adjacency.num_entities, 1)))
         self._edges: Ints = np.arange(len(adjacency))
-        self._work = self._rounds()
+        self._work, self._rounds_done = self._rounds(), 0
+        is_new = not kept and model.settings.search
+        self._first_round_is_quick = is_new and adjacency.num_relations <= _FEW_RELATIONS
         self.finished = not len(adjacency)
 
     def imitate(self, missing: Graph) -> None:
@@ -50,31 +55,45 @@ class QirlTrainer(Trainer):
     def step(self, elapsed: float) -> float:
         self._elapsed = elapsed
         self.finished = next(self._work, True) is True
+        # However short the budget, the first round is finished where it is quick, so that there are rules at all.
+        while self._first_round_is_quick and not self._rounds_done and not self.finished:
+            self.finished = next(self._work, True) is True
         return self._loss
 
     def _rounds(self) -> Iterator[None]:
-        settings = self._model.settings
+        settings, table = self._model.settings, self._model.table
         fitted, searched, walked = (Rota(index_of(self._adjacency), self._edges, self._random) for _ in range(3))
         fitter, practice = Fitter(self._adjacency, fitted, self._random), None
-        for number in count():
+        # A model that already has rules carries on with the round that has room for them.
+        most = np.bincount(table.format.heads(table.keys)).max(initial=0)
+        for number in count(next(number for number in count() if _places(number) >= most)):
             size = min(_FIRST_ROUND * _GROWTH**number, _LARGEST_ROUND)
             counts = fitted.quotas(size, _PASSES)
             if not counts.any():
                 return
-            if self._elapsed < _LAST_CHOICE or not number:
+            if self._elapsed < _LAST_CHOICE or not len(self._model.table.keys):
                 if settings.search:
-                    yield from self._search(searched, size * SEARCH)
-                if number > 2 or not settings.search:
+                    yield from self._search(searched, size / 2)
+                if number >= _AGENT_JOINS or not settings.search:
                     practice = practice or Agent(settings, self._adjacency, walked, self._seed).work()
-                    for found in islice(practice, int(counts.sum()) // _EDGES_A_BATCH[not settings.search] + 2):
-                        if found:
-                            self._pool.offer(found)
-                        yield
-                self._choose(fitted.sizes)
+                    yield from self._walk(practice, int(counts.sum()) // _EDGES_A_BATCH[not settings.search] + 1)
+                self._choose(fitted.sizes, min(_places(number), settings.rules_per_relation))
                 yield
             for step in fitter.plan(counts):
                 self._loss = fitter.learn(self._model.table, step)
                 yield
+            self._rounds_done += 1
+
+    def _walk(self, practice: Iterator[Found | None], batches: int) -> Iterator[None]:
+        """Without the search there is nothing to fit until the agent has been taught, so its lessons do not count."""
+        for number, found in enumerate(practice, 1):
+            if found:
+                self._pool.offer(found)
+            batches -= bool(found or self._model.settings.search)
+            if not batches or number % _BATCHES_A_STEP == 0:
+                yield
+            if not batches:
+                return
 
     def _search(self, rota: Rota, size: float) -> Iterator[None]:
         """Each edge is searched once at most, so that the pool counts distinct edges."""
@@ -85,15 +104,18 @@ class QirlTrainer(Trainer):
             self._pool.offer(all_paths(index, rota.take(part), part, max_length, seed))
             yield
 
-    def _choose(self, sizes: Ints) -> None:
+    def _choose(self, sizes: Ints, places: int) -> None:
         """Drop the rules that explain too little, and fill the free places from the pool."""
-        table, places = self._model.table, self._model.settings.rules_per_relation
+        table = self._model.table
         heads, values = table.format.heads(table.keys), table.values
         measured = values[:, ASKED] >= sizes[heads]
         self._pool.bar(table.keys[measured & (values[:, HITS] < FEWEST_EDGES)])
         order = np.lexsort((-values[:, CREDIT] / np.maximum(values[:, ASKED], 1), heads))
-        weakest = order[np.arange(len(heads)) - np.searchsorted(heads, heads) >= (1 - TRIAL) * places]
-        tried = measured | (values[:, ASKED] >= TRIED)
+        weakest = order[np.arange(len(heads)) - np.searchsorted(heads, heads) >= (1 - _TURNOVER) * places]
+        tried = measured | (values[:, ASKED] >= _FAIR_TRIAL)
         self._pool.bar(table.keys[weakest[tried[weakest]]])
-        kept = table.keys[tried]
-        self._model.table = table.with_rules(self._pool.best(places, kept))
+        self._model.table = table.with_rules(self._pool.best(places, kept=table.keys[tried]))
+
+
+def _places(round_: int) -> int:
+    return int(_FIRST_PLACES * _MORE_PLACES**round_)

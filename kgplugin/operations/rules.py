@@ -1,0 +1,120 @@
+"""kg.rules.stream and write."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated, NamedTuple
+from weakref import WeakKeyDictionary
+
+import msgspec
+
+from kgplugin.errors import InputError
+from kgplugin.models.qirl import Qirl
+from kgplugin.models.qirl.counts import Counts, Pairs, count
+from kgplugin.models.qirl.predictor import RulePredictor
+from kgplugin.models.qirl.rules import Rule
+from kgplugin.operations.asking import Count, Share
+from kgplugin.operations.context import Context
+from kgplugin.operations.serving import Served, serve
+from kgplugin.options import Options
+from kgplugin.store import rules as stored
+from kgplugin.store.database import NodeRef, Row
+from kgplugin.store.rule_query import counting_parameters, counting_query
+from kgplugin.store.runs import MOST_IN_ONE_TRANSACTION, new_run
+
+_GLANCE = 50_000  # edges read to see whether a rule is worth counting
+
+
+class RuleOptions(Options):
+    model: str | None = None
+    types: list[str] | None = None
+    top_k: Count = 10  # for each type
+    min_support: Annotated[int, msgspec.Meta(ge=1)] = 2
+    min_confidence: Share = 0.0
+
+
+class _Listed(NamedTuple):
+    rule: Rule
+    weight: float
+    counts: Counts
+
+
+def stream(context: Context, config: RuleOptions) -> list[Row]:
+    """A model's best rules for each relationship type, counted in the graph as it is now.
+
+    `cypher` is a query that reproduces the counts. Where `sampled` is true they are estimates.
+    """
+    served = serve(context, config.model, [Qirl.method])
+    snapshot = served.snapshot
+
+    def nodes(pairs: Pairs) -> list[list[NodeRef]]:
+        return [[NodeRef(int(snapshot.node_ids[entity])) for entity in pair] for pair in pairs]
+
+    return [
+        {"rule": rule.text(snapshot.graph.types), "type": snapshot.graph.types[rule.head // 2]}
+        | _numbers(weight, counts)
+        | {"examples": nodes(counts.examples), "counterExamples": nodes(counts.counter_examples)}
+        | {"proposals": nodes(counts.proposals), "body": _body(served, rule)}
+        | {"cypher": counting_query(snapshot, rule), "params": counting_parameters(snapshot, rule)}
+        for rule, weight, counts in _listed(context, served, config)
+    ]
+
+
+def write(context: Context, config: RuleOptions) -> list[Row]:
+    """Store the rules that kg.rules.stream lists as KgRule nodes, in place of the model's earlier ones."""
+    served = serve(context, config.model, [Qirl.method])
+    types = served.snapshot.graph.types
+    rules = [
+        {"text": rule.text(types), "type": types[rule.head // 2], "body": _body(served, rule)}
+        | {"cypher": counting_query(served.snapshot, rule), "counts": _numbers(weight, counts)}
+        for rule, weight, counts in islice(_listed(context, served, config), MOST_IN_ONE_TRANSACTION + 1)
+    ]
+    if len(rules) > MOST_IN_ONE_TRANSACTION:
+        raise InputError(f"One run takes at most {MOST_IN_ONE_TRANSACTION:,} rules. Lower 'topK', or name 'types'.")
+    database = context.database
+    scope = {"user": [database.user], "model": [served.name]} | ({"types": config.types} if config.types else {})
+    with new_run(database, stored.KIND, served.name, scope) as run:
+        replaced = stored.replace_rules(database, run, served.name, config.types, rules)
+    return [{"run": run.id, "model": served.name, "rulesWritten": run.written, "rulesReplaced": replaced}]
+
+
+def _listed(context: Context, served: Served, config: RuleOptions) -> Iterator[_Listed]:
+    if config.types == []:
+        raise InputError("'types' is empty. Leave it out to take all.")
+    graph = served.snapshot.graph
+    for type_ in [graph.relation(name) // 2 for name in sorted(set(config.types or graph.types))]:
+        yield from islice(_passing(context, served, type_, config), config.top_k)
+
+
+def _passing(context: Context, served: Served, type_: int, config: RuleOptions) -> Iterator[_Listed]:
+    """The type's rules that meet the thresholds, heaviest first. Each is counted only when its turn comes."""
+    predictor = next(member for member in served.predictor.members() if isinstance(member, RulePredictor))
+    counted = context.cache.setdefault(count, WeakKeyDictionary()).setdefault(served.snapshot, {})
+    for rule, weight in predictor.rules(type_):
+        context.progress.check()
+        if rule not in counted:
+            glance = count(predictor.index, rule, _GLANCE)
+            if glance.body_is_sampled and glance.confidence < config.min_confidence / 10:
+                continue
+            counted[rule] = count(predictor.index, rule) if glance.body_is_sampled else glance
+        counts = counted[rule]
+        if counts.support >= config.min_support and counts.confidence >= config.min_confidence:
+            yield _Listed(rule, weight, counts)
+
+
+def _numbers(weight: float, counts: Counts) -> Row:
+    return {
+        "support": counts.support,
+        "confidence": counts.confidence,
+        "pcaConfidence": counts.pca_confidence,
+        "headCoverage": counts.head_coverage,
+        "bodyPairs": counts.body_pairs,
+        "pcaBodyPairs": counts.pca_body_pairs,
+        "headPairs": counts.head_pairs,
+        "sampled": counts.body_is_sampled,
+        "supportSampled": counts.support_is_sampled,
+        "weight": weight,
+    }
+
+
+def _body(served: Served, rule: Rule) -> list[Row]:
+    return [{"type": served.snapshot.graph.types[step // 2], "inverse": bool(step % 2)} for step in rule.body]
