@@ -2,8 +2,15 @@
 
 from pathlib import Path
 
-from tests.docs_examples import blocks, statements
+from kgplugin.cli.reference import reference
+from tests.docs_examples import DOCS, blocks, statements
 from tests.support import train
+
+
+def test_the_reference_is_current():
+    assert (DOCS / "reference.md").read_text() == reference(), (
+        "run: python -m kgplugin.cli.reference > docs/reference.md"
+    )
 
 
 def test_your_graph(kg):

@@ -23,6 +23,7 @@ _CONNECTION_FLAGS = {
     "password": "Default: NEO4J_PASSWORD.",
     "database": "Default: NEO4J_DATABASE.",
 }
+SHARED_FLAGS = *_CONNECTION_FLAGS, "as_json", "as_csv"
 
 
 @dataclass

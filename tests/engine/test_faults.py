@@ -50,11 +50,11 @@ def test_killing_the_engine_leaves_nothing_half_done(engine, kg):
     towns_with_model(kg, "complex")
     before, answers, process = everything(kg), kg.predict("p0", "CITIZEN_OF"), engine.process()
     with ThreadPoolExecutor() as pool:
-        job = kg.train("m", method="gnn-qe", minutes=5)[0]["jobId"]
-        waiting = pool.submit(kg.job.wait, job)
         with holding_locks(kg, "MATCH (n:Person {name: 'p119'})"):
             writing = pool.submit(kg.complete.write, top_k=2)
             eventually(lambda: blocked_users(kg))
+            job = kg.train("m", method="gnn-qe", minutes=5)[0]["jobId"]
+            waiting = pool.submit(kg.job.wait, job)
             querying = pool.submit(kg.query, SLOW)
             eventually(lambda: [row for row in running(kg, "7654321") if "kg.query" not in row["query"]])
             engine.kill(process)
@@ -201,9 +201,9 @@ def test_killing_neo4j_leaves_no_orphan_and_keeps_the_catalog(child, kg, server)
     kg.graph.project("people", labels=["Person", "Country"])
     train(kg, graph="people")
     for end in lambda: server.process().kill(), server.stop:
-        process, java = child.process(), server.process()
+        processes = child.process(), server.process()
         end()
-        eventually(lambda: has_ended(process) and has_ended(java))  # noqa: B023
+        eventually(lambda: all(map(has_ended, processes)))  # noqa: B023
         server.start()
         child.kg = kgplugin.connect()
         assert [row["name"] for row in child.kg.graph.list()] == ["people"]
