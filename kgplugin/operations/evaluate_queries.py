@@ -1,13 +1,20 @@
 """kg.query.evaluate."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import msgspec
+import numpy as np
 
 from kgplugin.errors import InputError
+from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.graph import Graph
+from kgplugin.graph.merging import concatenate
+from kgplugin.graph.vocabulary import Alignment
+from kgplugin.models.protocol import Predictor
 from kgplugin.operations.context import Context
-from kgplugin.operations.evaluate import Statements, held_out
-from kgplugin.operations.serving import choose_model, serve
+from kgplugin.operations.evaluate import Statements, graph_of
+from kgplugin.operations.serving import catalog_of, choose_model, serve
 from kgplugin.options import Options
 from kgplugin.query.evaluation import rank_answers, summarize, summarize_by_missing_edges
 from kgplugin.query.files import QueryFile
@@ -15,6 +22,9 @@ from kgplugin.query.guided import GuidedSets
 from kgplugin.query.renumbering import Renumbering
 from kgplugin.query.sampler import QuerySampler
 from kgplugin.store.database import Row
+from kgplugin.training import archive
+from kgplugin.training.session import Checkpoint
+from kgplugin.training.trained import bind_heads, read_split, restore_model
 
 _BLANK: Row = dict.fromkeys(("shape", "missingEdges", "queries", "mrr", "hits1", "hits3", "hits10", "mape", "spearman"))
 
@@ -33,11 +43,13 @@ def evaluate(context: Context, model: str, config: EvaluateQueriesOptions) -> li
     """
     model = choose_model(context, model or None)
     if config.queries is None:
-        predictor, whole = held_out(context, model, config.test)
-        full = whole.adjacency
-        queries = QuerySampler(full, config.seed).held_out(predictor.graph.stored, config.per_shape)
+        predictor, whole = _own_split(context, model) if config.test is None else _given(context, model, config.test)
+        full: Adjacency | None = whole.adjacency
+        queries = QuerySampler(whole.adjacency, config.seed).held_out(predictor.graph.adjacency, config.per_shape)
         if not queries:
-            raise InputError(f"Model '{model}' has no held-out edges to make queries from. Give some as 'test'.")
+            raise InputError(
+                f"There is no edge that model '{model}' lacks to make queries from. Give some as 'test' (--test)."
+            )
     elif config.test is not None:
         raise InputError("Give either 'queries' or 'test', not both.")
     else:
@@ -51,6 +63,36 @@ def evaluate(context: Context, model: str, config: EvaluateQueriesOptions) -> li
         split = summarize_by_missing_edges(outcomes, predictor.graph.stored, full)
         rows += ({"shape": shape, "missingEdges": count} | metrics for (shape, count), metrics in split.items())
     return [_BLANK | row for row in rows]
+
+
+def _own_split(context: Context, name: str) -> tuple[Predictor, Graph]:
+    """The model as it was before it learned its held-out edges, and the graph with them."""
+    catalog = catalog_of(context)
+    model = catalog.load(name)
+    if (split := model.split) is None:
+        raise InputError(f"Model '{name}' was imported, so it has no held-out edges. Give some as 'test' (--test).")
+    what = f"The checkpoint of model '{name}'"
+    document, tensors = archive.decode(catalog.checkpoint(name), what)
+    with archive.reading(what):
+        saved = msgspec.convert(document, Checkpoint).members
+        members = {
+            m.method: restore_model(m.method, m.settings, tensors).eval() for m in saved if m.method in model.members
+        }
+    if len(members) < len(model.members) or not np.array_equal(read_split(tensors).test_ids, split.test_ids):
+        raise InputError(f"Model '{name}' is being trained again. Wait for that, or give edges as 'test' (--test).")
+    observed = split.train_and_valid if len(split.test_ids) else split.train
+    return bind_heads(members, model.heads, model.record.fallback, observed, Alignment.identity(observed)), split.graph
+
+
+def _given(context: Context, name: str, test: Statements) -> tuple[Predictor, Graph]:
+    """The served model, and its graph with the test statements whose nodes and type it has."""
+    predictor = serve(context, name).predictor
+    graph = predictor.graph
+    whole = concatenate([graph, graph_of(test, "test")])
+    inside = (np.maximum(whole.head, whole.tail) < graph.num_entities) & (whole.type < len(graph.types))
+    if not inside[graph.num_statements :].any():
+        raise InputError("No test statement has its nodes and type in the model's graph. Nodes are named by key.")
+    return predictor, replace(whole.select(np.flatnonzero(inside)), keys=graph.keys, types=graph.types)
 
 
 def _decoded(packed: bytes) -> QueryFile:

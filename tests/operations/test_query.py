@@ -30,7 +30,7 @@ def test_hidden_answers_follow_the_stored_ones(kg_either):
     assert counted["known"] == len(stored) < counted["estimated"] < len(stored) + 2 * len(hidden)
 
     answer, *rest = kg.explain(CITIZENS, None, params={"country": "c1"})
-    assert (answer["node"], answer["score"]) == (rows[len(stored)]["node"], rows[len(stored)]["score"])
+    assert (names([answer]), answer["score"]) == (names(rows, known=False)[:1], rows[len(stored)]["score"])
     assert (rest[0]["source"], rest[0]["target"]["name"], rest[0]["known"]) == (answer["node"], "c1", False)
 
 
