@@ -22,6 +22,7 @@ from kgplugin.models.quest import Quest
 from kgplugin.models.quest.evidence import type_means
 from kgplugin.progress import Progress
 from kgplugin.training import api
+from kgplugin.training.clock import clock
 from kgplugin.training.doubts import find_doubts
 from kgplugin.training.ranking import Protocol, Questions, error_metrics, rank
 
@@ -103,9 +104,12 @@ def main() -> None:
 @main.command()
 @_NAME
 @click.option("--minutes", default=30.0)
-def accuracy(name: str, minutes: float) -> None:
+@click.option("--cpu-time", is_flag=True, help="Count the minutes as CPU time, on a machine that is busy.")
+def accuracy(name: str, minutes: float, cpu_time: bool) -> None:
     """Train as a user would, with one checkpoint chosen on validation, and score the test part."""
     split = read_split(name)
+    if cpu_time:
+        clock.source = time.process_time
     trained, times = timed(lambda: api.train(split, method="quest", minutes=minutes))
     [member] = trained.record.members
     show(**times, steps=member.steps, settings=member.settings, **scores(trained.members["quest"], split, split.test))

@@ -27,6 +27,7 @@ from kgplugin.store.snapshot import Snapshot
 from kgplugin.training.doubts import find_doubts
 
 _MOST_TRIPLES = 10_000
+_ENOUGH_TRAINING = 0.5
 
 
 class EdgeOptions(Options, kw_only=True):
@@ -109,7 +110,10 @@ def doubts(context: Context, config: DoubtOptions) -> list[Row]:
     statements = statements[np.argsort(-found.doubt[statements], kind="stable")][: config.limit]
     columns = {"doubt": found.doubt, "plausibility": found.plausibility} | found.estimates._asdict()
     chosen = {name: column[statements] for name, column in columns.items()}
-    return _rows(snapshot, _triples(graph, statements), statements, chosen)
+    notice = None
+    if found.trained < _ENOUGH_TRAINING:
+        notice = f"The time allowed {found.trained:.0%} of the training, so these doubts are rough. Raise 'minutes'."
+    return [row | {"notice": notice} for row in _rows(snapshot, _triples(graph, statements), statements, chosen)]
 
 
 def _serve(context: Context, name: str | None) -> tuple[Served, QuestPredictor]:

@@ -1,11 +1,10 @@
 """How doubtful each stored statement is, judged by cross-validation.
 
-The pairs of linked entities are dealt into five folds, so a triple's repeats and inverses cannot vouch for it. For
+The pairs of linked entities are dealt into five folds, so a triple's repeats and inverses leave with it. For
 each fold a model trains on the other four, and describes the fold's statements and corrupted copies of them. A small
 classifier, also fitted on the other folds, turns such a description into the odds that a statement is a corrupted one.
 """
 
-import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,13 +15,15 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from kgplugin.errors import InputError
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.splits import Twins, find_twins
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.complex.gradients import multiply
 from kgplugin.models.complex.trainer import inclusion_chances
+from kgplugin.models.guesses import structure_of as structure_of
 from kgplugin.models.quest import Quest
 from kgplugin.models.quest.model import Estimates
-from kgplugin.models.roles import roles_of
 from kgplugin.progress import Progress
+from kgplugin.training.clock import clock
 
 FEWEST_PAIRS = 25
 _FOLDS = 5
@@ -35,6 +36,7 @@ _SETTINGS = {
     "pseudoLabels": False,
     "smoothness": 0,
 }
+_ERRORS_WITH_TWIN = 0.2  # the share of errors assumed to be stored with their inverse, which so proves little
 _PASSES, _FEWEST_STEPS = 20, 150
 _TRAINING_SHARE = 0.8  # of the time
 _RIVALS = 1024
@@ -49,6 +51,7 @@ class Doubts:
     plausibility: Floats  # the probability that the statement is no error, from the graph's structure alone
     estimates: Estimates  # of its confidence; NaN in a graph without confidences
     doubt: Floats  # 1 - plausibility, and more where the stated confidence lies above the estimate's interval
+    trained: float  # the share of the models' training that the time allowed
 
 
 def find_doubts(graph: Graph, seconds: float, seed: int, progress: Progress) -> Doubts:
@@ -57,12 +60,18 @@ def find_doubts(graph: Graph, seconds: float, seed: int, progress: Progress) -> 
     triples = np.stack([graph.head, graph.type, graph.tail]).astype(np.int64)
     judged = [np.flatnonzero((fold_of == fold) & graph.positive) for fold in range(_FOLDS)]
     estimates = np.full((3, graph.num_statements), np.nan, np.float32)
-    real, corrupted = [], []
+    twins = find_twins(graph)
+    support = _twin_support(graph, twins, triples)
+    real, corrupted, trained = [], [], 0.0
     for fold, statements in enumerate(judged):
         rest = graph.select(np.flatnonzero(fold_of != fold))
-        model = _train(rest, _TRAINING_SHARE * seconds / _FOLDS, seed, progress, fold)
-        real.append(_describe(model, rest, triples[:, statements], seed, progress))
-        corrupted.append(_describe(model, rest, _corrupt(graph, statements, random), seed, progress))
+        model, share = _train(rest, _TRAINING_SHARE * seconds / _FOLDS, seed, progress, fold)
+        trained += share / _FOLDS
+        wrong, originals = _corrupt(graph, statements, random)
+        came_with_twin = random.random(len(originals)) < _ERRORS_WITH_TWIN
+        wrong_support = np.where(came_with_twin, support[originals], _twin_support(graph, twins, wrong))
+        real.append(_describe(model, rest, triples[:, statements], support[statements], progress))
+        corrupted.append(_describe(model, rest, wrong, wrong_support, progress))
         if model.rates_confidences:
             estimates[:, statements] = model.bind(graph, Alignment.identity(graph)).estimate(
                 triples[:, statements], progress
@@ -71,12 +80,14 @@ def find_doubts(graph: Graph, seconds: float, seed: int, progress: Progress) -> 
     plausibility = np.full(graph.num_statements, np.nan, np.float32)
     for fold, statements in enumerate(judged):
         progress.check()
-        others = (torch.cat(parts[:fold] + parts[fold + 1 :]) for parts in (real, corrupted))
-        log_odds = _log_odds_of_real(real[fold], *others, seed) + np.log((1 - _ERROR_RATE) / _ERROR_RATE)
+        other_real, other_corrupted = (torch.cat(parts[:fold] + parts[fold + 1 :]) for parts in (real, corrupted))
+        log_odds = _log_odds_of_real(real[fold], other_real, other_corrupted, seed) + np.log(
+            (1 - _ERROR_RATE) / _ERROR_RATE
+        )
         plausibility[statements] = log_odds.sigmoid().numpy()
     held_out = Estimates(*estimates)
     overstated = 0 if graph.confidence is None else np.fmax(graph.confidence - held_out.high, 0)
-    return Doubts(plausibility, held_out, 1 - plausibility * (1 - overstated))
+    return Doubts(plausibility, held_out, 1 - plausibility * (1 - overstated), trained)
 
 
 def deal_folds(graph: Graph, random: np.random.Generator) -> Ints:
@@ -95,25 +106,24 @@ def deal_folds(graph: Graph, random: np.random.Generator) -> Ints:
     return folds[pair]
 
 
-def _train(graph: Graph, seconds: float, seed: int, progress: Progress, fold: int) -> Quest:
-    """A fixed number of steps, so that the result repeats, unless the time runs out first."""
+def _train(graph: Graph, seconds: float, seed: int, progress: Progress, fold: int) -> tuple[Quest, float]:
+    """A fixed number of steps, so that the result repeats. Also returns the share of them that the time allowed."""
     torch.manual_seed(seed)
     model = Quest.create(graph, seconds, _SETTINGS)
     trainer = model.trainer(graph, seed)
     steps = max(_PASSES * len(graph.adjacency) // model.settings.batch_size, _FEWEST_STEPS)
-    trainer.step(0)  # may compile kernels
-    began = time.monotonic()
-    for step in range(1, steps):
-        elapsed = max(step / steps, (time.monotonic() - began) / seconds)
+    began = clock.now()
+    for step in range(steps):
+        elapsed = max(step / steps, (clock.now() - began) / seconds)
         if elapsed >= 1:
-            break
+            return model, step / steps
         progress.report((fold + elapsed) / _FOLDS, f"judging fold {fold + 1} of {_FOLDS}")
         trainer.step(elapsed)
-    return model
+    return model, 1.0
 
 
-def _corrupt(graph: Graph, statements: Ints, random: np.random.Generator) -> Ints:
-    """[3, triples]: unstored triples that each have one wrong end, most often of the kind that belongs there."""
+def _corrupt(graph: Graph, statements: Ints, random: np.random.Generator) -> tuple[Ints, Ints]:
+    """Unstored triples [3, triples] with one wrong end, most often of the right kind, and the statements they copy."""
     chosen = random.choice(statements, min(max(len(statements), 500), _MOST_CORRUPTED))
     backwards = random.integers(2, size=len(chosen))
     relations, adjacency = 2 * graph.type[chosen] + backwards, graph.adjacency
@@ -126,16 +136,29 @@ def _corrupt(graph: Graph, statements: Ints, random: np.random.Generator) -> Int
     wrong = np.choose(random.choice(3, len(chosen), p=[0.4, 0.4, 0.2]), choices)
     heads, tails = np.where(backwards, wrong, graph.head[chosen]), np.where(backwards, graph.tail[chosen], wrong)
     triples = np.stack([heads, graph.type[chosen], tails])
-    return triples[:, graph.stored.find(heads, 2 * triples[1], tails) < 0]
+    unstored = graph.stored.find(heads, 2 * triples[1], tails) < 0
+    return triples[:, unstored], chosen[unstored]
 
 
-def _describe(model: Quest, graph: Graph, triples: Ints, seed: int, progress: Progress) -> Tensor:
+def _twin_support(graph: Graph, twins: list[Twins], triples: Ints) -> Floats:
+    """[triples]: 1 where a symmetric, inverse or duplicate type states the triple again, -1 where none does, else 0."""
+    heads, types, tails = triples
+    support = np.zeros(len(types))
+    for twin in twins:
+        for own, other in (twin.first, twin.second), (twin.second, twin.first):
+            rows = np.flatnonzero((types == own) & (support < 1))
+            found = graph.adjacency.find(heads[rows], 2 * other + (twin.kind != "duplicate"), tails[rows])
+            support[rows] = np.where(found >= 0, 1, -1)
+    return support
+
+
+def _describe(model: Quest, graph: Graph, triples: Ints, twin_support: Floats, progress: Progress) -> Tensor:
     """float32 [triples, features]: how each end looks from the other, to a model trained on `graph`."""
-    adjacency, roles = graph.adjacency, roles_of(graph.adjacency)
+    adjacency = graph.adjacency
     entities = model.entities * torch.from_numpy(adjacency.degree > 0)[:, None]
     # The softmax over all targets is estimated from a sample of them, so that the work does not grow with the graph.
     chances = inclusion_chances(adjacency.degree, _RIVALS)
-    rivals = np.flatnonzero(np.random.default_rng(seed).random(len(chances)) < chances)
+    rivals = np.flatnonzero(np.random.default_rng(0).random(len(chances)) < chances)
     log_chances, rival_vectors = torch.from_numpy(np.log(chances[rivals])).float(), entities[rivals]
     sizes = np.bincount(adjacency.relation, minlength=graph.num_relations)
     described = []
@@ -146,11 +169,9 @@ def _describe(model: Quest, graph: Graph, triples: Ints, seed: int, progress: Pr
             queries = multiply(entities[sources], model.relations[relations])
             scores = (queries * entities[targets]).sum(1)
             shares = scores - torch.addmm(-log_chances, queries, rival_vectors.T).logsumexp(1).logaddexp(scores)
-            start, stop = adjacency.spans(sources, relations)
-            columns += [scores.numpy(), shares.numpy(), np.log1p(stop - start), np.log1p(adjacency.degree[sources])]
-            columns.append(roles.affinities(sources, relations))
+            columns += [scores.numpy(), shares.numpy(), *structure_of(adjacency, sources, relations, False).T]
         described.append(np.stack(columns, 1, dtype=np.float32))
-    return torch.from_numpy(np.concatenate(described))
+    return torch.from_numpy(np.column_stack([np.concatenate(described), twin_support])).float()
 
 
 def _log_odds_of_real(asked: Tensor, real: Tensor, corrupted: Tensor, seed: int) -> Tensor:

@@ -1,9 +1,12 @@
 import json
+import time
 
 import numpy as np
 import pytest
 
 from kgplugin.errors import InputError
+from kgplugin.training.clock import clock
+from tests.docs_examples import statements
 from tests.support import everything, train
 
 SETTINGS = {"rank": 8, "hidden": 32, "batchSize": 128}
@@ -25,8 +28,9 @@ def clubs(kg):
 
 
 @pytest.fixture
-def trained(clubs):
-    train(clubs, method="quest", graph="g", minutes=0.1, settings=SETTINGS)
+def trained(clubs, kg_bolt, monkeypatch):
+    monkeypatch.setattr(clock, "source", time.process_time)  # so that a busy machine trains it as well
+    train(kg_bolt, method="quest", graph="g", minutes=0.05, settings=SETTINGS)
     return clubs
 
 
@@ -75,6 +79,9 @@ def test_estimates(trained, kg_bolt, cli, subtests):
         pattern = "MATCH ({name: 'p0'})-[:LIKES]->(x) RETURN x"
         weighed = {row["node"]["n"]: row["score"] for row in kg.query(pattern, weigh_by_confidence=True, top_k=0)}
         assert [weighed[n] for n in (1, 4, 6)] == pytest.approx([0.3, 0, 0.9])
+
+    with subtests.test("the manual's examples"):
+        assert all(kg.cypher(statement) for statement in statements("confidences.md"))
 
     with subtests.test("a node that the model does not know"):
         kg.cypher("MATCH (b {n: 6}) CREATE (:Person {name: 'new', n: 99})-[:LIKES]->(b)")
@@ -168,3 +175,13 @@ def test_a_loaded_table_of_confidences(kg, cli, cases):
     assert kg.confidence.stream(triples=[["drugA", "treats", "flu"]])[0]["stored"] == 0.9
     with pytest.raises(InputError, match="Only 4 pairs"):
         kg.confidence.doubts()
+
+
+def test_doubts_say_when_the_time_was_too_short(clubs):
+    [row] = clubs.confidence.doubts(minutes=1e-6, limit=1)
+    assert "Raise 'minutes'" in row["notice"]
+
+
+def test_the_default_method_keeps_quest_for_a_graph_with_confidences(clubs):
+    train(clubs, method="auto", members=["quest", "complex"], graph="g", minutes=0.03)
+    assert clubs.confidence.stream(limit=1)[0]["predicted"] is not None

@@ -124,7 +124,7 @@ class Surroundings:
         return values
 
     def _code(self, sources: Ints, relations: Ints | int, targets: Ints) -> Ints:
-        return (sources * self._entities + targets) * self._relations + relations
+        return np.add((sources * self._entities + targets) * self._relations, relations)
 
     def _group_codes(self, heads: Ints, types: Ints, tails: Ints) -> list[Ints]:
         return [heads * self._relations + types, tails * self._relations + types, heads, tails]

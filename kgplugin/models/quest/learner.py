@@ -8,6 +8,7 @@ from torch import Tensor
 
 from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
+from kgplugin.models.quest.bins import BINS, gaussian_log_targets
 from kgplugin.models.quest.head import Triples
 from kgplugin.models.quest.pseudo_labels import Labelled, generate, meta_loss, pseudo_loss
 
@@ -41,6 +42,9 @@ class ConfidenceLearner:
         kept = self._random.random((_MASKS + _BATCH, 2, model.entities.shape[1]), np.float32) < keep
         kept &= self._random.random((len(kept), 2, 1)) > _UNKNOWN_SHARE
         self._masks = torch.as_tensor(kept, device=self._device).flatten(1) / keep
+        if not model.head.last.bias.any():  # a new head starts at the distribution of all stated confidences
+            targets = gaussian_log_targets(self._confidences[:: len(rated) // 10_000 + 1], self._settings.sigma)
+            model.head.last.bias.data[:BINS] = (targets.exp().mean(0) * BINS + 0.01).log()
         groups = [
             {"params": model.head.parameters(), "weight_decay": 0.01},
             {"params": model.task_weights.parameters(), "weight_decay": 0.0},

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.vocabulary import Alignment
-from kgplugin.models.complex.model import ComplEx, ComplExPredictor
+from kgplugin.models.complex.model import ComplEx, ComplExPredictor, default_rank
 from kgplugin.models.quest.bins import intervals, point_estimates
 from kgplugin.models.quest.evidence import FEATURES, surroundings_of
 from kgplugin.models.quest.head import Head, Triples
@@ -27,6 +27,7 @@ from kgplugin.options import parse_options
 from kgplugin.progress import Progress
 
 _GENERATOR_HIDDEN = 32
+_HIGHEST_RANK = 128
 _CHUNK = 8192
 
 
@@ -47,8 +48,20 @@ class Quest(ComplEx):
         return graph.confidence is not None and not np.isnan(graph.confidence).all()
 
     @classmethod
+    def needed(cls, graph: Graph) -> bool:
+        return cls.suits(graph)
+
+    @classmethod
+    def memory(cls, graph: Graph) -> int:
+        table = 8 * min(default_rank(graph, np.inf), _HIGHEST_RANK) * graph.num_entities
+        return 12 * table + 600 * graph.num_statements
+
+    @classmethod
     def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any]) -> Self:
-        defaults = {"rank": 128, "batchSize": int(np.clip(len(graph.adjacency) // 16, 32, 1024))}
+        defaults = {
+            "rank": min(default_rank(graph, seconds), _HIGHEST_RANK),
+            "batchSize": int(np.clip(len(graph.adjacency) // 16, 32, 1024)),
+        }
         sizes = {"entities": graph.num_entities, "relations": graph.num_relations}
         model = cls(parse_options(QuestSettings, defaults | dict(overrides) | sizes))
         for table in model.entities, model.relations:
@@ -56,8 +69,8 @@ class Quest(ComplEx):
         return model
 
     def trainer(self, graph: Graph, seed: int) -> QuestTrainer:
-        super().trainer(graph, seed)
-        self.rates_confidences |= self.suits(graph)
+        self.mark_learned(graph)
+        self.rates_confidences.fill_(self.suits(graph))
         return QuestTrainer(self, graph, seed)
 
     def bind(self, graph: Graph, alignment: Alignment) -> "QuestPredictor":

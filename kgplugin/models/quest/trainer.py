@@ -6,6 +6,7 @@ smoothness                        on             off
 generator                                        learns              learns under the threshold
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -28,16 +29,16 @@ if TYPE_CHECKING:
     from kgplugin.models.quest.model import Quest
 
 _SPECTRAL_UNTIL = 0.04
+_MOST_SPECTRAL_WORK = 2 * 10**9  # entities times vectors squared, which is about two seconds an iteration
 _RANDOM_SHARE = 0.1  # of the random start that stays, since the eigenvectors are zero on most small components
 
 
 def edge_confidences(graph: Graph) -> Floats:
     """float32 [edges of the adjacency]: the best of a triple's statements. An unknown one counts as its type's mean."""
     confidences = np.zeros(len(graph.adjacency), np.float32)
-    graph_of_positives = graph.select(np.flatnonzero(graph.positive))
-    head, type_, tail = graph_of_positives.head, graph_of_positives.type, graph_of_positives.tail
-    stated = graph_of_positives.confidence
-    usual = type_means(graph_of_positives)[type_]
+    asserted = graph.select(np.flatnonzero(graph.positive))
+    head, type_, tail, stated = asserted.head, asserted.type, asserted.tail, asserted.confidence
+    usual = type_means(asserted)[type_]
     values = usual if stated is None else np.where(np.isnan(stated), usual, stated)
     for edges in graph.adjacency.find(head, 2 * type_, tail), graph.adjacency.find(tail, 2 * type_ + 1, head):
         np.maximum.at(confidences, edges, values)
@@ -87,7 +88,8 @@ class QuestTrainer(Trainer):
         edges, table = graph.adjacency, self._entities
         matrix = laplacian(graph.num_entities, edges.source, edges.target, confidences / 2)  # each is listed twice
         random, scale = table * _RANDOM_SHARE, (2 * len(table) / sum(table.shape)) ** 0.5
-        for vectors in smallest_eigenvectors(matrix, table.shape[1], seed):
+        wanted = min(table.shape[1], math.isqrt(_MOST_SPECTRAL_WORK // len(table)))
+        for vectors in smallest_eigenvectors(matrix, wanted, seed):
             count = vectors.shape[1]
             table[:, :count] = random[:, :count].add(vectors.to(table.device), alpha=scale)
             yield True

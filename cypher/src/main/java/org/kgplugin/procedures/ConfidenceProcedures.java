@@ -34,7 +34,8 @@ public class ConfidenceProcedures extends Forwarding {
             Double stored,
             Double predicted,
             Double low,
-            Double high) {}
+            Double high,
+            String notice) {}
 
     public record Written(String run, String model, Long propertiesWritten, Long propertiesKept, String jobId) {}
 
