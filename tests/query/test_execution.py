@@ -4,13 +4,14 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kgplugin.query.dropout import TraversalDropout
 from kgplugin.query.exact import exact_answers
 from kgplugin.query.fuzzy import execute
 from kgplugin.query.guided import GuidedSets
 from kgplugin.query.logic import LOGICS
 from kgplugin.query.program import AND, NOT, OR, Anchor, Hop
 from kgplugin.query.sets import EntitySet
-from tests.query.support import Table, random_graph
+from tests.query.support import Table, graph_of, random_graph
 
 SIZE = 12
 leaves = st.builds(Anchor, st.integers(0, SIZE - 1)) | st.builds(
@@ -89,3 +90,18 @@ def test_gradients_reach_every_branch():
     model = Table(torch.rand(6, SIZE, SIZE, requires_grad=True))
     execute([(Anchor(0), Hop(0), Anchor(1), Hop(1), NOT, AND, Hop(2))], model, SIZE).sum().backward()
     assert model.table.grad.sum((1, 2)).sign().tolist() == [1, -1, 1, 0, 0, 0]
+
+
+def test_traversal_dropout_hides_walked_edges_and_spares_only_ones():
+    graph = graph_of([(0, 0, 1), (0, 0, 2), (1, 0, 3), (1, 1, 0), (3, 1, 0)], 4, 2)
+    edges, calls = graph.stored, []
+
+    def project(sets, relations, dropped):
+        calls.append(
+            ({(edges.source[e], edges.relation[e], edges.target[e]) for e in dropped}, torch.is_grad_enabled())
+        )
+        return sets
+
+    TraversalDropout(project, edges, 1.0, np.random.default_rng(0)).execute([(Anchor(0), Hop(0), Hop(0))])
+    # Entity 2 keeps its only edge. With entity 1 cut off, the second hop has nothing to walk.
+    assert calls == [({(0, 0, 1), (1, 1, 0)}, False), (set(), True)]
