@@ -11,7 +11,8 @@ from kgplugin.graph.splits import Split
 from kgplugin.query.evaluation import rank_answers, summarize
 from kgplugin.query.fuzzy import execute
 from kgplugin.query.guided import GuidedSets
-from kgplugin.training import api, clock
+from kgplugin.training import api
+from kgplugin.training.clock import clock
 
 
 @click.command()

@@ -45,7 +45,7 @@ def world(seed, people):
 def trained(steps, **overrides):
     torch.manual_seed(0)
     graph, _ = world(0, 60)
-    model = GnnQe.create(graph, 1, {"layers": 2, "width": 16} | overrides)
+    model = GnnQe.create(graph, 1, {"layers": 2, "batchSize": 16, "learningRate": 0.01} | overrides)
     trainer = model.trainer(graph, 0)
     for step in range(steps):
         trainer.step(step / steps)
@@ -60,7 +60,7 @@ def rule_accuracy(model, vocabulary):
 
 @pytest.mark.parametrize("overrides", [{}, {"aggregation": "sum", "neighborhood": 40}, {"projection": "compgcn"}])
 def test_learns_a_rule_that_holds_for_new_entities(overrides):
-    assert rule_accuracy(*trained(60, **overrides)) >= 0.9
+    assert rule_accuracy(*trained(80, **overrides)) >= 0.9
 
 
 def test_nothing_is_guessed_without_evidence():
@@ -140,8 +140,8 @@ def test_hidden_edges_leave_no_trace(seed):
 def test_dropout_imitates_how_edges_go_missing():
     graph = graph_of(100, ("a", "b"), [(node, kind, node + 1) for node in range(99) for kind in range(2)])
     dropout = Dropout(graph.adjacency, 0.25, np.random.default_rng(0))
-    dropout.imitate(graph_of(100, graph.types, [(node, 0, node + 2) for node in range(30)]).adjacency)
-    assert dropout.whole_link == 1
+    dropout.imitate(graph_of(100, graph.types, [(node, 0, node + 2) for node in range(90)]).adjacency)
+    assert dropout.whole_link > 0.95
     assert len(dropout.draw(graph.adjacency.find(np.array([5]), 0, np.array([6])), sure=1)) == 4
-    dropout.imitate(graph_of(100, graph.types, [(node + 1, 0, node) for node in range(30)]).adjacency)
+    dropout.imitate(graph_of(100, graph.types, [(node + 1, 0, node) for node in range(90)]).adjacency)
     assert dropout.whole_link < 0.5

@@ -4,10 +4,10 @@ import numpy as np
 
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Ints, expand_ranges, find_sorted
+from kgplugin.models.linking import linked_ratio
 from kgplugin.query.sets import distinct
 
 _RAREST_WHOLE_LINK = 0.2
-_FEWEST_LINKED = 20  # held-out edges, below which their share says little
 
 
 class Dropout:
@@ -17,11 +17,8 @@ class Dropout:
 
     def imitate(self, missing: Adjacency) -> None:
         """Drop whole links as far as missing edges, unlike stored ones, join entities that nothing else joins."""
-        links, counts = np.unique(_links(self._adjacency), return_counts=True)
-        expected = len(missing) * counts[counts > 1].sum() / len(self._adjacency)
-        if expected >= _FEWEST_LINKED:
-            linked = np.count_nonzero(find_sorted(links, _links(missing)) >= 0)
-            self.whole_link = max(1 - linked / expected, _RAREST_WHOLE_LINK)
+        if (ratio := linked_ratio(missing, self._adjacency)) is not None:
+            self.whole_link = max(1 - ratio, _RAREST_WHOLE_LINK)
 
     def draw(self, walked: Ints, sure: float) -> Ints:
         """Some of the edges that a hop would walk, and their inverses. An entity's only edge is spared.
@@ -45,6 +42,6 @@ class Dropout:
         return leaving[find_sorted(np.sort(_links(adjacency, edges)), _links(adjacency, leaving)) >= 0]
 
 
-def _links(adjacency: Adjacency, edges: Ints | slice = slice(None)) -> Ints:
+def _links(adjacency: Adjacency, edges: Ints) -> Ints:
     """One number for each edge's (source, target)."""
     return adjacency.source[edges].astype(np.int64) * adjacency.num_entities + adjacency.target[edges]

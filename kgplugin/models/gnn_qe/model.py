@@ -25,6 +25,7 @@ from kgplugin.options import parse_options
 
 _QUERIES_AT_ONCE = 16
 _STORED_LOGIT = 10.0
+_SMALL_GRAPH_EDGES = 2**14  # that a graph of few entities may keep
 _HURRIED_SECONDS = 60
 _HURRIED = {"neighborhood": 1024, "batchSize": 8}
 
@@ -41,7 +42,8 @@ class GnnQe(Model):
 
     @classmethod
     def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any]) -> Self:
-        defaults = _HURRIED if seconds < _HURRIED_SECONDS else {}
+        fan_in = int(np.clip(_SMALL_GRAPH_EDGES // max(graph.num_entities, 1), 16, 256))
+        defaults = {"fanIn": fan_in} | (_HURRIED if seconds < _HURRIED_SECONDS else {})
         return cls(parse_options(GnnQeSettings, defaults | dict(overrides) | {"relations": graph.num_relations}))
 
     @classmethod

@@ -39,7 +39,9 @@ class NbfNet(nn.Module):
     def __init__(self, settings: GnnQeSettings) -> None:
         super().__init__()
         width = settings.width
-        self.relations = nn.Parameter(0.1 * torch.randn(2, settings.relations + 1, width))
+        # A few relations are best told apart from the start. Many learn faster from what they have in common.
+        spread = max(16 / max(settings.relations, 16), 0.1)
+        self.relations = nn.Parameter(spread * torch.randn(2, settings.relations + 1, width))
         self.describe_pair = nn.Linear(PAIR_FEATURES, width)
         self.condition = nn.Linear(width, width)
         self.vectors = nn.ModuleList(nn.Linear(width, width) for _ in range(settings.layers))
