@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.arrays import Floats, Ints
 
 Aggregation = Literal["sum", "pna"]
 
@@ -31,9 +33,14 @@ class Edges:
     @classmethod
     def of(cls, adjacency: Adjacency) -> "Edges":
         """Each node receives from the targets of its own edges, under those edges' relations."""
-        columns = (torch.tensor(column)[None] for column in (adjacency.offsets, adjacency.target, adjacency.relation))
-        offsets, sender, relation = columns
-        return cls(offsets, sender, relation, torch.ones(1, len(adjacency)), adjacency.num_relations)
+        offsets, sender, relation = adjacency.offsets[None], adjacency.target[None], adjacency.relation[None]
+        return cls.of_arrays(offsets, sender, relation, np.ones(sender.shape, np.float32), adjacency.num_relations)
+
+    @classmethod
+    def of_arrays(cls, offsets: Ints, sender: Ints, relation: Ints, weight: Floats, num_relations: int) -> "Edges":
+        """Shares the arrays' memory."""
+        share = torch.from_numpy
+        return cls(share(offsets).long(), share(sender).int(), share(relation).int(), share(weight), num_relations)
 
     def to(self, device: torch.device) -> "Edges":
         if device == self.offsets.device:
@@ -50,7 +57,7 @@ class Edges:
     @cached_property
     def listed(self) -> list[tuple[Tensor, ...]]:
         """For each graph, the receiver, sender, relation and weight of the edges that are present."""
-        graphs = []
+        graphs: list[tuple[Tensor, ...]] = []
         for offsets, sender, relation, weight in zip(
             self.offsets, self.sender, self.relation, self.weight, strict=True
         ):

@@ -24,15 +24,18 @@ class Layer(nn.Module):
         return propagate(edges, messages, self.update, self.aggregation)
 
 
-class ReadOut(nn.Sequential):
+class ReadOut(nn.Module):
     """A two-layer perceptron on `[state, query]`, whose query half is computed once and not for every node."""
 
     def __init__(self, width: int, hidden: int) -> None:
-        first, last = nn.Linear(2 * width, hidden), nn.Linear(hidden, 1)
-        super().__init__(first, nn.ReLU(), last)
+        super().__init__()
+        # Numbered as in a Sequential with a ReLU between, which is how ULTRA's checkpoints name them.
+        self._linears = nn.Linear(2 * width, hidden), nn.Linear(hidden, 1)
+        self.add_module("0", self._linears[0])
+        self.add_module("2", self._linears[1])
 
-    def forward(self, states: Tensor, query: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, states: Tensor, query: Tensor) -> Tensor:
         """states: [batch, nodes, width]. query: [batch, width]. Returns logits, float32 [batch, nodes]."""
-        first, _, last = self
+        first, last = self._linears
         of_state, of_query = first.weight.chunk(2, 1)
         return read_out(states, of_state, functional.linear(query, of_query, first.bias), last.weight[0]) + last.bias

@@ -11,8 +11,11 @@ BLOCK = 32  # nodes
 
 
 @compiled
-def multiply(left: Floats, right: Floats, out: Floats, rows: int, inner: int, columns: int, gradient: bool) -> None:
-    """`out = left @ right`, or for a weight's `gradient`, `out += left.T @ right`. `out` is [rows, columns]."""
+def multiply(left: Floats, right: Floats, out: Floats, rows: int, inner: int, columns: int, gradient: np.bool_) -> None:
+    """`out = left @ right`, or for a weight's `gradient`, `out += left.T @ right`. `out` is [rows, columns].
+
+    The flag is a NumPy one because numba would compile this once for each plain literal.
+    """
     row_step, inner_step = (1, rows) if gradient else (inner, 1)
     for column in range(0, columns, TILE):
         for row0 in range(0, rows, 4):

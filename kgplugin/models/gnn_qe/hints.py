@@ -58,7 +58,7 @@ def strongest(score: Floats, cost: Floats, budget: float, chosen: Ints) -> int:
     for entity in chosen[:count]:
         chosen[kept] = entity
         level = np.int64(bits[entity] >> _BIN_SHIFT)
-        kept += level > boundary
+        kept += bool(level > boundary)
         if level == boundary and budget > 0:
             budget -= cost[entity]
             kept += 1

@@ -43,8 +43,8 @@ class GnnQe(Model):
     @classmethod
     def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any]) -> Self:
         fan_in = int(np.clip(_SMALL_GRAPH_EDGES // max(graph.num_entities, 1), 16, 256))
-        defaults = {"fanIn": fan_in} | (_HURRIED if seconds < _HURRIED_SECONDS else {})
-        return cls(parse_options(GnnQeSettings, defaults | dict(overrides) | {"relations": graph.num_relations}))
+        defaults = {"fanIn": fan_in, **(_HURRIED if seconds < _HURRIED_SECONDS else {})}
+        return cls(parse_options(GnnQeSettings, {**defaults, **overrides, "relations": graph.num_relations}))
 
     @classmethod
     def memory(cls, graph: Graph) -> int:

@@ -43,7 +43,7 @@ class Neighborhoods:
 
 
 class Surveyor:
-    """Draws neighbourhoods from one graph, which must have an edge. Several threads may use it at once."""
+    """Dnode_featuress neighbourhoods from one graph, which must have an edge. Several threads may use it at once."""
 
     def __init__(self, adjacency: Adjacency, size: int, fan_in: int) -> None:
         self.adjacency, self.size, self.fan_in = adjacency, min(size, adjacency.num_entities), fan_in
@@ -63,16 +63,15 @@ class Surveyor:
     ) -> Neighborhoods:
         """sets: float32 [batch, entities]. `hidden` lists, for each query, distinct edges that it must not see."""
         batch, size, capacity = len(sets), self.size, self.size * self.fan_in
-        nodes, raw = np.empty((batch, size), np.int64), np.empty((batch, NODE_FEATURES, size), np.float32)
+        nodes, node_features = np.empty((batch, size), np.int64), np.empty((batch, NODE_FEATURES, size), np.float32)
         totals, dense = np.empty((batch, HINTS), np.float32), np.empty((2, batch, len(self._degree)), np.float32)
-        edges = (
-            np.empty((batch, size + 1), np.int64),
-            *(np.empty((batch, capacity), kind) for kind in (np.int32, np.int32, np.float32)),
-        )
+        offsets, weight = np.empty((batch, size + 1), np.int64), np.empty((batch, capacity), np.float32)
+        sender, relation = np.empty((2, batch, capacity), np.int32)
         pair_features = self._describe_pairs(relations)
 
         def work(row: int) -> None:
-            outputs = nodes[row], raw[row], totals[row], dense[:, row], tuple(column[row] for column in edges)
+            edges = offsets[row], sender[row], relation[row], weight[row]
+            outputs = nodes[row], node_features[row], totals[row], dense[:, row], edges
             self._survey_one(sets[row], int(relations[row]), hidden[row] if hidden else _NOTHING, outputs)
 
         share_out(work, range(batch))
@@ -81,9 +80,9 @@ class Surveyor:
         carried, priority = torch.from_numpy(dense[:, :, : self.adjacency.num_entities]).to(device)
         return Neighborhoods(
             node_ids.to(device),
-            Edges(*map(torch.from_numpy, edges), self.adjacency.num_relations).to(device),
+            Edges.of_arrays(offsets, sender, relation, weight, self.adjacency.num_relations).to(device),
             torch.from_numpy(sets).gather(1, node_ids).to(device),
-            torch.from_numpy(raw).to(device).mT,
+            torch.from_numpy(node_features).to(device).mT,
             torch.from_numpy(pair_features).to(device),
             torch.from_numpy(set_features / 3).to(device),
             carried,

@@ -24,9 +24,8 @@ def relation_graph(adjacency: Adjacency) -> Edges:
     """Two relations are linked where they share a head and a head, tail and tail, head and tail, or tail and head."""
     heads, inverse = overlaps(incidence(adjacency)), np.arange(adjacency.num_relations) ^ 1
     meetings = sparse.hstack([heads, heads[inverse][:, inverse], heads[:, inverse], heads[inverse]], format="csr")
-    meeting, sender = np.divmod(meetings.indices.astype(np.int32), max(adjacency.num_relations, 1))
-    offsets, senders, kinds = (torch.tensor(column)[None] for column in (meetings.indptr, sender, meeting))
-    return Edges(offsets.long(), senders, kinds, torch.ones(senders.shape), _MEETINGS)
+    meeting, sender = np.divmod(meetings.indices[None], max(adjacency.num_relations, 1))
+    return Edges.of_arrays(meetings.indptr[None], sender, meeting, np.ones(sender.shape, np.float32), _MEETINGS)
 
 
 class Conditioning(NamedTuple):
