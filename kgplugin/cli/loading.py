@@ -45,13 +45,11 @@ def _listed(context: click.Context, parameter: click.Parameter, values: tuple[st
 @with_run
 def load(run: Run, files: tuple[str, ...], **flags: Any) -> None:
     """Load RDF, Wikidata or tables. `-` is standard input."""
-    from kgplugin.client import files as file_verbs
-
     if not files and not flags["labels"]:
         raise click.UsageError("Name at least one file, or - for standard input.")
     config = {name: list(value) if isinstance(value, tuple) else value for name, value in flags.items() if value != ()}
     with progress_bar("Loading") as progress:
-        summary = file_verbs.load(run.kg, list(files), progress=progress, **config)
+        summary = run.kg.load(list(files), progress=progress, **config)
     if run.style == "table":
         click.echo(printable("\n".join(_report(summary))))
     else:
@@ -90,10 +88,8 @@ def _report(summary: dict[str, Any]) -> list[str]:
 @with_run
 def export(run: Run, file: str, **config: Any) -> None:
     """Write the graph as RDF 1.2, a table or statements. `-` is standard output."""
-    from kgplugin.client import files as file_verbs
-
     with progress_bar("Exporting") as progress:
-        summary = file_verbs.export(run.kg, file, progress=progress, **config)
+        summary = run.kg.export(file, progress=progress, **config)
     if run.style != "table" and file != "-":
         run.show([summary])
     else:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 from kgplugin import paths
@@ -112,10 +112,17 @@ class Client:
 
     def load(self, inputs: Any, /, *, progress: Progress | None = None, **config: Any) -> Row:
         """Load a path, a data frame, an rdflib graph or a list of them, read by this process. Returns the summary."""
+        from kgloaders.read import as_list
+        from kgplugin.local.offline_import import import_offline
         from kgplugin.operations.load import LoadOptions, load_inputs
 
+        labels = as_list(config.pop("labels", []))
         options = parse_options(LoadOptions, _config_map(config))
-        return load_inputs(self.context(progress), inputs, options)
+        importer = partial(import_offline, self.server, self.database, self._has_running_jobs) if self.server else None
+        return load_inputs(self.context(progress), inputs, options, labels, importer)
+
+    def _has_running_jobs(self) -> bool:
+        return any(job["status"] == "running" for job in self.call("job.list"))
 
     def export(self, file: str | os.PathLike[str], /, *, progress: Progress | None = None, **config: Any) -> Row:
         """Write the graph to a file as RDF 1.2, a table or statements. Returns the summary."""

@@ -6,6 +6,7 @@ The new store is built beside the old one and swapped in when it is whole, so a 
 import csv
 import shutil
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,7 +24,9 @@ _SCRATCH = "kgimport"
 _STORE_FOLDERS = "databases", "transactions"
 
 
-def import_offline(server: LocalServer, database: BoltDatabase, staging: Staging) -> tuple[Counter[str], str] | None:
+def import_offline(
+    server: LocalServer, database: BoltDatabase, has_jobs: Callable[[], bool], staging: Staging
+) -> tuple[Counter[str], str] | None:
     """Import the links that have at most a confidence. Returns counts, and the condition that the rest meet."""
     # `rdf:type` also gives a label, and the importer's CSV takes no line breaks.
     rdf_type = (staging.predicates.find(RDF_TYPE) or "").replace("'", "''")
@@ -43,20 +46,24 @@ def import_offline(server: LocalServer, database: BoltDatabase, staging: Staging
                 *(f"--nodes=Resource={nodes_file}", f"--relationships={links_file}", "--bad-tolerance=0"),
                 f"--report-file={staging.folder / 'import.report'}",
             )
-            if not _is_unused(database):
+            if not _is_unused(database) or has_jobs():
                 return None
             server.stop()
             _swap(data, database.name)
         finally:
             for folder in _STORE_FOLDERS:
                 shutil.rmtree(data / folder / _SCRATCH, ignore_errors=True)
-        server.start()
-    # The first use of a connection that the restart broke makes the driver drop them all.
-    with suppress(DriverError):
-        database.driver.verify_connectivity()
+        start_again(server, database)
     staging.report.note("The database was empty, so it was filled by neo4j-admin import and restarted.")
     rest = "false" if links == staging.count("statements") else f"NOT {bare}"
     return Counter(nodesCreated=nodes, relationshipsCreated=links), rest
+
+
+def start_again(server: LocalServer, database: BoltDatabase) -> None:
+    server.start()
+    # The first use of a connection that the restart broke makes the driver drop them all.
+    with suppress(DriverError):
+        database.driver.verify_connectivity()
 
 
 def _is_unused(database: BoltDatabase) -> bool:

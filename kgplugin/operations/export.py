@@ -30,7 +30,7 @@ class ExportOptions(Options):
     predictions: bool = False
 
 
-def export_file(context: Context, file: str | Path, options: ExportOptions) -> Row:
+def export(context: Context, file: str | Path, options: ExportOptions) -> Row:
     """Write RDF 1.2, a table or statements to a file, compressed as its name says, or to `-`."""
     suffix = Source(str(file), Path(file)).suffix
     format_ = options.format or ("nquads" if file == "-" else BY_SUFFIX.get(suffix))

@@ -8,8 +8,6 @@ from itertools import chain, count
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-import msgspec
-
 from kgloaders.limits import MAX_TYPES
 from kgloaders.names import RDF_TYPE
 from kgloaders.options import ReadOptions
@@ -35,12 +33,12 @@ _READING_SHARE = 0.3
 _COUNTS = "nodesCreated", "relationshipsCreated", "relationshipsUpdated", "relationshipsDeleted"
 
 
-class LoadOptions(ReadOptions, Options, rename="camel", frozen=True, kw_only=True):
+class LoadOptions(ReadOptions, Options, rename="camel", kw_only=True):
     dry_run: bool = False
     rejects: str | None = None  # where invalid records go; by default a new file named after the first input
 
 
-class LoadConfig(LoadOptions, rename="camel", frozen=True, kw_only=True):
+class LoadConfig(LoadOptions, rename="camel", kw_only=True):
     labels: list[str] = []  # tables of keys and their labels
 
 
@@ -56,11 +54,9 @@ def load(context: Context, file: str | list[str], config: LoadConfig) -> list[Ro
         raise InputError("kg.load needs a file's name or a list of them.")
     sources = [_confined(folder, name) for name in names]
     labels = [_confined(folder, name) for name in config.labels]
-    # Relative IRIs must not give away the server's folders.
-    options = msgspec.structs.replace(config, base=config.base or f"file:///{quote(names[0])}")
 
     def work(job: Context) -> Row:
-        summary = load_inputs(job, sources, options, labels, rejects_folder=folder)
+        summary = load_inputs(job, sources, config, labels, rejects_folder=folder)
         return summary | {"rejectsFile": summary["rejectsFile"] and Path(summary["rejectsFile"]).name}
 
     return [{"jobId": context.start_job("load", ", ".join(names), work)}]
@@ -72,7 +68,8 @@ def _confined(folder: Path, name: str) -> Source:
     try:
         path = (folder / relative).resolve()
         if path.is_relative_to(folder.resolve()) and path.is_file():
-            return Source(relative, path)
+            # Relative IRIs must not give away the server's folders.
+            return Source(relative, path, f"file:///{quote(path.relative_to(folder.resolve()).as_posix())}")
     except (OSError, ValueError, RuntimeError):
         pass
     raise InputError(f"There is no file '{name}' in Neo4j's import folder, and kg.load reads nothing outside it.")
@@ -165,6 +162,6 @@ def _write(
     create_schema(database)
     layout.save(database)
     writer = BulkWriter(database, staging, layout)
-    writer.write(staging.statements(where=rest), on_batch)
-    writer.write(staging.statements("labels"), on_batch, labels=True)
+    writer.write("statements", rest, on_batch)
+    writer.write("labels", "true", on_batch)
     return counts + writer.counts

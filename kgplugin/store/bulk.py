@@ -4,112 +4,106 @@ Each batch compares its statements with the stored ones and writes the differenc
 and a load that was killed is finished by running it again.
 """
 
-from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
 
-from kgloaders.limits import MAX_NAME_CHARACTERS
-from kgloaders.merge import identity, merged, surviving
-from kgloaders.names import RDF_TYPE, RDFS_LABEL, default_name
-from kgloaders.properties import choose_name, entities_in, label_ranks, node_properties
-from kgloaders.rdf.annotations import confidence_names
-from kgloaders.staging import Staging
-from kgloaders.statements import COPY, Detail, Statement
-from kgloaders.wikidata.entities import TERM_IRIS
-from kgloaders.wikidata.values import DIRECT
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kgloaders.names import RDFS_LABEL, default_name
+from kgloaders.properties import entities_in
+from kgloaders.staging import Staging, tuples
+from kgloaders.statements import COPY, QUANTITY, Statement, decode_detail
+from kgplugin.errors import DatabaseError
+from kgplugin.store.batches import batches_of, mask
 from kgplugin.store.database import Database, Row, retrying
 from kgplugin.store.edits import Edits
 from kgplugin.store.layout import Layout, lock
-from kgplugin.store.statements import is_node_value, value_text
+from kgplugin.store.reconcile import Reconciler
 from kgplugin.store.stored import Stored, read_stored
-
-BATCH_ROWS = 40_000
-_CHARACTERS_A_ROW = 60  # a statement with this much more text costs about as much as another row
 
 _FIND_NODES = """
 UNWIND $keys AS key OPTIONAL MATCH (n:Resource {uri: key}) RETURN collect(coalesce(id(n), -1)) AS ids"""
 _CREATE_NODES = """
 UNWIND range(0, size($keys) - 1) AS i CREATE (n:Resource {uri: $keys[i], name: $names[i]})
 RETURN collect(id(n)) AS ids"""
-_NO_DETAIL = Detail()
-
-
-def batches_of(statements: Iterable[Statement]) -> Iterator[list[Statement]]:
-    """A subject's statements stay together unless they are very many. One triple's always do."""
-    batch: list[Statement] = []
-    size = 0
-    for statement in statements:
-        if size >= BATCH_ROWS:
-            last = batch[-1]
-            divisible = size >= 2 * BATCH_ROWS and statement.triple != last.triple and not _holds_copy(batch)
-            if statement.subject != last.subject or divisible:
-                yield batch
-                batch, size = [], 0
-        batch.append(statement)
-        size += 1 + (len(statement.object) + len(statement.detail or "")) // _CHARACTERS_A_ROW
-    if batch:
-        yield batch
-
-
-def _holds_copy(batch: list[Statement]) -> bool:
-    """Whether the last subject is a Wikidata entity, which is replaced as a whole. Its copy sorts first."""
-    return batch[bisect_left(batch, batch[-1].subject, key=itemgetter(0))].predicate == COPY
+_NOTHING_STORED = Stored()
 
 
 class BulkWriter:
     def __init__(self, database: Database, staging: Staging, layout: Layout) -> None:
         self.counts: Counter[str] = Counter()
-        self._database, self._staging, self._classes = database, staging, layout.classes
-        predicates, options = staging.predicates, staging.options
-        self._rdf_type = predicates.find(RDF_TYPE)
-        self._label_ranks = label_ranks(predicates)
-        self._confidences = confidence_names(predicates, options.confidence)
-        self._terms = {name for iri in TERM_IRIS if (name := predicates.find(iri))}
-        self._only = {predicates.find(DIRECT + id_) or id_ for id_ in options.properties}
+        self._database, self._staging = database, staging
+        self._reconciler = Reconciler(layout, staging.options)
 
-    def write(self, statements: Iterable[Statement], on_batch: Callable[[int], None], labels: bool = False) -> None:
-        """`labels` says that they come from label files, which describe only entities that exist."""
-        for batch in batches_of(statements):
-            counts = retrying(partial(self._commit, batch, labels))[0]
-            for reason, count in counts.pop("skipped").items():
-                self._staging.report.skip_stored(reason, count)
-            self.counts.update(counts)
-            on_batch(len(batch))
+    def write(self, table: str, where: str, on_batch: Callable[[int], None]) -> None:
+        """Write the `statements`, or the `labels`, which describe only entities that exist."""
+        for batch in batches_of(self._staging.sorted_batches(table, where)):
+            self._write_batch(batch, labels=table == "labels")
+            on_batch(batch.num_rows)
 
-    def _commit(self, batch: list[Statement], labels: bool) -> list[Row]:
+    def _write_batch(self, batch: pa.Table, labels: bool) -> None:
+        try:
+            counts, skipped = retrying(partial(self._commit, batch, labels))
+        except DatabaseError as error:
+            subjects = pc.unique(batch["subject"])
+            if "memory.transaction" not in str(error) or len(subjects) == 1:
+                raise
+            # The server's heap is too small for a batch of this size.
+            first_half = pc.is_in(batch["subject"], subjects[: len(subjects) // 2])
+            self._write_batch(batch.filter(first_half), labels)
+            self._write_batch(batch.filter(pc.invert(first_half)), labels)
+            return
+        self.counts.update(counts)
+        for reason, count in skipped.items():
+            self._staging.report.skip_stored(reason, count)
+
+    def _commit(self, batch: pa.Table, labels: bool) -> list[Row]:
+        """Returns what was changed, and what was skipped."""
         counts: Counter[str] = Counter()
         skipped: Counter[str] = Counter()
-        details = {statement.detail: statement.details() for statement in batch if statement.detail}
-        subjects = dict.fromkeys(statement.subject for statement in batch)
-        targets = dict.fromkeys(statement.object for statement in batch if statement.datatype is None)
-        keys = subjects | targets | dict.fromkeys(entities_in(batch, details.values()))
+        details = {text: decode_detail(text) for text in pc.unique(batch["detail"]).drop_null().to_pylist()}
+        quantities = batch["object"].filter(pc.equal(batch["datatype"], QUANTITY)).to_pylist()
+        subjects = pc.unique(batch["subject"]).to_pylist()
+        targets = pc.unique(batch["object"].filter(pc.is_null(batch["datatype"]))).to_pylist()
+        keys = list(dict.fromkeys([*subjects, *targets, *entities_in(quantities, details.values())]))
         with self._database.transaction():
             lock(self._database)
-            known = self._find_nodes(list(keys))
+            known = self._find_nodes(keys)
             created = {} if labels else self._create_nodes([key for key in keys if key not in known])
             counts["nodesCreated"] = len(created)
             stored = read_stored(
                 self._database,
                 {key: known[key] for key in subjects if key in known},
                 [known[key] for key in targets if key in known],
-                list({statement.predicate for statement in batch}),
-                reified=any(statement.predicate == COPY or statement.id for statement in batch),
-                literals=any(statement.datatype for statement in batch),
+                pc.unique(batch["predicate"]).to_pylist(),
+                reified=batch["id"].null_count < batch.num_rows or pc.index(batch["predicate"], COPY).as_py() >= 0,
+                literals=batch["datatype"].null_count < batch.num_rows,
             )
-            edits = Edits(known | created, counts)
-            for subject, group in groupby(batch, itemgetter(0)):
+            edits = Edits(known | created, details, counts)
+            bare = self._new_bare_links(batch, list(stored))
+            edits.create_bare_links(batch.filter(bare))
+            for subject, group in groupby(map(Statement._make, tuples(batch.filter(~bare))), itemgetter(0)):
                 incoming = list(group)
                 if labels and subject not in known:
                     label = self._staging.predicates.find(RDFS_LABEL)
                     skipped["labels no entity"] += sum(statement.predicate == label for statement in incoming)
-                elif not self._reconcile(edits, stored.get(subject), incoming, details, labels):
+                elif not self._reconciler.reconcile(edits, stored.get(subject, _NOTHING_STORED), incoming, labels):
                     skipped["is from an older revision than the stored one"] += sum(bool(s.id) for s in incoming)
             edits.send(self._database)
-        return [{**counts, "skipped": skipped}]
+        return [counts, skipped]
+
+    def _new_bare_links(self, batch: pa.Table, with_stored: list[str]) -> np.ndarray:
+        """The links with at most a confidence that nothing could merge with. They need no work of their own."""
+        copies = batch["subject"].filter(pc.equal(batch["predicate"], COPY)).to_pylist()
+        bare = mask(batch["asserted"]) & mask(pc.not_equal(batch["predicate"], self._reconciler.rdf_type or COPY))
+        for column in "datatype", "graph", "id", "detail":
+            bare &= mask(pc.is_null(batch[column]))
+        return bare & ~mask(pc.is_in(batch["subject"], pa.array(with_stored + copies, pa.string())))
 
     def _find_nodes(self, keys: list[str]) -> dict[str, int]:
         ids = self._database.write(_FIND_NODES, {"keys": keys})[0]["ids"]
@@ -120,69 +114,3 @@ class BulkWriter:
             return {}
         ids = self._database.write(_CREATE_NODES, {"keys": keys, "names": list(map(default_name, keys))})[0]["ids"]
         return dict(zip(keys, ids, strict=True))
-
-    def _reconcile(
-        self, edits: Edits, stored: Stored | None, incoming: list[Statement], details: dict[str, Detail], labels: bool
-    ) -> bool:
-        """Plan one subject's changes. False if the database holds a newer revision of it."""
-        subject, before = incoming[0].subject, stored.statements if stored else {}
-        changes: dict[str, Any] = {}
-        kept = list(before)
-        if incoming[0].predicate == COPY:
-            copies = [statement for statement in incoming if statement.predicate == COPY]
-            incoming = incoming[len(copies) :]
-            # Only a copy with all of its statements makes an older one obsolete.
-            revision = max((int(copy.object) for copy in copies if copy.object and copy.asserted), default=None)
-            if revision and stored and stored.revision and revision < stored.revision:
-                return False
-            if revision and revision != (stored and stored.revision) and not self._only:
-                changes["_kgRevision"] = revision
-            kept = surviving(kept, incoming, any(copy.asserted for copy in copies), self._terms, self._only)
-        elif labels:
-            kept = surviving(kept, incoming, False, {statement.predicate for statement in incoming}, ())
-        reified = any(statement.id for statement in incoming)
-        after = merged(kept, incoming, self._confidences) if before or reified else incoming
-
-        remaining = set(after) if before else ()
-        gone = {statement: id_ for statement, id_ in before.items() if statement not in remaining}
-        replaceable = {(identity(s), s.triple) if s.id else s.triple: s for s in gone if s.is_link}
-        literals_changed = any(statement.datatype for statement in gone)
-        for statement in after:
-            if statement in before:
-                continue
-            if statement.datatype:
-                literals_changed = True
-                if is_node_value(statement):
-                    continue
-            elif statement.predicate == self._rdf_type and statement.asserted and statement.object[:2] != "_:":
-                edits.add_label(subject, self._classes.of(statement.object))
-            if replaceable and statement.is_link:
-                triple = statement.triple
-                earlier = replaceable.pop((identity(statement), triple), None) or replaceable.pop(triple, None)
-                if earlier and (id_ := gone.pop(earlier)) is not None:
-                    edits.update_link(id_, earlier, statement)
-                    continue
-            detail = details.get(statement.detail) or statement.details() if statement.detail else _NO_DETAIL
-            edits.create(statement, detail)
-        for statement, id_ in gone.items():
-            # A bare relationship may be the user's own.
-            if id_ is not None and not (statement.is_link and statement.is_plain):
-                edits.delete(id_, statement)
-        if literals_changed:
-            old, new = self._node_properties(subject, before), self._node_properties(subject, after)
-            changes |= {
-                key: new.get(key) for key in old.keys() | new.keys() if repr(old.get(key)) != repr(new.get(key))
-            }
-        if changes:
-            edits.update_node(subject, changes)
-        return True
-
-    def _node_properties(self, subject: str, statements: Iterable[Statement]) -> dict[str, Any]:
-        literals = sorted((s for s in statements if s.datatype and s.asserted), key=lambda s: (*s[1:4], s.graph or ""))
-        values = [(statement.predicate, statement.object, statement.datatype) for statement in literals]
-        name = choose_name(values, self._label_ranks, self._staging.options.language)
-        return {
-            **node_properties(values),
-            "name": name[:MAX_NAME_CHARACTERS] if name else default_name(subject),
-            "_kgValues": [value_text(statement) for statement in literals if is_node_value(statement)] or None,
-        }

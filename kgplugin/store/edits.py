@@ -1,40 +1,47 @@
 """One batch's changes, collected as columns and sent in a few statements."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
+import pyarrow as pa
 
 from kgloaders.statements import Detail, Statement
 from kgplugin.errors import DatabaseError
-from kgplugin.store.database import Database
+from kgplugin.store.database import Database, Row
 from kgplugin.store.layout import DENIAL, STATEMENT
 from kgplugin.store.statements import as_parameters, is_denial, properties_of, set_properties
 
 # Types and labels are parameters, so that one plan serves them all: planning a statement for each of a thousand types
 # takes longer than writing their relationships. Early 5.26 releases mixed such types up, hence the count.
 _CREATE_LINKS = """
-UNWIND range(0, size($types) - 1) AS i
-MATCH (a) WHERE id(a) = $starts[i] MATCH (b) WHERE id(b) = $ends[i]
-CREATE (a)-[r:$($types[i])]->(b) {set}
-RETURN count(CASE WHEN type(r) = $types[i] THEN 1 END) AS n"""
+UNWIND range(0, size($types) - 1) AS i WITH i, $starts[i] AS start, $ends[i] AS end, $names[$types[i]] AS name
+MATCH (a) WHERE id(a) = start MATCH (b) WHERE id(b) = end
+CREATE (a)-[x:$(name)]->(b) {set}
+RETURN count(CASE WHEN type(x) = name THEN 1 END) = size($types) AS whole"""
 _EACH = "UNWIND range(0, size($plain) - 1) AS i"
-_SET = "$plain[i]", "$constructed[i]"
-_CREATE_STATEMENTS = f"""{_EACH} CREATE (x:_Kg:{STATEMENT}) {set_properties("x", *_SET)}
+_SET = set_properties("x", "$plain[i]", "$constructed[i]")
+_CREATE_STATEMENTS = f"""{_EACH} CREATE (x:_Kg:{STATEMENT}) {_SET}
 FOREACH (_ IN CASE WHEN $denials[i] THEN [1] ELSE [] END | SET x:{DENIAL})"""
-_UPDATE_LINKS = f"{_EACH} MATCH ()-[x]->() WHERE id(x) = $ids[i] {set_properties('x', *_SET)}"
-_UPDATE_NODES = f"{_EACH} MATCH (x) WHERE id(x) = $ids[i] {set_properties('x', *_SET)}"
+_UPDATE_LINKS = f"{_EACH} MATCH ()-[x]->() WHERE id(x) = $ids[i] {_SET}"
+_UPDATE_NODES = f"{_EACH} MATCH (x) WHERE id(x) = $ids[i] {_SET}"
 _ADD_LABELS = """
 UNWIND range(0, size($ids) - 1) AS i MATCH (n) WHERE id(n) = $ids[i] SET n:$($labels[i])
-RETURN count(CASE WHEN $labels[i] IN labels(n) THEN 1 END) AS n"""
+RETURN count(CASE WHEN $labels[i] IN labels(n) THEN 1 END) = size($ids) AS whole"""
 _DELETE_LINKS = "UNWIND $ids AS id MATCH ()-[r]->() WHERE id(r) = id DELETE r"
 _DELETE_STATEMENTS = "UNWIND $ids AS id MATCH (s) WHERE id(s) = id DETACH DELETE s"
+_NO_DETAIL = Detail()
 
 Rows = list[tuple[Any, ...]]
 
 
 class Edits:
-    def __init__(self, node_ids: dict[str, int], counts: Counter[str]) -> None:
-        self._node_ids, self._counts = node_ids, counts
-        self._bare_links: Rows = []
+    def __init__(self, node_ids: dict[str, int], details: dict[str, Detail], counts: Counter[str]) -> None:
+        """`details` are those of the batch, decoded already."""
+        self._node_ids, self._details, self._counts = node_ids, details, counts
+        self._types: dict[str, int] = {}
+        self._bare_links: Row = {}
         self._links: Rows = []
         self._statements: Rows = []
         self._link_updates: Rows = []
@@ -43,15 +50,33 @@ class Edits:
         self._link_deletions: Rows = []
         self._statement_deletions: Rows = []
 
-    def create(self, statement: Statement, detail: Detail) -> None:
-        if not statement.is_link:
-            self._statements.append((is_denial(statement, detail), *as_parameters(properties_of(statement, detail))))
+    def _type(self, name: str) -> int:
+        return self._types.setdefault(name, len(self._types))
+
+    def create_bare_links(self, links: pa.Table) -> None:
+        """Links with at most a confidence. Called once."""
+        if not links.num_rows:
             return
-        link = self._node_ids[statement.subject], statement.predicate, self._node_ids[statement.object]
-        if statement.is_plain and statement.graph is None:
-            self._bare_links.append(link)
+        node = self._node_ids.__getitem__
+        for parameter, column, number in (
+            ("starts", "subject", node),
+            ("ends", "object", node),
+            ("types", "predicate", self._type),
+        ):
+            encoded = links[column].combine_chunks().dictionary_encode()
+            numbers = np.array(list(map(number, encoded.dictionary.to_pylist())))
+            self._bare_links[parameter] = numbers[encoded.indices.to_numpy()].tolist()
+        if links["confidence"].null_count < links.num_rows:
+            self._bare_links["confidences"] = links["confidence"].to_pylist()
+
+    def create(self, statement: Statement) -> None:
+        detail = (self._details.get(statement.detail) or statement.details()) if statement.detail else _NO_DETAIL
+        properties = as_parameters(properties_of(statement, detail))
+        if statement.is_link:
+            ends = self._node_ids[statement.subject], self._node_ids[statement.object]
+            self._links.append((*ends, self._type(statement.predicate), *properties))
         else:
-            self._links.append((*link, *as_parameters(properties_of(statement, detail))))
+            self._statements.append((is_denial(statement, detail), *properties))
 
     def update_link(self, id_: int, before: Statement, after: Statement) -> None:
         """In place, so that the user's own properties on it stay."""
@@ -69,7 +94,17 @@ class Edits:
         self._labels.append((self._node_ids[key], label))
 
     def send(self, database: Database) -> None:
-        with_properties = _CREATE_LINKS.format(set=set_properties("r", *_SET))
+        for query, parameters in self._queries():
+            if (result := database.write(query, parameters | {"names": list(self._types)})) and not result[0]["whole"]:
+                raise DatabaseError(
+                    "Neo4j wrote other types or labels than it was given, as early 5.26 releases do, or a node was "
+                    "deleted meanwhile. This batch was rolled back. Upgrade Neo4j if needed, and load again."
+                )
+        self._counts["relationshipsCreated"] += len(self._bare_links.get("types", ())) + len(self._links)
+        self._counts["relationshipsUpdated"] += len(self._link_updates)
+        self._counts["relationshipsDeleted"] += len(self._link_deletions)
+
+    def _queries(self) -> Iterator[tuple[str, Row]]:
         for query, columns, rows in (
             (_DELETE_LINKS, "ids", self._link_deletions),
             (_DELETE_STATEMENTS, "ids", self._statement_deletions),
@@ -77,16 +112,10 @@ class Edits:
             (_UPDATE_NODES, "ids plain constructed", self._node_updates),
             (_ADD_LABELS, "ids labels", self._labels),
             (_CREATE_STATEMENTS, "denials plain constructed", self._statements),
-            (_CREATE_LINKS.format(set=""), "starts types ends", self._bare_links),
-            (with_properties, "starts types ends plain constructed", self._links),
+            (_CREATE_LINKS.format(set=_SET), "starts ends types plain constructed", self._links),
         ):
             if rows:
-                parameters = dict(zip(columns.split(), map(list, zip(*rows, strict=True)), strict=True))
-                if (result := database.write(query, parameters)) and result[0]["n"] != len(rows):
-                    raise DatabaseError(
-                        "Neo4j wrote other types or labels than it was given, as early 5.26 releases do, or a node was "
-                        "deleted meanwhile. This batch was rolled back. Upgrade Neo4j if needed, and load again."
-                    )
-        self._counts["relationshipsCreated"] += len(self._bare_links) + len(self._links)
-        self._counts["relationshipsUpdated"] += len(self._link_updates)
-        self._counts["relationshipsDeleted"] += len(self._link_deletions)
+                yield query, dict(zip(columns.split(), map(list, zip(*rows, strict=True)), strict=True))
+        if self._bare_links:
+            weighed = "confidences" in self._bare_links
+            yield _CREATE_LINKS.format(set="SET x.confidence = $confidences[i]" if weighed else ""), self._bare_links

@@ -11,7 +11,7 @@ SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t"}
 Format = Literal["turtle", "ntriples", "nquads", "trig", "rdfxml", "jsonld", "wikidata", "table", "statements"]
 
 
-class ReadOptions(msgspec.Struct, rename="camel", frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ReadOptions(msgspec.Struct, rename="camel", kw_only=True, forbid_unknown_fields=True):
     format: Format | None = None  # else from the file's name, then its first bytes
     skip_invalid: bool = False
     language: str = "en"  # of `name`

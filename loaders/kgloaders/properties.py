@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from kgloaders.names import Names, local_name
 from kgloaders.natives import Native, native, native_list
-from kgloaders.statements import NO_VALUE, QUANTITY, SOME_VALUE, TIME, Detail, Qualifier, Statement
+from kgloaders.statements import NO_VALUE, QUANTITY, SOME_VALUE, TIME, Detail, Qualifier
 from kgloaders.wikidata import values as wikidata
 
 Properties = dict[str, Native | list[Native]]
@@ -63,9 +63,9 @@ def statement_properties(detail: Detail, id_: str | None) -> Properties:
     return properties
 
 
-def entities_in(statements: Iterable[Statement], details: Iterable[Detail]) -> Iterator[str]:
+def entities_in(quantities: list[str], details: Iterable[Detail]) -> Iterator[str]:
     """The entities that qualifiers and units refer to, each of which gets a node."""
-    quantities = [statement.object for statement in statements if statement.datatype == QUANTITY]
+    quantities = list(quantities)
     for detail in details:
         for _, text, datatype in detail.qualifiers:
             if datatype is None:

@@ -82,7 +82,7 @@ def _source(item: Input, scratch: Path) -> Source:
             return _spool("standard input", sys.stdin.buffer, scratch)
         path = Path(item)
         if path.is_file():
-            return Source(str(item), path)
+            return Source(str(item), path, path.absolute().as_uri())
         if path.is_dir() or not path.exists():
             raise InputError(f"{item} is a folder; name its files." if path.is_dir() else f"There is no file {item}.")
         with path.open("rb") as pipe:

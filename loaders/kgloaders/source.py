@@ -38,6 +38,7 @@ class _Tracked(io.RawIOBase):
 class Source:
     name: str  # as the user knows it
     path: Path
+    base: str = "file:///input"  # what relative IRIs are resolved against
     on_read: Callable[[int], None] = lambda position: None
 
     @property
@@ -46,17 +47,12 @@ class Source:
         path = Path(self.name.lower())
         return (path.with_suffix("") if path.suffix in COMPRESSIONS else path).suffix
 
-    @property
-    def base(self) -> str:
-        """What relative IRIs are resolved against."""
-        return Path(self.name).absolute().as_uri()
-
     @contextmanager
     def open(self) -> Iterator[io.BufferedReader]:
         """The decompressed bytes, after any byte order mark."""
         try:
             with io.FileIO(self.path) as file:
-                raw = io.BufferedReader(_Tracked(file, self.on_read), 2**16)
+                raw = io.BufferedReader(_Tracked(file, self.on_read), 2**20)
                 with xopen(cast(IO[bytes], raw), "rb", threads=0) as opened:
                     stream = cast(io.BufferedReader, opened)
                     if stream.peek(3).startswith(BOM):

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, TypeVar
@@ -36,8 +37,23 @@ CREATE TABLE claims ({_STATEMENT}, copy BIGINT, counted BOOLEAN);  -- from each 
 """
 
 
+def tuples(rows: pa.Table | pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
+    return zip(
+        *(
+            column.to_numpy(zero_copy_only=False).tolist() if column.type == pa.string() else column.to_pylist()
+            for column in rows.columns
+        ),
+        strict=True,
+    )
+
+
+def _type_of(column: Sequence[Any]) -> pa.DataType | None:
+    """Spares Arrow a pass over a column of text."""
+    return pa.string() if isinstance(next((value for value in column if value is not None), ""), str) else None
+
+
 class Staging:
-    """A scratch DuckDB database, with the names and counts of what it holds."""
+    """A DuckDB database that spills to a scratch folder, with the names and counts of what it holds."""
 
     def __init__(self, options: ReadOptions, report: Report | None = None, predicates: Names | None = None) -> None:
         self.options = options
@@ -49,10 +65,11 @@ class Staging:
         self._memory = _MEMORY_MB
         config: dict[str, Any] = {
             "memory_limit": f"{self._memory}MB",
+            "temp_directory": str(self.folder / "spilled"),
             "threads": 2,
             "autoinstall_known_extensions": False,
         }
-        self._connection = duckdb.connect(self.folder / "staging.duckdb", config=config)
+        self._connection = duckdb.connect(config=config)
         self._connection.execute("SET enable_progress_bar = false")
         self._connection.execute(_TABLES)
 
@@ -92,12 +109,11 @@ class Staging:
             yield from self._run(lambda: cursor.sql(sql).to_arrow_reader(rows))
 
     def rows(self, sql: str) -> Iterator[tuple[Any, ...]]:
-        for batch in self.batches(sql):
-            yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+        return chain.from_iterable(map(tuples, self.batches(sql)))
 
-    def statements(self, table: str = "statements", where: str = "true") -> Iterator[Statement]:
+    def sorted_batches(self, table: str = "statements", where: str = "true") -> Iterator[pa.RecordBatch]:
         """Statements in the order of their subjects."""
-        return map(Statement._make, self.rows(f"SELECT {COLUMNS} FROM {table} WHERE {where} ORDER BY ALL"))
+        return self.batches(f"SELECT {COLUMNS} FROM {table} WHERE {where} ORDER BY ALL")
 
     def append(self, table: str, batch: pa.Table) -> None:
         """Add rows to a table. Columns that the batch lacks take their defaults."""
@@ -114,7 +130,12 @@ class Staging:
 
     def append_rows(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         if rows:
-            self.append(table, pa.table([pa.array(column) for column in zip(*rows, strict=True)], names=list(columns)))
+            self.append(
+                table,
+                pa.table(
+                    [pa.array(column, _type_of(column)) for column in zip(*rows, strict=True)], names=list(columns)
+                ),
+            )
 
     def use_qualifier(self, name: str, entity: bool) -> None:
         self.qualifiers[name] = entity or self.qualifiers.get(name, False)
@@ -124,10 +145,12 @@ class Staging:
 
     def drop_repeats(self, table: str) -> None:
         """Keep one copy of each record, and count those as stored."""
-        if total := self.count(table):
+        # Most files repeat nothing, which their rows' hashes show in a fraction of the time.
+        total, hashes = self.sql(f"SELECT count(*), count(DISTINCT hash(*COLUMNS(*))) FROM {table}")[0]
+        if hashes < total:
             self.replace(table, f"SELECT DISTINCT * FROM {table}")
-            self.report.stored += (distinct := self.count(table))
-            self.report.skip(REPEAT, total - distinct)
+        self.report.stored += (distinct := self.count(table))
+        self.report.skip(REPEAT, total - distinct)
 
     def replace(self, table: str, query: str, *parameters: Any) -> None:
         """Rewrite a table. Unlike UPDATE and DELETE, this holds nothing in memory for each row."""

@@ -35,6 +35,7 @@ def read_rdf(source: Source, format_: Format, document: int, staging: Staging) -
         quads = _parse(sink, format_, lenient)
         sink.add(sink.checked(quads) if lenient else quads, merge=_reads_as_2021(sink))
     else:
+        sink.is_xml = format_ == "rdfxml"
         sink.add(_parse(sink, format_, False), merge=staging.options.reifiers == "merge")
     sink.close()
 

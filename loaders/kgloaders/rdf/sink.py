@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
+from xml.etree import ElementTree
 
 import msgspec
 import pyarrow as pa
@@ -37,6 +38,7 @@ class Sink:
         self._reifiers = Buffer(staging, "reifiers", (*TRIPLE_COLUMNS, "id", "document", "merge"))
         self._pinned = Buffer(staging, "pinned", ["key"])
         self._written = False
+        self.is_xml = False
 
     @cached_property
     def survey(self) -> Survey:
@@ -90,7 +92,9 @@ class Sink:
         if language := term.language:
             return text, f"@{language}--{term.direction}" if term.direction else f"@{language.lower()}"
         datatype = term.datatype.value
-        if datatype.startswith(XSD) and datatype[len(XSD) :].isalnum():
+        if self.is_xml and datatype == RDF + "XMLLiteral" and "xmlns" in text:
+            text = _without_unused_namespaces(text)
+        elif datatype.startswith(XSD) and datatype[len(XSD) :].isalnum():
             datatype = datatype[len(XSD) :]
             if datatype in CHECKED_DATATYPES and not is_well_formed(text, datatype):
                 self.report.warnings[f"a value that is no valid xsd:{datatype} was kept as written"] += 1
@@ -155,6 +159,14 @@ class Sink:
         self._reifiers.flush()
         self._pinned.flush()
         self._blanks.close()
+
+
+def _without_unused_namespaces(fragment: str) -> str:
+    """RDF/XML asks for canonical XML literals, but the parser declares every namespace in scope."""
+    try:
+        return ElementTree.canonicalize(f"<x>{fragment}</x>", with_comments=True)[len("<x>") : -len("</x>")]
+    except (ElementTree.ParseError, ValueError):
+        return fragment
 
 
 def _is_long(key: str) -> bool:

@@ -53,9 +53,10 @@ def read_labels(source: Source, staging: Staging) -> None:
 
 def count_labels(staging: Staging) -> None:
     """A row is one record, however many columns it has."""
-    if name := staging.predicates.find(RDFS_LABEL):
+    if staging.count("labels"):
         rows, distinct = staging.sql(
-            "SELECT count(*), count(DISTINCT (subject, object)) FROM labels WHERE predicate = ?", name
+            "SELECT count(*), count(DISTINCT (subject, object)) FROM labels WHERE predicate = ?",
+            staging.predicates.of(RDFS_LABEL),
         )[0]
         staging.replace("labels", "SELECT DISTINCT * FROM labels")
         staging.report.stored += distinct

@@ -64,11 +64,11 @@ def find_separator(sample: str, least_cells: int) -> str:
     if 2 * sum("\t" in line.strip() for line in lines) >= len(lines):
         return "\t"
 
-    def fit(separator: str) -> tuple[bool, int, int]:
+    def fit(separator: str) -> tuple[bool, int, int, int]:
         sizes = Counter(len(next(csv.reader([line[:10_000]], delimiter=separator))) for line in lines)
         enough = [count for size, count in sizes.items() if size >= least_cells]
         # Names often hold spaces, so a space separates only where nothing else does.
-        return bool(enough) and separator != " ", sum(enough), max(enough, default=0)
+        return bool(enough) and separator != " ", sum(enough), max(enough, default=0), -sizes[1]
 
     return max(SEPARATORS, key=fit)
 

@@ -12,7 +12,16 @@ from kgloaders.report import excerpt
 from kgloaders.source import Source
 from kgloaders.staging import COLUMNS, Staging
 from kgloaders.statements import COPY, GLOBE, NO_VALUE, QUANTITY, SOME_VALUE, TIME, Detail, Qualifier, encode
-from kgloaders.wikidata.records import Claim, Entity, Snak, Snaks, decode_entity, decode_terms, records
+from kgloaders.wikidata.records import (
+    Claim,
+    Entity,
+    Snak,
+    Snaks,
+    decode_entity,
+    decode_references,
+    records,
+    term_decoder,
+)
 from kgloaders.wikidata.values import DIRECT, EARTH, ENTITY, best_rank, short_id, statement_iri
 
 _DESCRIPTION, _ALIAS = "http://schema.org/description", "http://www.w3.org/2004/02/skos/core#altLabel"
@@ -29,7 +38,7 @@ _ID_LETTERS = {"item": "Q", "property": "P", "lexeme": "L"}
 _ID = re.compile(r"[A-Za-z][\w-]{0,99}")
 _AMOUNT = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
 _RANKS = ("normal", "preferred", "deprecated")
-_ROWS_AT_ONCE = 10_000
+_ROWS_AT_ONCE = 20_000
 
 FILTERED_PROPERTY = "has a property that was not asked for"
 FILTERED_CLASS = "is about an entity of another class"
@@ -81,7 +90,11 @@ class _Reader:
         self._names = _Names(staging)
         self._properties = set(options.properties)
         self._classes = {ENTITY + short_id(name) for name in options.classes}
-        self._languages = options.languages or [options.language, options.language.partition("-")[0]]
+        language = options.language.lower()
+        chosen = [tag.lower() for tag in options.languages] or [language.partition("-")[0]]
+        self._decode_terms = term_decoder([*chosen, language, "mul"])
+        self._references: dict[bytes, list[list[Qualifier]]] = {}
+        self._unqualified: dict[tuple[bytes, str, str], str] = {}
         self._rows: list[tuple[Any, ...]] = []
         self._qualifiers: set[tuple[str, str | None]] = set()
         self._copy = staging.value("SELECT coalesce(max(copy), 0) FROM claims")
@@ -137,7 +150,7 @@ class _Reader:
                 try:
                     name, text, datatype = _value(self._names[property_], claim.mainsnak)
                     detail = self._detail(claim, best)
-                except ValueError as error:
+                except (ValueError, RecursionError) as error:
                     # The stored version of a statement that cannot be read must not be taken as removed.
                     complete = False
                     reason = f"statement {claim.id or position + 1} of {entity.id}: {error}"
@@ -152,13 +165,20 @@ class _Reader:
             self.flush()
 
     def _detail(self, claim: Claim, best: str) -> str:
+        if claim.qualifiers:
+            qualifiers = self._snaks(claim.qualifiers)
+            self._qualifiers.update([(name, kind) for name, _, kind in qualifiers])
+            return self._encode(claim, best, qualifiers)
+        key = bytes(claim.references), claim.rank, best
+        if (detail := self._unqualified.get(key)) is None:
+            detail = self._unqualified[key] = self._encode(claim, best, [])
+        return detail
+
+    def _encode(self, claim: Claim, best: str, qualifiers: list[Qualifier]) -> str:
         if claim.rank not in _RANKS:
             raise ValueError(f"{excerpt(claim.rank)} is not a rank")
-        qualifiers = self._snaks(claim.qualifiers) if claim.qualifiers else []
-        if qualifiers:
-            self._qualifiers.update([(name, kind) for name, _, kind in qualifiers])
-        references = [self._snaks(reference.snaks) for reference in claim.references]
-        if len(references) > 1:
+        if (references := self._references.get(raw := bytes(claim.references))) is None:
+            references = self._references[raw] = [self._snaks(reference.snaks) for reference in decode_references(raw)]
             references.sort(key=encode)
         return encode(Detail(qualifiers, None, None, claim.rank, claim.rank == best, references)).decode()
 
@@ -171,20 +191,19 @@ class _Reader:
 
     def _terms(self, entity: Entity) -> Iterator[Qualifier]:
         for field, iri in _TERMS.items():
-            if terms := getattr(entity, field):
-                for language in terms if "all" in self._languages else dict.fromkeys((*self._languages, "mul")):
-                    try:
-                        found = decode_terms(terms[language]) if language in terms else []
-                    except msgspec.DecodeError:
-                        self._report.warnings["a label, description or alias with no text was left out"] += 1
-                        continue
-                    for term in found if isinstance(found, list) else [found]:
-                        yield self._staging.predicates.of(iri), term.value, "@" + language.lower()
+            if raw := getattr(entity, field):
+                try:
+                    for language, text in self._decode_terms(raw):
+                        yield self._staging.predicates.of(iri), text, "@" + language.lower()
+                except (ValueError, RecursionError):
+                    self._report.warnings[f"an entity's {field} could not be read"] += 1
 
     def flush(self) -> None:
         columns = "subject", "predicate", "object", "datatype", "id", "detail", "asserted", "copy", "counted"
         self._staging.append_rows("claims", columns, self._rows)
         self._rows.clear()
+        self._references.clear()
+        self._unqualified.clear()
         for name, kind in self._qualifiers:
             self._staging.use_qualifier(name, kind is None)
 

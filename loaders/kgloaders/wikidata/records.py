@@ -1,11 +1,12 @@
 """Finds the entities in Wikidata's JSON files, and decodes only the parts that a load keeps."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import astuple
 
 from kgloaders.errors import InputError
 from kgloaders.limits import MAX_ENTITY_BYTES
@@ -59,12 +60,11 @@ class Claim(Struct, gc=False):
     id: str | None = None
     rank: str = "normal"
     qualifiers: Snaks = ()
-    references: list[Reference] = []
+    references: Raw = Raw(b"[]")  # the same few are cited over and over, so each is decoded once
 
 
 class Term(Struct, gc=False):
     value: str
-    language: str = ""
 
 
 class Entity(Struct, gc=False):
@@ -74,12 +74,12 @@ class Entity(Struct, gc=False):
     lastrevid: int | None = None
     claims: dict[str, list[Claim]] | tuple[()] | None = None
     statements: dict[str, list[Claim]] | tuple[()] | None = None  # Commons' name for them
-    labels: dict[str, Raw] | tuple[()] = ()
-    lemmas: dict[str, Raw] | tuple[()] = ()
-    representations: dict[str, Raw] | tuple[()] = ()
-    glosses: dict[str, Raw] | tuple[()] = ()
-    descriptions: dict[str, Raw] | tuple[()] = ()
-    aliases: dict[str, Raw] | tuple[()] = ()
+    labels: Raw = Raw()
+    lemmas: Raw = Raw()
+    representations: Raw = Raw()
+    glosses: Raw = Raw()
+    descriptions: Raw = Raw()
+    aliases: Raw = Raw()
     forms: "list[Entity] | dict[str, Any]" = []
     senses: "list[Entity] | dict[str, Any]" = []
     missing: Any = None
@@ -89,13 +89,35 @@ class Entity(Struct, gc=False):
 
 
 decode_entity = msgspec.json.Decoder(Entity).decode
-decode_terms = msgspec.json.Decoder(Term | list[Term]).decode
+decode_references = msgspec.json.Decoder(list[Reference]).decode
+
+
+def term_decoder(languages: list[str]) -> Callable[[Raw], list[tuple[str, str]]]:
+    """Gives (language, text) from a map of labels, descriptions or aliases. Other languages are skipped unbuilt."""
+    terms: Any = Term | list[Term] | None
+    fields = {f"language{index}": language for index, language in enumerate(dict.fromkeys(languages))}
+    chosen: Any = msgspec.defstruct("Terms", [(field, terms, None) for field in fields], rename=fields)
+    decode = msgspec.json.Decoder((dict[str, terms] if "all" in languages else chosen) | tuple[()] | None).decode
+
+    def decode_terms(raw: Raw) -> list[tuple[str, str]]:
+        if not (found := decode(raw)):
+            return []
+        pairs = found.items() if isinstance(found, dict) else zip(fields.values(), astuple(found), strict=True)
+        return [
+            (language, term.value)
+            for language, value in pairs
+            if value
+            for term in (value if isinstance(value, list) else [value])
+        ]
+
+    return decode_terms
+
 
 _IN_LINES = re.compile(rb"\s*(\[\s*)?\{[^\n]*\}[ \t]*,?[ \t\r]*\n|\s*\[[ \t\r]*\n\{\"")
 _ONE_ARRAY = re.compile(rb"\s*\[[ \t]*\{")
 
 
-def records(source: Source) -> Iterator[tuple[int | None, bytes | Raw, bool]]:
+def records(source: Source) -> Iterator[tuple[int | None, memoryview | Raw, bool]]:
     """Each top-level object with its line, and whether the file ends inside that line."""
     head = source.head(2**20)
     if _ONE_ARRAY.match(head) or (b"\n" in head.strip() and not _IN_LINES.match(head)) or head.strip() == b"[]":
@@ -107,9 +129,10 @@ def records(source: Source) -> Iterator[tuple[int | None, bytes | Raw, bool]]:
             number += 1
             if len(line) == MAX_ENTITY_BYTES:
                 raise source.too_long(number, MAX_ENTITY_BYTES)
-            text = line.rstrip(b", \t\r\n")
-            if len(text) > 20 or text.strip() not in (b"", b"[", b"]"):
-                yield number, text, not line.endswith(b"\n")
+            end = line[-20:]
+            if len(line) > len(end) or line.strip(b", \t\r\n") not in (b"", b"[", b"]"):
+                size = len(line) - len(end) + len(end.rstrip(b", \t\r\n"))
+                yield number, memoryview(line)[:size], not end.endswith(b"\n")
 
 
 def _whole(source: Source) -> list[Raw]:

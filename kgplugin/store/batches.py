@@ -1,0 +1,51 @@
+"""Cuts staged statements into batches, each of which is one transaction."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kgloaders.statements import COPY
+from kgplugin.graph.arrays import Mask
+
+BATCH_ROWS = 100_000
+_BYTES_A_ROW = 40  # a statement with this much more text costs about as much as another bare one
+
+
+def mask(condition: pa.Array | pa.ChunkedArray) -> Mask:
+    return condition.to_numpy(zero_copy_only=False)
+
+
+def batches_of(sorted_statements: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """A subject's statements stay together unless they are very many. One triple's always do."""
+    held: list[pa.RecordBatch] = []
+    size = 0
+    for piece in sorted_statements:
+        held.append(piece)
+        size += int(_costs(piece).sum())
+        while size >= BATCH_ROWS and (cut := _cut(table := pa.Table.from_batches(held))):
+            yield table.slice(0, cut).combine_chunks()
+            held = table.slice(cut).to_batches()
+            size = sum(int(_costs(piece).sum()) for piece in held)
+    if size:
+        yield pa.Table.from_batches(held).combine_chunks()
+
+
+def _costs(rows: pa.RecordBatch | pa.Table) -> np.ndarray:
+    literal = pc.if_else(pc.is_null(rows["datatype"]), 0, pc.binary_length(rows["object"]))
+    return 1 + pc.add(literal, pc.binary_length(rows["detail"]).fill_null(0)).to_numpy() // _BYTES_A_ROW
+
+
+def _starts(table: pa.Table, column: str) -> Mask:
+    return np.r_[True, mask(pc.not_equal(table[column][1:], table[column][:-1]))]
+
+
+def _cut(table: pa.Table) -> int:
+    """How many rows the first batch takes, or 0 if it needs more to be whole."""
+    before = np.cumsum(costs := _costs(table)) - costs
+    subjects = _starts(table, "subject")
+    # A Wikidata entity is replaced as a whole. Its copy is its first row.
+    copies = mask(pc.equal(table["predicate"], COPY))[np.flatnonzero(subjects)][np.cumsum(subjects) - 1]
+    within = (before >= 2 * BATCH_ROWS) & ~copies & (_starts(table, "predicate") | _starts(table, "object"))
+    return int(np.argmax((before >= BATCH_ROWS) & subjects | within))
