@@ -7,16 +7,14 @@ from typing import Any
 from kgplugin import __version__
 from kgplugin.client.client import Client
 from kgplugin.errors import KgError
-from kgplugin.local.tools import find_tool, plugin_jar
+from kgplugin.local.tools import plugin_jar
 from kgplugin.store.database import Row
 from kgplugin.verbs import VERBS
 
 
 def examine(connect: Callable[[], Client], local: bool) -> Iterator[Row]:
     """One row a check, up to the first that fails."""
-    checks: list[tuple[str, Callable[[], Any], str | None]] = []
-    if local:
-        checks += [("java", lambda: find_tool("java"), None), ("jar", plugin_jar, None)]
+    checks: list[tuple[str, Callable[[], Any], str | None]] = [("jar", plugin_jar, None)] if local else []
     checks += [
         ("neo4j", lambda: _server(connect()), "Check NEO4J_URI and the login, or unset them to use the local Neo4j."),
         ("procedures", lambda: _procedures(connect()), "Run `kgplugin install NEO4J_HOME` and restart Neo4j."),

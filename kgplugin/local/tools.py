@@ -1,10 +1,11 @@
-"""Java and Maven, and the jars that they fetch and build."""
+"""The jars of Neo4j and of the plugin, and the tools that run and build them."""
 
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from filelock import FileLock
@@ -12,25 +13,7 @@ from filelock import FileLock
 from kgplugin import paths
 from kgplugin.errors import KgError
 
-_HOW_TO_INSTALL = {
-    "java": "Java 17 or 21 is missing. Install it: apt install default-jdk-headless, or brew install openjdk@21.",
-    "mvn": "Maven is missing. Install it: apt install maven, or brew install maven.",
-}
-_POM = """<project>
-  <modelVersion>4.0.0</modelVersion>
-  <groupId>org.kgplugin</groupId><artifactId>server</artifactId><version>1</version>
-  <dependencies><dependency>
-    <groupId>org.neo4j</groupId><artifactId>neo4j</artifactId><version>{version}</version>
-  </dependency></dependencies>
-</project>"""
-
-
-def find_tool(name: str) -> str:
-    java_home = os.environ.get("JAVA_HOME")
-    found = (java_home and shutil.which(name, path=Path(java_home) / "bin")) or shutil.which(name)
-    if not found:
-        raise KgError(_HOW_TO_INSTALL[name])
-    return found
+_DOWNLOADS_AT_ONCE = 8
 
 
 def run_tool(purpose: str, command: list[str], environment: dict[str, str] | None = None) -> str:
@@ -43,24 +26,38 @@ def run_tool(purpose: str, command: list[str], environment: dict[str, str] | Non
     return done.stdout
 
 
-def _maven(purpose: str, pom: Path, *arguments: str) -> None:
-    command = [find_tool("mvn"), "--quiet", "--batch-mode", "--file", str(pom), *arguments]
-    print(f"Running Maven to {purpose}...", file=sys.stderr)
-    run_tool(purpose, command)
-
-
 def neo4j_libraries(version: str) -> Path:
     """The folder of Neo4j Community's jars, fetched on first use."""
     folder = paths.private_folder(paths.cache()) / f"neo4j-{version}"
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
+            print(f"Fetching Neo4j {version} (about 130 MB), once...", file=sys.stderr)
+            # In a scratch folder, so that an interrupted download leaves no broken jar behind.
             with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-                pom, fetched = Path(scratch, "pom.xml"), Path(scratch, "lib")
-                pom.write_text(_POM.format(version=version))
-                options = "-DincludeScope=runtime", f"-DoutputDirectory={fetched}"
-                _maven(f"fetch Neo4j {version}", pom, "dependency:copy-dependencies", *options)
+                fetched = paths.private_folder(Path(scratch, "lib"))
+                for jar in _fetch(version, Path(scratch)):
+                    shutil.copyfile(jar, fetched / jar.name)
                 fetched.rename(folder)
     return folder
+
+
+def _fetch(version: str, scratch: Path) -> list[Path]:
+    from jgo.maven import MavenContext
+
+    mirror = os.environ.get("KGPLUGIN_MAVEN_MIRROR")
+    maven = MavenContext(
+        repo_cache=scratch,
+        local_repos=[Path.home() / ".m2" / "repository"],
+        remote_repos={"mirror": mirror} if mirror else None,
+        timeout=120,
+    )
+    try:
+        roots, rest = maven.resolver.resolve([maven.create_dependency(f"org.neo4j:neo4j:{version}")])
+        needed = roots + [dependency for dependency in rest if dependency.scope in ("compile", "runtime")]
+        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+            return list(pool.map(lambda dependency: dependency.artifact.resolve(), needed))
+    except (OSError, RuntimeError) as error:
+        raise KgError(f"Could not fetch org.neo4j:neo4j:{version} from Maven Central: {error}") from None
 
 
 def plugin_jar() -> Path:
@@ -72,5 +69,13 @@ def plugin_jar() -> Path:
     with FileLock(jar.with_suffix(".lock")):
         newest = max(source.stat().st_mtime for source in [project / "pom.xml", *(project / "src").rglob("*")])
         if not jar.exists() or jar.stat().st_mtime < newest:
-            _maven("build the plugin", project / "pom.xml", "package")
+            command = [find_maven(), "--quiet", "--batch-mode", "--file", str(project / "pom.xml"), "package"]
+            print("Building the plugin's jar...", file=sys.stderr)
+            run_tool("build the plugin", command)
     return jar
+
+
+def find_maven() -> str:
+    if not (maven := shutil.which("mvn")):
+        raise KgError("Maven is missing. Install it: apt install maven, or brew install maven.")
+    return maven

@@ -48,13 +48,15 @@ def blocked_users(kg):
 
 def test_killing_the_engine_leaves_nothing_half_done(engine, kg):
     towns_with_model(kg, "complex")
+    kg.complete.write(top_k=1)
     before, answers, process = everything(kg), kg.predict("p0", "CITIZEN_OF"), engine.process()
     with ThreadPoolExecutor() as pool:
-        with holding_locks(kg, "MATCH (n:Person {name: 'p119'})"):
+        with holding_locks(kg, "MATCH ({name: 'p119'})-[n:PREDICTED]->()"):
             writing = pool.submit(kg.complete.write, top_k=2)
             eventually(lambda: blocked_users(kg))
             job = kg.train("m", method="gnn-qe", minutes=5)[0]["jobId"]
             waiting = pool.submit(kg.job.wait, job)
+            eventually(lambda: kg.status()[0]["callsRunning"] == 3)
             querying = pool.submit(kg.query, SLOW)
             eventually(lambda: [row for row in running(kg, "7654321") if "kg.query" not in row["query"]])
             engine.kill(process)
@@ -73,10 +75,10 @@ def test_killing_the_engine_leaves_nothing_half_done(engine, kg):
         eventually(lambda: blocked_users(kg))
         engine.kill(process)
     engine.recover()
-    cut_off, first = kg.run.list()
-    assert (cut_off["status"], first["status"]) == ("unfinished", "finished")
+    cut_off, finished, _ = kg.run.list()
+    assert (cut_off["status"], finished["status"]) == ("unfinished", "finished")
     kg.undo(cut_off["run"])
-    kg.undo(first["run"])
+    kg.undo(finished["run"])
     assert everything(kg) == before
 
 

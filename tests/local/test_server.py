@@ -11,7 +11,7 @@ import pytest
 import kgplugin
 from kgplugin.errors import InputError, KgError
 from kgplugin.local.settings import server_settings
-from kgplugin.local.tools import find_tool
+from kgplugin.local.tools import find_maven
 from kgplugin.verbs import VERBS
 
 
@@ -45,7 +45,9 @@ def test_the_password_is_random_and_private(server, cli):
 
 def test_the_jar_has_exactly_the_verbs(kg):
     rows = kg.cypher("SHOW PROCEDURES YIELD name, mode, description, argumentDescription WHERE name STARTS WITH 'kg.'")
-    assert {row["name"]: row["mode"] != "READ" for row in rows} == {f"kg.{v.name}": v.writes for v in VERBS.values()}
+    assert {row["name"]: row["mode"] in ("WRITE", "SCHEMA") for row in rows} == {
+        f"kg.{v.name}": v.writes for v in VERBS.values()
+    }
     for row in rows:
         assert row["description"]
         assert row["argumentDescription"][-1]["name"] == "config"
@@ -55,7 +57,7 @@ def test_the_jar_has_exactly_the_verbs(kg):
 def test_a_missing_tool_gets_one_line(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(KgError, match=r"^Maven is missing\. Install it: [^\n]+$"):
-        find_tool("mvn")
+        find_maven()
 
 
 def test_install_adds_two_files_and_can_be_reversed(server, cli, tmp_path):
@@ -76,7 +78,7 @@ def test_install_adds_two_files_and_can_be_reversed(server, cli, tmp_path):
 
 
 def test_doctor_names_the_broken_link(kg, server, cli):
-    assert [json.loads(line)["ok"] for line in cli("doctor", "--json").stdout.splitlines()] == [True] * 7
+    assert [json.loads(line)["ok"] for line in cli("doctor", "--json").stdout.splitlines()] == [True] * 6
     failed = json.loads(cli("doctor", "--json", "--uri", server.start().uri, "--password", "wrong", code=1).stdout)
     assert (failed["check"], failed["ok"]) == ("neo4j", False)
     assert "NEO4J_URI" in failed["fix"]
