@@ -104,5 +104,5 @@ def _value(lookup: Lookup, name: str, value: int) -> Row:
     graph = lookup.graph
     if value < graph.num_entities:
         return {"node": lookup.node(value), "value": lookup.key_of(value)}
-    token = graph.qualifiers.literals[value - graph.num_entities]
-    return {"node": None, "value": token.removeprefix(name).removeprefix("=")}
+    token = graph.qualifiers.literals[value - graph.num_entities].removeprefix(name)
+    return {"node": None, "value": f"~{float(token[1:]):g}" if token[0] == "~" else token[1:]}

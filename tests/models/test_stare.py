@@ -148,11 +148,12 @@ def test_a_statement_with_zero_confidence_is_never_learned():
     assert scores.isfinite().tolist() == [[False] * 6, predictor.scorable.tolist()]
 
 
-def test_training_ends_after_its_passes():
+def test_training_ends_after_its_passes(monkeypatch):
     graph = graph_of([(0, 0, 1, [(0, 2)])], 3)
-    learner = StarE.create(graph, 1, {"passes": 1}).trainer(graph, 0)
+    monkeypatch.setattr(trainer.StarETrainer, "fewest_steps", 10)
+    learner = StarE.create(graph, 1, {"passes": 30}).trainer(graph, 0)
     losses = [learner.step(0.0) for _ in range(1000) if not learner.finished]
-    assert len(losses) < 1000
+    assert len(losses) == 30
     assert losses[-1] < losses[0]
 
 

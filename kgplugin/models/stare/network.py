@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from kgplugin.graph.arrays import Ints
 from kgplugin.kernels.ragged import HEAD, Bags, attend, compose
-from kgplugin.models.stare.neighbourhoods import Neighbourhood
+from kgplugin.models.stare.neighbourhoods import ALPHA, Neighbourhood
 from kgplugin.models.stare.settings import StarESettings
 from kgplugin.models.stare.statements import BLANK, Statements, offsets_of
 
@@ -69,11 +69,16 @@ class DecoderLayer(nn.Module):
 
 
 class Decoder(nn.Module):
-    """A token is one member, `x(value) * z(role)` plus a vector for the role. There are no positions to depend on."""
+    """A token is one member, `x(value) * z(role)` plus a vector for the role. There are no positions to depend on.
+
+    A subject's or object's z(role) also takes in the qualifiers, as an edge's vector does in the encoder.
+    """
 
     def __init__(self, settings: StarESettings) -> None:
         super().__init__()
-        width = settings.width
+        width, self._relations = settings.width, settings.relations
+        self.qualifiers = nn.Linear(width, width, bias=False)
+        self.qualifiers.weight.data = torch.eye(width) * (1 - ALPHA) / ALPHA
         self.marks = nn.Parameter(torch.randn(2 * settings.roles, width) * 0.3)  # of given members, then of blanks
         self.layers = nn.ModuleList(DecoderLayer(width) for _ in range(settings.decoder_layers))
         self.norm = nn.LayerNorm(width)
@@ -87,10 +92,7 @@ class Decoder(nn.Module):
 
         row_of: int64 [values], each one's row of `states`.
         """
-        given = np.flatnonzero(questions.value != BLANK)
-        offsets = padded(offsets_of(given, len(questions.value)))
-        members = Bags(offsets, row_of[questions.value[given]], questions.role[given], np.ones(len(given), np.float32))
-        tokens = drop(compose(states, roles, members), dropout)
+        tokens = drop(self._members(states, roles, questions, row_of), dropout)
         mark = np.resize(questions.role + len(roles) * (questions.value == BLANK), len(tokens))
         tokens = tokens + self.marks.index_select(0, torch.as_tensor(mark, device=tokens.device))
         for layer in self.layers:
@@ -99,3 +101,18 @@ class Decoder(nn.Module):
         index = torch.arange(len(questions.value), device=tokens.device)
         starts = torch.as_tensor(questions.offsets[:-1], device=tokens.device)
         return self.answer(functional.embedding_bag(index, tokens, starts, mode="mean")), self.pointer(tokens)
+
+    def _members(self, states: Tensor, roles: Tensor, questions: Statements, row_of: Ints) -> Tensor:
+        """float32 [tokens and padding, width]: zero for a blank."""
+        given, main = np.flatnonzero(questions.value != BLANK), questions.role < self._relations
+
+        def bags(bag: Ints, count: int, member: Ints, vector: Ints) -> Bags:
+            offsets = padded(offsets_of(bag, count))
+            return Bags(offsets, row_of[questions.value[member]], vector, np.ones(len(member), np.float32))
+
+        pair = given[~main[given]]
+        summaries = compose(states, roles, bags(questions.owner[pair], len(questions), pair, questions.role[pair]))
+        member = np.repeat(given, 1 + main[given])  # a main member goes in with its role, then with the summary
+        vector = np.where(np.diff(member, prepend=-1), questions.role[member], len(roles) + questions.owner[member])
+        vectors = torch.cat([roles, self.qualifiers(summaries)])
+        return compose(states, vectors, bags(member, len(main), member, vector))

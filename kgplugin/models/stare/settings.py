@@ -24,7 +24,7 @@ class StarESettings(Options):
     normalization: Normalization = "mean"
     dropout: Annotated[float, Meta(ge=0, le=0.9)] = 0.2
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.0025
-    passes: Annotated[int, Meta(ge=1)] = 25  # over the statements, at most
+    passes: Annotated[int, Meta(ge=1)] = 20  # over the statements, at most
 
     @property
     def values(self) -> int:

@@ -26,7 +26,7 @@ from kgplugin.models.stare.statements import BLANK, Numbering, Statements
 if TYPE_CHECKING:
     from kgplugin.models.stare.model import StarE
 
-_WARM_UP_STEPS, _FEWEST_STEPS = 20, 300
+_WARM_UP_STEPS = 20
 _TABLE_PACE, _VALUE_PACE = 6, 40  # times the learning rate: for the tables of roles, and for Adagrad on the values
 _MOST_NEIGHBOURS = 8  # on each side of an entity
 _RANDOM_CANDIDATES = 256
@@ -35,6 +35,8 @@ _RARE = 5  # a value with this many statements loses its own vector in every sec
 
 
 class StarETrainer(Trainer):
+    fewest_steps = 1000  # what follows only from two members together takes that long to learn, on any graph
+
     def __init__(self, model: "StarE", graph: Graph, numbering: Numbering, seed: int) -> None:
         self._model, self._settings, self._random = model, model.settings, np.random.default_rng(seed)
         self._index = index_of(graph, numbering, model.settings)
@@ -42,7 +44,7 @@ class StarETrainer(Trainer):
         self._uses = np.bincount(self._statements.value, minlength=model.settings.values)
         self._size = min(model.settings.batch_size, len(self._statements))
         self._batches, self._steps = self._draw_batches(), 0
-        self._most_steps = max(model.settings.passes * len(self._statements) // self._size, _FEWEST_STEPS)
+        self._most_steps = max(model.settings.passes * len(self._statements) // self._size, self.fewest_steps)
         self._squares = torch.ones_like(model.values)
         tables = [model.roles, model.decoder.marks, model.keys]
         others = [p for p in model.parameters() if p.requires_grad and all(p is not table for table in tables)]
