@@ -78,6 +78,9 @@ def stream(context: Context, config: StreamOptions) -> list[Row]:
 def write(context: Context, config: WriteOptions) -> list[Row]:
     """Write each stored relationship's estimate as `kgConfidence`. A value that the user put there is kept."""
     served, _ = _serve(context, config.model)
+    projection = served.snapshot.projection
+    if "kgConfidence" in [projection.confidence, *(projection.qualifiers or ())]:
+        raise InputError(f"The model '{served.name}' learns from your own 'kgConfidence', so it cannot write there.")
     count = len(_statements(served.snapshot.graph, config.types))
     if config.background:
         job = context.start_job("confidence", served.name, lambda own: _write(own, served.name, config))
@@ -110,9 +113,10 @@ def doubts(context: Context, config: DoubtOptions) -> list[Row]:
     statements = statements[np.argsort(-found.doubt[statements], kind="stable")][: config.limit]
     columns = {"doubt": found.doubt, "plausibility": found.plausibility} | found.estimates._asdict()
     chosen = {name: column[statements] for name, column in columns.items()}
-    notice = None
+    notices = _faults(snapshot)
     if found.trained < _ENOUGH_TRAINING:
-        notice = f"The time allowed {found.trained:.0%} of the training, so these doubts are rough. Raise 'minutes'."
+        notices.append(f"The time allowed {found.trained:.0%} of the training, so doubts are rough. Raise 'minutes'.")
+    notice = " ".join(notices) or None
     return [row | {"notice": notice} for row in _rows(snapshot, _triples(graph, statements), statements, chosen)]
 
 
@@ -120,11 +124,17 @@ def _serve(context: Context, name: str | None) -> tuple[Served, QuestPredictor]:
     served = serve(context, name, [Quest.method])
     rater = next(member for member in served.predictor.members() if isinstance(member, QuestPredictor))
     if not rater.rates_confidences:
-        raise InputError(
-            f"The model '{served.name}' had no confidences to learn from. Name their property with 'confidence' in "
-            "kg.graph.project and train on that graph, or use kg.confidence.doubts, which needs none."
-        )
+        advice = _faults(served.snapshot) or [
+            "Name their property with 'confidence' in kg.graph.project and train on that graph, "
+            "or use kg.confidence.doubts, which needs none."
+        ]
+        raise InputError(" ".join([f"The model '{served.name}' had no confidences to learn from.", *advice]))
     return served, rater
+
+
+def _faults(snapshot: Snapshot) -> list[str]:
+    """Why a property named `confidence` was left unused."""
+    return [note for note in snapshot.projection.notes if "'confidence'" in note]
 
 
 def _statements(graph: Graph, types: list[str] | None) -> Ints:

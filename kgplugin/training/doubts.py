@@ -19,7 +19,7 @@ from kgplugin.graph.splits import Twins, find_twins
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.complex.gradients import multiply
 from kgplugin.models.complex.trainer import inclusion_chances
-from kgplugin.models.guesses import structure_of as structure_of
+from kgplugin.models.guesses import structure_of
 from kgplugin.models.quest import Quest
 from kgplugin.models.quest.model import Estimates
 from kgplugin.progress import Progress
@@ -30,7 +30,8 @@ _FOLDS = 5
 _ERROR_RATE = 0.05  # of stored statements, assumed before looking at one
 _SETTINGS = {
     "rank": 64,
-    "negatives": 512,
+    "negatives": 256,
+    "relationPrediction": 0.5,
     "regularization": 0.05,
     "spectral": False,
     "pseudoLabels": False,

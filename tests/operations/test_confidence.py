@@ -163,6 +163,16 @@ def test_a_value_out_of_range_is_named(clubs):
     clubs.cypher("MATCH ()-[r:MET]->() SET r.score = 85")
     with pytest.raises(InputError, match="85"):
         clubs.confidence.doubts(graph="g")
+    clubs.cypher("MATCH ()-[r]->() SET r.confidence = r.score")
+    assert "it is 85 on the MET" in clubs.confidence.doubts(minutes=1e-6)[0]["notice"]
+
+
+def test_estimates_never_mix_into_the_users_own_confidences(clubs):
+    clubs.cypher("MATCH ()-[r]->() SET r.kgConfidence = r.score")
+    clubs.call("graph.project", "own", confidence="kgConfidence")
+    train(clubs, method="quest", graph="own", minutes=0.01, settings=SETTINGS)
+    with pytest.raises(InputError, match="your own 'kgConfidence'"):
+        clubs.confidence.write()
 
 
 def test_a_loaded_table_of_confidences(kg, cli, cases):

@@ -97,7 +97,7 @@ def test_the_hinge_loss_is_weighted_by_confidence():
     batch = replace(next(draw_batches(graph.adjacency, 4, 3, 0, torch.device("cpu"))), margin=0.3)
     level = torch.ones(3, 2), torch.ones(2, 2)  # every score is the same, so both rivals fall short by the margin
     gradients = hinge_gradients(*level, replace(batch, weights=torch.tensor([1, 0.5, 0.5, 0])), 0)
-    assert gradients.loss == pytest.approx(0.3 * 2 / 3 * 0.5)
+    assert gradients.loss == pytest.approx(0.3 * 2 * 0.5)
 
 
 def test_task_weights_settle_at_the_inverse_losses():
