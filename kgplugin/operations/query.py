@@ -61,7 +61,7 @@ def count(context: Context, pattern: str, config: PatternOptions) -> list[Row]:
     question = asker.plan(parsed, config.params, Batch())
     belief = _belief(asker, question)
     known = belief.known.members(asker.graph.num_entities)
-    estimated = estimate_count(belief.memberships, known)
+    estimated = estimate_count(belief)
     if not estimated:
         question.require_anchors()
     most = asker.graph.num_entities if question.limit is None else question.limit

@@ -17,11 +17,14 @@ from torch import Tensor
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.progress import Progress
+from kgplugin.query.counting import estimate_count, paper_count
+from kgplugin.query.guided import Belief
 from kgplugin.query.missing import count_missing_edges
 from kgplugin.query.program import NOT, Program
 from kgplugin.query.shapes import Query
 
-Answerer = Callable[[Sequence[Program]], Tensor]  # programs -> float32 [programs, entities]
+# The plain executor gives float32 [programs, entities], and the guided one beliefs.
+Answerer = Callable[[Sequence[Program]], Tensor | Sequence[Belief]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +36,6 @@ class Outcome:
     estimated: float  # its number of answers
 
 
-def estimate_count(memberships: Floats) -> float:
-    """GNN-QE's estimate of the size of a fuzzy set: the sum of the memberships above one half."""
-    return float(memberships[memberships > 0.5].sum())
-
-
 def rank_answers(
     answer: Answerer, queries: Sequence[Query], batch_size: int = 16, progress: Progress | None = None
 ) -> list[Outcome]:
@@ -47,9 +45,11 @@ def rank_answers(
             progress.report(start / len(queries), f"{start:,} of {len(queries):,} queries")
         batch = queries[start : start + batch_size]
         with torch.no_grad():
-            memberships = answer([query.program for query in batch]).cpu().numpy()
-        for query, scores in zip(batch, memberships, strict=True):
-            outcomes.append(Outcome(query, _filtered_ranks(scores, query), estimate_count(scores)))
+            answers = answer([query.program for query in batch])
+        for query, found in zip(batch, answers, strict=True):
+            scores = found.memberships if isinstance(found, Belief) else found.cpu().numpy()
+            count = estimate_count(found) if isinstance(found, Belief) else paper_count(scores)
+            outcomes.append(Outcome(query, _filtered_ranks(scores, query), count))
     return outcomes
 
 

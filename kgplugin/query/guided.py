@@ -1,7 +1,8 @@
 """The executor that answers users: the model's guesses, guided by what is stored.
 
 It departs from plain fuzzy execution in three ways. A stored edge counts as true, and a guessed one as less. Guesses
-keep to the `Candidates`. Whatever the stored facts match under a NOT is excluded outright.
+keep to the `Candidates`. Whatever the stored facts match under a NOT is excluded outright, and guesses there count
+for less.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from kgplugin.graph.arrays import Floats
 from kgplugin.graph.graph import Graph
@@ -23,6 +23,8 @@ from kgplugin.query.sets import EntitySet
 from kgplugin.query.stored import StoredEdges, stored_edges
 
 SUREST_GUESS = 0.9999
+# A negated branch tends to resemble the rest of its query, so its guesses at full weight would sink the true answers.
+NEGATED_GUESS_WEIGHT = 0.25
 _HOPS_AT_ONCE = 32
 
 Rejected = Mapping[tuple[int, int], list[int]]  # (source, directed relation) -> targets that are never guessed
@@ -62,9 +64,8 @@ class GuidedSets:
         self._exact = ExactSets(graph.stored)
         self._candidates = candidates_of(graph)
 
-    def execute(self, programs: Sequence[Program]) -> Tensor:
-        """float32 [programs, entities]"""
-        return torch.from_numpy(np.stack([belief.memberships for belief in Batch(programs).run(self)]))
+    def execute(self, programs: Sequence[Program]) -> list[Belief]:
+        return Batch(programs).run(self)
 
     def leaf(self, leaf: Leaf) -> Belief:
         known = crisp(leaf)
@@ -94,6 +95,8 @@ class GuidedSets:
             if self.weighted:  # models count stored edges in full, but the stated confidence stands
                 guessed -= edges.carry(belief.memberships, weighted=False) - carried
                 guessed[known.ids] = 0
+            if hop.negated:
+                guessed *= NEGATED_GUESS_WEIGHT
             beliefs.append(Belief(np.maximum(guessed, carried), known))
         return beliefs
 

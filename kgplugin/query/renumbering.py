@@ -1,6 +1,7 @@
 """A query file's ids in the numbering of the graph that it is asked on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,7 +37,9 @@ class Renumbering:
         def renumbered(step: Step) -> Step:
             if isinstance(step, Anchor):
                 return Anchor(int(entities[ids.searchsorted(step.entity)]))
-            return Hop(2 * types[step.relation] + step.relation % 2) if isinstance(step, Hop) else step
+            return (
+                replace(step, relation=2 * types[step.relation] + step.relation % 2) if isinstance(step, Hop) else step
+            )
 
         queries = [
             Query(

@@ -86,6 +86,10 @@ def test_a_property_graph_needs_no_set_up(movies):
     ):
         rows = kg.query(f"MATCH (p)-[:ACTED_IN]->()-[:`IN GENRE`]->(:Genre {{name: 'Drama'}}) {unwanted} RETURN p;")
         assert (names(rows, known=True), names(rows, known=False)) == (["p1"], ["p2"])
+    first, second = "(p)-[:DIRECTED]->({key: 'm2'})", "(p)-[:ACTED_IN]->({key: 'm2'})"
+    neither = (f"NOT EXISTS {{ (p) WHERE {first} OR {second} }}", f"NOT {first} AND NOT {second}")
+    left, right = (kg.query(f"MATCH (p)-[:ACTED_IN]->(:Movie) WHERE {text} RETURN p") for text in neither)
+    assert [row["score"] for row in left] == pytest.approx([row["score"] for row in right])
     either = "MATCH (a {key: 'p1'}), (b {key: 'm2'}), (x) WHERE (a)-[:FOLLOWS]->(x) OR (b)<-[:ACTED_IN]-(x) RETURN x"
     assert names(kg.query(either, top_k=0)) == ["p2", "p3"]
 

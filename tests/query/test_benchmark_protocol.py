@@ -23,7 +23,7 @@ OBSERVED = FULL.select(np.arange(120))
 
 def test_the_nested_form_becomes_a_postfix_program():
     a, b = (Anchor(5), Hop(1)), (Anchor(7), Hop(2))
-    assert program_of([[[5, [1]], [7, [2, -2]]], [3]]) == (*a, *b, NOT, AND, Hop(3))
+    assert program_of([[[5, [1]], [7, [2, -2]]], [3]]) == (*a, Anchor(7), Hop(2, negated=True), NOT, AND, Hop(3))
     assert program_of([[[5, [1]], [7, [2]], [-1]], [3]]) == (*a, *b, OR, Hop(3))
 
 

@@ -52,8 +52,9 @@ def test_every_executor_gives_the_set_theoretic_answers_on_crisp_edges(batch, se
     graph = random_graph(seed, SIZE, size=30)
     expected = [naive(program, graph) for program in batch]
     assert [answers.tolist() for answers in exact_answers(batch, graph.stored)] == expected
-    for scores in execute(batch, Table.of(graph), SIZE, logic=logic), GuidedSets(None, graph).execute(batch):
-        assert [row.nonzero().flatten().tolist() for row in scores] == expected
+    guided = [belief.memberships for belief in GuidedSets(None, graph, logic=logic).execute(batch)]
+    for scores in execute(batch, Table.of(graph), SIZE, logic=logic).numpy(), guided:
+        assert [np.flatnonzero(row).tolist() for row in scores] == expected
 
 
 @pytest.mark.parametrize("logic", LOGICS)

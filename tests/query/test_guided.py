@@ -3,8 +3,10 @@ import pytest
 
 from kgplugin.query.answers import rank
 from kgplugin.query.candidates import candidates_of
-from kgplugin.query.guided import GuidedSets
-from kgplugin.query.program import AND, NOT, Anchor, Batch, Hop
+from kgplugin.query.counting import estimate_count
+from kgplugin.query.guided import Belief, GuidedSets
+from kgplugin.query.program import AND, NOT, Anchor, Hop
+from kgplugin.query.sets import EntitySet
 from tests.query.support import Table, graph_of
 
 # Drugs 0 to 2 and genes 3 to 5 are linked. Drug 6 has no edges.
@@ -14,7 +16,9 @@ TRIPLES = [(0, 0, 3), (1, 0, 4), (2, 1, 0), (4, 1, 5)]
 
 def scores(program, graph=None, **options):
     graph = graph or graph_of(TRIPLES, 7, 2, labels=LABELS)
-    return pytest.approx(GuidedSets(Table.of(graph, 0.5), graph, **options).execute([program])[0].tolist(), abs=1e-3)
+    return pytest.approx(
+        GuidedSets(Table.of(graph, 0.5), graph, **options).execute([program])[0].memberships.tolist(), abs=1e-3
+    )
 
 
 def test_guesses_keep_to_the_labels_that_a_relation_reaches():
@@ -38,14 +42,15 @@ def test_a_rejected_link_is_not_guessed():
 
 def test_a_guess_never_contradicts_a_stored_fact_under_not():
     graph = graph_of(TRIPLES, 7, 2, confidence=[1, 0, 1, 1], labels=LABELS)
-    sets = GuidedSets(Table.of(graph, 0.5), graph)
-    assert sets.execute([(Anchor(0), Hop(0), Anchor(1), Hop(0), NOT, AND)])[0, 4] == 0
+    program = Anchor(0), Hop(0), Anchor(1), Hop(0, negated=True), NOT, AND
+    # Gene 4 is stored under the NOT, if with no confidence. A guess there counts a quarter.
+    assert scores(program, graph) == [0, 0, 0, 1 - 0.5 / 4, 0, 0.5 * (1 - 0.5 / 4), 0]
 
 
 def test_stored_edges_can_count_as_their_confidence():
     graph = graph_of([(0, 0, 1), (0, 0, 1), (1, 0, 2), (1, 0, 3), (1, 0, 4)], 5, confidence=[0.2, 0.8, 0.6, np.nan, 0])
     sets = GuidedSets(None, graph, weighted=True)
-    (belief,) = Batch([(Anchor(0), Hop(0), Hop(0))]).run(sets)
+    (belief,) = sets.execute([(Anchor(0), Hop(0), Hop(0))])
     # The best statement of a triple counts, and an unknown confidence is the type's mean.
     assert rank(belief, True, 5) == [(2, pytest.approx(0.48), True), (3, pytest.approx(0.32), True), (4, 0, True)]
     assert scores((Anchor(0), Hop(0)), graph, weighted=True) == [0, 0.8, 0.5, 0.5, 0]
@@ -53,7 +58,7 @@ def test_stored_edges_can_count_as_their_confidence():
 
 def test_known_answers_rank_first_and_top_k_limits_only_guesses():
     graph = graph_of([(0, 0, 4), (0, 0, 3), (1, 0, 2)], 5)
-    (belief,) = Batch([(Anchor(0), Hop(0))]).run(GuidedSets(Table.of(graph, 1.0), graph))
+    (belief,) = GuidedSets(Table.of(graph, 1.0), graph).execute([(Anchor(0), Hop(0))])
     assert rank(belief, False, 1) == [(3, 1, True), (4, 1, True), (1, pytest.approx(0.9999), False)]
     assert rank(belief, False, 0) == [(3, 1, True), (4, 1, True)]
 
@@ -71,3 +76,13 @@ def test_known_answers_rank_first_and_top_k_limits_only_guesses():
 def test_umbrella_labels_do_not_open_a_relation_to_every_kind(labels, expected):
     graph = graph_of([(0, 0, 1), (2, 1, 3)], 4, 2, labels=labels)
     assert np.flatnonzero(candidates_of(graph).targets(0)).tolist() == expected
+
+
+def test_a_count_adds_sure_guesses_to_the_known_answers_and_levels_off():
+    def count(guesses):
+        return estimate_count(Belief(np.array([1] * 20 + guesses, np.float32), EntitySet(np.arange(20))))
+
+    assert count([]) == 20
+    assert count([0.001] * 1000) == pytest.approx(20, abs=0.01)
+    assert count([0.99]) == pytest.approx(21, abs=0.1)
+    assert 32 < count([0.9] * 1000) < 33
