@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
+from weakref import WeakKeyDictionary
 
 import msgspec
 
@@ -20,6 +21,10 @@ from kgplugin.query.guided import Belief, GuidedSets
 from kgplugin.query.logic import LogicName
 from kgplugin.query.planner import Plan, plan_pattern
 from kgplugin.query.program import Anchor, Batch, Hop
+from kgplugin.training.bounded import BoundedModel
+
+MOST_ENTITIES_UNBOUNDED = 150_000
+_bounded: WeakKeyDictionary[Served, BoundedModel] = WeakKeyDictionary()
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -64,7 +69,7 @@ class Asker:
         if config.weigh_by_confidence:
             require_confidences(served)
         self.sets = GuidedSets(
-            served.predictor if guesses else None,
+            (bounded(served) or served.predictor) if guesses else None,
             self.graph,
             served.predictor.device,
             config.logic,
@@ -104,6 +109,16 @@ class Asker:
         for number in plan.links:
             if isinstance(hop := plan.batch.subqueries[number][0], Hop):
                 yield from unlearned_qualifiers(self.served, hop.qualifiers)
+
+
+def bounded(served: Served) -> BoundedModel | None:
+    """What guesses in place of the predictor on a large graph. A region has no qualifiers."""
+    graph = served.snapshot.graph
+    if graph.num_entities <= MOST_ENTITIES_UNBOUNDED or served.predictor.uses_qualifiers:
+        return None
+    if served not in _bounded:
+        _bounded[served] = BoundedModel(served.model, graph)
+    return _bounded[served]
 
 
 def why_no_guesses(served: Served, entity: int, relation: int, any_label: bool) -> str | None:

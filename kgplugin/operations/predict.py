@@ -16,6 +16,7 @@ from kgplugin.operations.asking import (
     Count,
     GuessOptions,
     Share,
+    bounded,
     cannot_use_qualifiers,
     require_confidences,
     unlearned_qualifiers,
@@ -86,8 +87,11 @@ def predict(context: Context, node: object, type: str, config: PredictOptions) -
 def guesses_from(served: Served, source: int, relation: int, qualifiers: QualifierSet, any_label: bool) -> Floats:
     """The probability of each unstored edge from one source, within the candidates. float32 [entities]"""
     predictor, candidates = served.predictor, candidates_of(served.snapshot.graph)
-    sources, relations = torch.tensor([[source], [relation]], device=predictor.device)
-    scores = guess(predictor, sources, relations, [qualifiers] if qualifiers else None)[0].cpu().numpy()
+    if in_region := bounded(served):
+        scores = in_region.guess(source, relation)
+    else:
+        sources, relations = torch.tensor([[source], [relation]], device=predictor.device)
+        scores = guess(predictor, sources, relations, [qualifiers] if qualifiers else None)[0].cpu().numpy()
     scores[source] *= candidates.loops(relation)
     return scores * (candidates.connected if any_label else candidates.targets(relation))
 

@@ -25,7 +25,7 @@ class Region:
 
 
 class Regions:
-    """Finds regions of at most about `size` entities. Its cost does not grow with the graph."""
+    """The walk adds at most `size` entities to a region, and the relation half as many."""
 
     def __init__(self, graph: Graph, size: int) -> None:
         self._graph, self._size = graph, size
@@ -53,7 +53,7 @@ class Regions:
             owner, edges = self._some_edges(frontier, np.ceil(self._size * mass / mass.sum()).astype(np.int64) + 4)
             targets, arrival = np.unique(adjacency.target[edges], return_inverse=True)
             arriving = np.bincount(arrival, (mass / adjacency.degree[frontier].clip(min=1))[owner])
-            best = best_first(arriving, np.arange(len(targets)), self._size // (2 * _STEPS) * 2)
+            best = best_first(arriving, np.arange(len(targets)), self._size // _STEPS)
             frontier, mass = targets[best], arriving[best]
             reached.append(frontier)
             walked.append(edges)

@@ -23,10 +23,10 @@ _SOURCES = 64
 class BoundedModel:
     """A `Projector` whose guesses lie in the region around a set's strongest members. It ignores qualifiers."""
 
-    def __init__(self, model: TrainedModel, graph: Graph, size: int = REGION_SIZE) -> None:
+    def __init__(self, model: TrainedModel, graph: Graph) -> None:
         self._model = model
         self._alignment = model.vocabulary.align(graph)
-        self._regions = Regions(graph, size)
+        self._regions = Regions(graph, REGION_SIZE)
 
     def project(self, sets: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
         projected = np.zeros(sets.shape, np.float32)

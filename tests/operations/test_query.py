@@ -1,6 +1,8 @@
 import pytest
 
 from kgplugin.errors import InputError
+from kgplugin.operations import asking
+from kgplugin.training import bounded
 from tests.support import create_towns, train
 
 CITIZENS = "MATCH (:Country {name: $country})<-[:CITIZEN_OF]-(person) RETURN person"
@@ -32,6 +34,18 @@ def test_hidden_answers_follow_the_stored_ones(kg_either):
     answer, *rest = kg.explain(CITIZENS, None, params={"country": "c1"})
     assert (names([answer]), answer["score"]) == (names(rows, known=False)[:1], rows[len(stored)]["score"])
     assert (rest[0]["source"], rest[0]["target"]["name"], rest[0]["known"]) == (answer["node"], "c1", False)
+
+
+def test_on_a_large_graph_the_model_sees_only_a_region(kg_bolt, monkeypatch):
+    kg = kg_bolt
+    hidden = {person for person, country in create_towns(kg) if country == "c1"}
+    train(kg, method="qirl", minutes=1)
+    whole = kg.query(CITIZENS, params={"country": "c1"}, top_k=len(hidden))
+    monkeypatch.setattr(asking, "MOST_ENTITIES_UNBOUNDED", 0)
+    monkeypatch.setattr(bounded, "REGION_SIZE", 120)
+    rows = kg.query(CITIZENS, params={"country": "c1"}, top_k=len(hidden))
+    assert (names(rows, known=True), set(names(rows, known=False))) == (names(whole, known=True), hidden)
+    assert names(kg.predict(min(hidden), "CITIZEN_OF", top_k=1)) == ["c1"]
 
 
 def test_options_and_limits_shape_the_rows(kg):
