@@ -11,7 +11,7 @@ from kgloaders.statements import Detail, Statement
 from kgplugin.errors import DatabaseError
 from kgplugin.store.database import Database, Row
 from kgplugin.store.layout import DENIAL, STATEMENT
-from kgplugin.store.statements import as_parameters, is_denial, properties_of, set_properties
+from kgplugin.store.statements import as_parameters, is_denial, properties_of, set_constructed
 
 # Types and labels are parameters, so that one plan serves them all: planning a statement for each of a thousand types
 # takes longer than writing their relationships. Early 5.26 releases mixed such types up, hence the count.
@@ -21,7 +21,8 @@ MATCH (a) WHERE id(a) = start MATCH (b) WHERE id(b) = end
 CREATE (a)-[x:$(name)]->(b) {set}
 RETURN count(CASE WHEN type(x) = name THEN 1 END) = size($types) AS whole"""
 _EACH = "UNWIND range(0, size($plain) - 1) AS i"
-_SET = set_properties("x", "$plain[i]", "$constructed[i]")
+_SET = "SET x += $plain[i]"
+_SET_CONSTRUCTED = set_constructed("x", "$constructed[i]")
 _CREATE_STATEMENTS = f"""{_EACH} CREATE (x:_Kg:{STATEMENT}) {_SET}
 FOREACH (_ IN CASE WHEN $denials[i] THEN [1] ELSE [] END | SET x:{DENIAL})"""
 _UPDATE_LINKS = f"{_EACH} MATCH ()-[x]->() WHERE id(x) = $ids[i] {_SET}"
@@ -115,7 +116,10 @@ class Edits:
             (_CREATE_LINKS.format(set=_SET), "starts ends types plain constructed", self._links),
         ):
             if rows:
-                yield query, dict(zip(columns.split(), map(list, zip(*rows, strict=True)), strict=True))
+                parameters = dict(zip(columns.split(), map(list, zip(*rows, strict=True)), strict=True))
+                # Most batches have no times or points, and the clause for them slows every row.
+                constructs = any(parameters.get("constructed", ()))
+                yield query.replace(_SET, _SET + _SET_CONSTRUCTED) if constructs else query, parameters
         if self._bare_links:
             weighed = "confidences" in self._bare_links
             yield _CREATE_LINKS.format(set="SET x.confidence = $confidences[i]" if weighed else ""), self._bare_links

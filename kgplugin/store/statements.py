@@ -61,7 +61,7 @@ def is_denial(statement: Statement, detail: Detail) -> bool:
 
 
 def as_parameters(properties: dict[str, Any]) -> tuple[dict[str, Any], list[list[Any]]]:
-    """Plain values, and [key, function, texts, whether a list] for those that `set_properties` must construct."""
+    """Plain values, and [key, function, texts, whether a list] for those that `set_constructed` must construct."""
     plain, constructed = {}, []
     for key, value in properties.items():
         if type(value) is Constructed:
@@ -73,11 +73,11 @@ def as_parameters(properties: dict[str, Any]) -> tuple[dict[str, Any], list[list
     return plain, constructed
 
 
-def set_properties(variable: str, plain: str, constructed: str) -> str:
-    """Cypher that sets what `as_parameters` gave."""
+def set_constructed(variable: str, constructed: str) -> str:
+    """Cypher that sets what `as_parameters` could not give as plain values."""
     functions = "date", "datetime", "localdatetime", "time", "localtime", "duration"
     cases = " ".join(f"WHEN '{function}' THEN {function}(text)" for function in functions)
     point = "point({latitude: toFloat(split(text, ' ')[0]), longitude: toFloat(split(text, ' ')[1])})"
-    return f"""SET {variable} += {plain}
+    return f"""
     FOREACH (c IN {constructed} | FOREACH (values IN [[text IN c[2] | CASE c[1] {cases} ELSE {point} END]] |
         SET {variable}[c[0]] = CASE WHEN c[3] THEN values ELSE values[0] END))"""

@@ -5,4 +5,5 @@ MAX_NAME_CHARACTERS = 1000  # of a relationship type, label or property key
 MAX_TYPES = 65_000  # the Community store holds 65,536, and the plugin needs a few
 MAX_RECORD_BYTES = 16 * 2**20  # a line, a cell or an RDF term
 MAX_ENTITY_BYTES = 256 * 2**20  # one Wikidata entity, or a JSON document that is not laid out in lines
-MAX_NESTING = 32
+MAX_NESTING = 32  # triples within triples
+MAX_JSON_NESTING = 200

@@ -153,7 +153,6 @@ class Staging:
         self.report.skip(REPEAT, total - distinct)
 
     def replace(self, table: str, query: str, *parameters: Any) -> None:
-        """Rewrite a table. Unlike UPDATE and DELETE, this holds nothing in memory for each row."""
         self.sql(f"CREATE OR REPLACE TABLE {table} AS {query}", *parameters)
 
 

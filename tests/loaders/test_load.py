@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,7 +14,8 @@ from kgplugin.graph.files import read_graph, read_graphs
 from kgplugin.local import offline_import
 from kgplugin.progress import Progress
 from kgplugin.store import batches
-from tests.loaders.support import PREFIXES, clear, column, contents, load
+from tests.docs_examples import statements
+from tests.loaders.support import EX, PREFIXES, clear, column, contents, load
 
 
 @pytest.fixture
@@ -168,3 +170,14 @@ def test_the_offline_import_gives_the_graph_that_batches_give(kg, mixed, cases, 
     assert "neo4j-admin" in str(load(kg, paths, **options)["notes"])
     assert contents(kg) == by_batches
     assert kg.context().snapshot().graph.num_statements == column(kg, "MATCH ()-[r]->() RETURN count(r)")[0]
+
+
+def test_the_manuals_queries(kg, cases):
+    shutil.copy(cases / "13a_wd_dump.json", kg.server.folder / "import" / "mayors.json")
+    loaded, office = map(kg.cypher, statements("loading.md"))
+    assert loaded == [{"result.stored": 3}]
+    assert office == [{"person.name": "Sample Name", "since": 2001, "replacing": ["Q900000002"]}]
+    load(kg, cases / "02_quoted_not_asserted.ttl")
+    quoted, names = map(kg.cypher, statements("layout.md"))
+    assert [list(row.values()) for row in quoted] == [["owns", EX + "acme", EX + "tabloid"]]
+    assert {"name": "owns", "iri": EX + "owns"} in names

@@ -111,7 +111,7 @@ def test_columns_by_name_or_position(table):
     assert (*statement[:3], statement.confidence) == ("asa", "treats", "flu", 0.5)
     assert statement.details().qualifiers == [("Trial", "t1", None)]
     assert "left out: Note" in report.notes[0]
-    with pytest.raises(InputError, match="no column 'Illness'. Its columns are: Drug, Trial"):
+    with pytest.raises(InputError, match=r"no column 'Illness'\. Its columns are: Drug, Trial"):
         staged(path, subject="Drug", object="Illness")
 
 

@@ -92,7 +92,7 @@ def test_negative_tests_are_refused(suite):
     assert accepted == ACCEPTED
 
 
-def test_positive_tests_load_and_come_back_isomorphic(suite, kg_bolt, tmp_path, monkeypatch):
+def test_positive_tests_load_and_come_back_isomorphic(suite, kg, tmp_path, monkeypatch):
     cases = [case for case in suite if not case.negative]
     expected = {case: case.expected() for case in cases if case.result}
     apart = [
@@ -103,11 +103,11 @@ def test_positive_tests_load_and_come_back_isomorphic(suite, kg_bolt, tmp_path, 
     ]
     actual = {}
     for case in apart:
-        load(kg_bolt, case.source)
-        actual[case] = exported(kg_bolt, tmp_path)
-        clear(kg_bolt)
+        load(kg, case.source)
+        actual[case] = exported(kg, tmp_path)
+        clear(kg)
     together = [case for case in cases if case not in actual]
-    actual |= load_together(together, kg_bolt, tmp_path, monkeypatch)
+    actual |= load_together(together, kg, tmp_path, monkeypatch)
     assert [case.source.name for case in expected if canonical(actual[case]) != canonical(expected[case])] == []
 
 

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import pyoxigraph as ox
 
 from kgloaders.errors import InputError
 from kgloaders.options import Format
-from kgloaders.rdf.lines import read_lines, reason_of
+from kgloaders.rdf.guards import check_json_nesting, check_xml_entities
+from kgloaders.rdf.lines import read_lines, reason_of, take_simple_lines
 from kgloaders.rdf.sink import Sink
 from kgloaders.report import place
 from kgloaders.source import Source
@@ -22,6 +24,7 @@ RDF_FORMATS: dict[Format, ox.RdfFormat] = {
     "rdfxml": ox.RdfFormat.RDF_XML,
     "jsonld": ox.RdfFormat.JSON_LD,
 }
+_QUADS_AT_ONCE = 20_000
 _STAR_SUFFIXES = (".ttls", ".trigs")
 _ENDS_EARLY = re.compile(r"unexpected end|end of (file|input)", re.IGNORECASE)
 
@@ -32,10 +35,15 @@ def read_rdf(source: Source, format_: Format, document: int, staging: Staging) -
         read_lines(sink, quads=format_ == "nquads")
     elif format_ in ("turtle", "trig"):
         lenient = sink.survey.needs_leniency
-        quads = _parse(sink, format_, lenient)
-        sink.add(sink.checked(quads) if lenient else quads, merge=_reads_as_2021(sink))
+        quads, merge = _parse(sink, format_, lenient), _reads_as_2021(sink)
+        while batch := list(islice(quads, _QUADS_AT_ONCE)):
+            # Writing quads out and splitting the text is faster than asking each for its terms.
+            text = ox.serialize(batch, format=ox.RdfFormat.N_QUADS) or b""
+            others = [batch[index] for index in take_simple_lines(sink, text[:-1].decode())[0]]
+            sink.add(sink.checked(others) if lenient else others, merge=merge)
     else:
         sink.is_xml = format_ == "rdfxml"
+        (check_xml_entities if sink.is_xml else check_json_nesting)(source)
         sink.add(_parse(sink, format_, False), merge=staging.options.reifiers == "merge")
     sink.close()
 

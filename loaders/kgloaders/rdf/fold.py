@@ -11,10 +11,10 @@ from kgloaders.staging import COLUMNS, Buffer, Staging
 from kgloaders.statements import Detail, detail_json
 
 _TRIPLE = "subject, predicate, object, datatype, graph"
-_ROW = "(id IS NULL AND detail IS NULL AND confidence IS NULL)"
+_PLAIN = "s.id IS NULL AND s.detail IS NULL AND s.confidence IS NULL"
 
 
-def same_triple(left: str, right: str) -> str:
+def _same_triple(left: str, right: str) -> str:
     equal = (f"{left}.{column} = {right}.{column}" for column in ("subject", "predicate", "object"))
     alike = (f"coalesce({left}.{column}, '') = coalesce({right}.{column}, '')" for column in ("datatype", "graph"))
     return " AND ".join([*equal, *alike])
@@ -50,7 +50,9 @@ def merge_quoted(staging: Staging) -> None:
         raise InputError(f"Quoted triples are nested more than {MAX_NESTING} deep, which is the limit.")
     ends = "coalesce(s.key, t.subject) AS subject, coalesce(o.key, t.object) AS object"
     joins = "LEFT JOIN keys s ON s.id = t.subject LEFT JOIN keys o ON o.id = t.object"
-    staging.replace("statements", f"SELECT t.* REPLACE ({ends}) FROM statements t {joins}")
+    affected = "subject IN (SELECT id FROM keys) OR object IN (SELECT id FROM keys)"
+    staging.sql(f"INSERT INTO statements SELECT t.* REPLACE ({ends}) FROM (FROM statements WHERE {affected}) t {joins}")
+    staging.sql(f"DELETE FROM statements WHERE {affected}")
     staging.replace(
         "reifiers",
         f"""SELECT t.* REPLACE ({ends}, coalesce(i.key, t.id) AS id)
@@ -73,21 +75,17 @@ def fold_reifiers(staging: Staging) -> None:
         return
     _find_anonymous(staging)
     _gather(staging)
-    staging.replace("statements", f"SELECT s.* FROM statements s ANTI JOIN reifiers r ON {_ABOUT_REIFIER}")
+    staging.sql(f"DELETE FROM statements s USING reifiers r WHERE {_ABOUT_REIFIER}")
     # A statement is asserted if its triple is, and then stands in for the bare triple.
     staging.replace(
         "folded",
         f"""SELECT DISTINCT {_TRIPLE}, CASE WHEN anonymous THEN '#' || row_number() OVER (
                 PARTITION BY {_TRIPLE}, md5(detail), document, anonymous) ELSE id END AS id, confidence, detail,
-            EXISTS (FROM statements s WHERE s.asserted AND {same_triple("s", "f")}) AS asserted
+            EXISTS (FROM statements s WHERE s.asserted AND {_same_triple("s", "f")}) AS asserted
         FROM folded f""",
     )
-    staging.replace(
-        "statements",
-        f"""SELECT {COLUMNS} FROM statements s
-        WHERE NOT ({_ROW} AND EXISTS (FROM folded f WHERE {same_triple("s", "f")}))
-        UNION ALL SELECT {COLUMNS} FROM folded""",
-    )
+    staging.sql(f"DELETE FROM statements s USING folded f WHERE {_PLAIN} AND {_same_triple('s', 'f')}")
+    staging.sql(f"INSERT INTO statements SELECT {COLUMNS} FROM folded")
 
 
 def _find_classic(staging: Staging) -> None:
@@ -115,12 +113,8 @@ def _find_classic(staging: Staging) -> None:
         predicate = staging.predicates.of(iri)
         reifiers.add((subject, predicate, value, datatype, graph, id_, -1, False, "typed" if has_type else "untyped"))
     reifiers.flush()
-    staging.replace(
-        "statements",
-        f"FROM statements s WHERE NOT ({is_part} AND EXISTS (FROM classic r WHERE {_ABOUT_REIFIER}))",
-        *names,
-        *typed,
-    )
+    of_classic = f"EXISTS (FROM classic r WHERE {_ABOUT_REIFIER})"
+    staging.sql(f"DELETE FROM statements s WHERE {is_part} AND {of_classic}", *names, *typed)
 
 
 def _find_anonymous(staging: Staging) -> None:

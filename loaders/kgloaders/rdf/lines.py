@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyoxigraph as ox
@@ -33,19 +32,25 @@ def read_lines(sink: Sink, quads: bool) -> None:
     for first_line, chunk in sink.source.chunks():
         if deep := ")>>" in chunk and TOO_DEEP.search(chunk.encode()):
             raise too_deep(sink.source, first_line + deep.string.count(b"\n", 0, deep.start()))
-        lines = pc.split_pattern(pa.array([chunk]), "\n").flatten()
-        simple = pc.match_substring_regex(lines, _THREE_IRIS)
-        if simple.true_count:
-            sink.add_table(_split(lines.filter(simple)))
-        others = lines.filter(pc.invert(simple)).to_pylist()
+        indexes, lines = take_simple_lines(sink, chunk)
+        others = lines.to_pylist()
         try:
             parsed = list(ox.parse("\n".join(others), format_))
         except (SyntaxError, MemoryError):
-            numbers = first_line + np.flatnonzero(~simple.to_numpy(zero_copy_only=False))
-            for number, line in zip(numbers.tolist(), others, strict=True):
-                _read_line(sink, number, line, format_)
+            for index, line in zip(indexes, others, strict=True):
+                _read_line(sink, first_line + index, line, format_)
         else:
             sink.add(parsed, written=True)
+
+
+def take_simple_lines(sink: Sink, text: str) -> tuple[list[int], pa.Array]:
+    """Stage the lines of three ordinary IRIs. Returns the others, and where they were."""
+    lines = pc.split_pattern(pa.array([text], pa.string()), "\n").flatten()
+    simple = pc.match_substring_regex(lines, _THREE_IRIS)
+    if simple.true_count:
+        sink.add_table(_split(lines.filter(simple)))
+    others = pc.indices_nonzero(pc.invert(simple))
+    return others.to_numpy().tolist(), lines.take(others)
 
 
 def _split(lines: pa.Array) -> pa.Table:
