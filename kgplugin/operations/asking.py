@@ -9,7 +9,6 @@ from weakref import WeakKeyDictionary
 import msgspec
 
 from kgplugin.errors import InputError
-from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.operations.context import Context
 from kgplugin.operations.lookup import Lookup
 from kgplugin.operations.resolver import PatternResolver, parameter_value
@@ -83,7 +82,7 @@ class Asker:
         resolver = PatternResolver(self.lookup, params, refusal, self._guesses and not self._config.ignore_qualifiers)
         plan = plan_pattern(pattern, self.graph, resolver, batch)
         unmatched = [notice for variable, notice in resolver.unmatched.items() if variable not in plan.returned]
-        limits = [*self._barren_anchors(plan), *self._unlearned_qualifiers(plan)] if self._guesses else []
+        limits = [*self._barren_anchors(plan), *self._unlearned(plan)] if self._guesses else []
         notice = " ".join(dict.fromkeys(unmatched + limits)) or None
         if notice and self._config.strict:
             raise InputError(notice)
@@ -105,10 +104,10 @@ class Asker:
                 reasons[start.written, link].append(reason)
         return (f"The anchor {written} {why[0]}" for (written, _), why in reasons.items() if all(why))
 
-    def _unlearned_qualifiers(self, plan: Plan) -> Iterable[str]:
+    def _unlearned(self, plan: Plan) -> Iterable[str]:
         for number in plan.links:
             if isinstance(hop := plan.batch.subqueries[number][0], Hop):
-                yield from unlearned_qualifiers(self.served, hop.qualifiers)
+                yield from unlearned(self.served, hop)
 
 
 def bounded(served: Served) -> BoundedModel | None:
@@ -135,10 +134,12 @@ def why_no_guesses(served: Served, entity: int, relation: int, any_label: bool) 
     return None
 
 
-def unlearned_qualifiers(served: Served, qualifiers: QualifierSet) -> Iterable[str]:
-    """A notice for each qualifier that came to the graph after the training."""
-    graph = served.snapshot.graph
-    for name, value in served.predictor.unknown_qualifiers(qualifiers) if qualifiers else ():
+def unlearned(served: Served, hop: Hop) -> Iterable[str]:
+    """A notice for the hop's type and each of its qualifiers, if they came to the graph after the training."""
+    graph, type_ = served.snapshot.graph, served.snapshot.graph.types[hop.relation // 2]
+    if type_ not in served.model.vocabulary.types and "ultra" not in served.model.members:
+        yield f"The type {type_} is unknown to the model '{served.name}'. Train again to get guesses for it."
+    for name, value in served.predictor.unknown_qualifiers(hop.qualifiers) if hop.qualifiers else ():
         literal = value - graph.num_entities
         pair = (
             graph.qualifiers.literals[literal]

@@ -19,7 +19,7 @@ from kgplugin.operations.asking import (
     bounded,
     cannot_use_qualifiers,
     require_confidences,
-    unlearned_qualifiers,
+    unlearned,
     why_no_guesses,
 )
 from kgplugin.operations.context import Context
@@ -29,6 +29,7 @@ from kgplugin.operations.serving import Served, serve
 from kgplugin.query.answers import rank
 from kgplugin.query.candidates import candidates_of
 from kgplugin.query.guided import Belief
+from kgplugin.query.program import Hop
 from kgplugin.query.sets import EVERYTHING, EntitySet
 from kgplugin.query.stored import stored_edges
 from kgplugin.store.database import Row, quote
@@ -58,7 +59,7 @@ def predict(context: Context, node: object, type: str, config: PredictOptions) -
     wanted = reduce(operator.or_, map(lookup.labelled, labels)) if labels else EVERYTHING
 
     reason = why_no_guesses(served, source, relation, config.any_label)
-    notice = " ".join(unlearned_qualifiers(served, qualifiers)) or None
+    notice = " ".join(unlearned(served, Hop(relation, qualifiers))) or None
     if reason:
         notice = f"The node '{lookup.key_of(source) or node}' {reason}"
     if notice and config.strict:

@@ -102,7 +102,7 @@ class _Planner:
                 inputs[other] = self._reach(other, pending, reached, given)
             operands.append(self._apply(part, variable, inputs))
         subquery = self.join(AND, operands)
-        if variable not in given:
+        if variable not in given and subquery != self._everything:
             self.plan.variables.append((variable, subquery))
         return subquery
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from kgplugin.errors import InputError
-from tests.support import create_towns, train
+from tests.support import create_towns, towns_with_model, train
 
 
 def by_shape(rows):
@@ -25,8 +25,7 @@ def test_queries_are_drawn_from_held_out_edges(kg):
 
 
 def test_a_query_file_is_read_under_the_names_beside_it(kg, cli, tmp_path):
-    assert ("p0", "c0") in create_towns(kg)
-    train(kg, method="qirl", minutes=1)
+    assert ("p0", "c0") in towns_with_model(kg)
     (tmp_path / "id2ent.tsv").write_text("0\tc0\n1\tp0\n2\tt0\n3\tnobody\n")
     (tmp_path / "id2rel.tsv").write_text("0\tCITIZEN_OF\n1\tCITIZEN_OF_reverse\n2\tIN\n3\tIN_reverse\n")
     (tmp_path / "test.txt").write_text("1\t0\t0\n0\t1\t1\n")

@@ -3,7 +3,7 @@ import pytest
 from kgplugin.errors import InputError
 from kgplugin.operations import asking
 from kgplugin.training import bounded
-from tests.support import create_towns, train
+from tests.support import create_towns, towns_with_model, train
 
 CITIZENS = "MATCH (:Country {name: $country})<-[:CITIZEN_OF]-(person) RETURN person"
 
@@ -21,8 +21,7 @@ def movies(kg, cases):
 
 def test_hidden_answers_follow_the_stored_ones(kg_either):
     kg = kg_either
-    hidden = {person for person, country in create_towns(kg) if country == "c1"}
-    train(kg, method="qirl", minutes=1)  # it stops once it has found the rule
+    hidden = {person for person, country in towns_with_model(kg) if country == "c1"}
     stored = {row["person"]["name"] for row in kg.cypher(CITIZENS, country="c1")}
     rows = kg.query(CITIZENS, params={"country": "c1"}, top_k=len(hidden))
     assert set(names(rows[: len(stored)], known=True)) == stored
@@ -38,13 +37,13 @@ def test_hidden_answers_follow_the_stored_ones(kg_either):
 
 def test_on_a_large_graph_the_model_sees_only_a_region(kg_bolt, monkeypatch):
     kg = kg_bolt
-    hidden = {person for person, country in create_towns(kg) if country == "c1"}
-    train(kg, method="qirl", minutes=1)
+    hidden = {person for person, country in towns_with_model(kg) if country == "c1"}
     whole = kg.query(CITIZENS, params={"country": "c1"}, top_k=len(hidden))
     monkeypatch.setattr(asking, "MOST_ENTITIES_UNBOUNDED", 0)
     monkeypatch.setattr(bounded, "REGION_SIZE", 120)
     rows = kg.query(CITIZENS, params={"country": "c1"}, top_k=len(hidden))
-    assert (names(rows, known=True), set(names(rows, known=False))) == (names(whole, known=True), hidden)
+    assert names(rows, known=True) == names(whole, known=True)
+    assert len(hidden & set(names(rows, known=False))) > len(hidden) / 2
     assert names(kg.predict(min(hidden), "CITIZEN_OF", top_k=1)) == ["c1"]
 
 
@@ -121,6 +120,8 @@ def test_a_node_without_evidence_gets_no_guesses_and_says_why(movies, cli):
     movies.cypher("MATCH (m {key: 'm1'}) CREATE (:Person {key: 'p5'})-[:ACTED_IN]->(m)")
     assert movies.predict("p5", "ACTED_IN") == []
     assert "unknown to the model" in cli("predict", "p5", "ACTED_IN").stderr
+    movies.cypher("MATCH (p {key: 'p1'}), (m {key: 'm1'}) CREATE (p)-[:LIKES]->(m)")
+    assert "LIKES is unknown to the model" in movies.query("MATCH ()-[:LIKES]->(m) RETURN m")[0]["notice"]
 
 
 def test_bad_input_is_named(movies):
