@@ -70,7 +70,7 @@ class _Aggregate(Function):
             row, _, start, stop = piece
             gather(graphs[row], inputs[row], start, stop, out[row, start * stride :], stride)
 
-        Plan(batch, nodes, edges).run(work)
+        Plan(batch, nodes, edges, finely=True).run(work)
         ctx.edges, ctx.aggregation = edges, aggregation
         ctx.save_for_backward(*messages, features)
         return features
@@ -123,7 +123,7 @@ class _Propagate(Function):
             block, (scaler,) = scratch(BLOCK * weight.shape[0]), amplification[row]
             layer.layer_forward(graphs[row], inputs[row], scaler, update, width, start, stop, block, results[row])
 
-        Plan(batch, nodes, edges).run(work)
+        Plan(batch, nodes, edges, finely=True).run(work)
         ctx.edges, ctx.aggregation, ctx.width = edges, aggregation, width
         ctx.save_for_backward(*tensors, standard, scales)
         return out
@@ -170,7 +170,7 @@ class _ReadOut(Function):
             state, weights, biases, directions = inputs[row]
             dense.read_out_forward(state, weights, biases, directions, start, stop, scratch(BLOCK * hidden), out[row])
 
-        Plan(scores.shape[0], scores.shape[1]).run(work)
+        Plan(scores.shape[0], scores.shape[1], finely=True).run(work)
         ctx.save_for_backward(states, weight, bias, direction)
         return scores
 

@@ -25,11 +25,13 @@ class Piece(NamedTuple):
 
 
 class Plan:
-    """Whole queries go to each thread. Only a batch smaller than the thread count has its queries cut into parts."""
+    """Whole queries go to each thread. Only a small batch has its queries cut into parts."""
 
-    def __init__(self, batch: int, nodes: int, edges: Edges | None = None) -> None:
-        self.batch = batch
-        self.parts = max(1, min(-(-torch.get_num_threads() // max(batch, 1)), nodes // MIN_NODES))
+    def __init__(self, batch: int, nodes: int, edges: Edges | None = None, finely: bool = False) -> None:
+        """Cutting `finely` lets a quick thread cover for a slow one. It suits work that needs no buffers."""
+        self.batch, threads = batch, torch.get_num_threads()
+        wanted = 4 * threads if finely and threads > 1 else threads
+        self.parts = max(1, min(-(-wanted // max(batch, 1)), nodes // MIN_NODES))
         self.pieces = []
         for row in range(batch):
             bounds = [0, nodes]
