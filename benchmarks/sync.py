@@ -1,8 +1,8 @@
-"""Export, catch-up and the listener's cost: `python -m benchmarks.sync FILE...`, such as FB15k-237's or Decagon's."""
+"""Export, catch-up and the listener's cost: `python -m benchmarks.sync FILE [--listener]`."""
 
-import itertools
+import argparse
 import statistics
-import sys
+from collections.abc import Callable
 
 import numpy as np
 
@@ -52,32 +52,41 @@ def listener_cost(kg: Client, nodes: np.ndarray) -> None:
         print(f"listener, {name}: {statistics.median(found):+.1%} (from {min(found):+.1%} to {max(found):+.1%})")
 
 
-def main(files: list[str]) -> None:
+def sync_seconds(kg: Client, before: Callable[[], None], runs: int) -> float:
+    """The engine's time to bring the graph up to date, as at the start of any call."""
+    times = []
+    for _ in range(runs):
+        before()
+        times.append(kg.graph.project("all")[0]["syncMillis"] / 1000)
+    return statistics.median(times)
+
+
+def main(file: str, listener: bool) -> None:
     with scratch_client() as kg, connect(plugin=False) as bolt:
-        kg.load(files)
-        # Describing a projection brings it up to date in the engine, as the start of any query does.
-        sync = lambda: kg.graph.project("all", key="uri", qualifiers=[])  # noqa: E731
+        kg.load(file)
         graph, nodes, _ = unpack(kg.graph.export()[0]["graph"])
         print(f"{graph.num_statements:,} relationships")
-        fresh = itertools.count()
         rows = median_seconds(lambda: row_by_row(kg), 3 if graph.num_statements < 10**6 else 1)
-        plugin = median_seconds(sync, 7, before=lambda: make_stale(kg))
+        plugin = sync_seconds(kg, lambda: make_stale(kg), 5)
         client = median_seconds(lambda: unpack(kg.graph.export()[0]["graph"]), 3, before=lambda: make_stale(kg))
-        plain = median_seconds(bolt.context().snapshot, 5)
+        plain = median_seconds(bolt.context().snapshot, 3)
+        rng = np.random.default_rng(0)
 
         def change() -> None:
-            pairs = np.random.default_rng(next(fresh)).choice(nodes, (50, 2)).tolist()
-            kg.cypher("MATCH ()-[r]->() WITH r SKIP 1000 LIMIT 50 DELETE r")
-            kg.cypher(CREATE.format(type=quote(graph.types[0])), pairs=pairs)
+            kg.cypher("MATCH ()-[r]->() WITH r SKIP $skip LIMIT 50 DELETE r", skip=rng.integers(100_000))
+            kg.cypher(CREATE.format(type=quote(graph.types[0])), pairs=rng.choice(nodes, (50, 2)))
 
-        sync()
-        catch_up = median_seconds(sync, 41, before=change)
+        catch_up = sync_seconds(kg, change, 61)
         print(f"a row per relationship: {rows:.2f} s")
         for name, taken in ("through the plugin", plugin), ("on to a client", client), ("over plain Bolt", plain):
             print(f"export {name}: {taken:.3f} s, {rows / taken:.1f}x")
         print(f"catching up after 100 changes: {catch_up * 1000:.1f} ms, {plugin / catch_up:.1f}x")
-        listener_cost(kg, nodes)
+        if listener:
+            listener_cost(kg, nodes)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file")
+    parser.add_argument("--listener", action="store_true")
+    main(**vars(parser.parse_args()))

@@ -1,5 +1,6 @@
 """Answers questions about a Neo4j graph as if the graph were complete."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -7,6 +8,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["connect"]
+
+# torch's idle threads would otherwise spin on the cores that our kernels and Neo4j need.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """kg.graph.project, list, drop and export."""
 
+import time
 from typing import Any
 
 import msgspec
@@ -35,13 +36,13 @@ def project(context: Context, name: str, config: Selection) -> list[Row]:
         )
     if not _is_plain(config.params):
         raise InputError("A projection is stored, so its 'params' must be text, numbers, booleans or lists of them.")
-    snapshot = context.snapshot(projection)
+    resolved, began = resolve(context.database, projection), time.perf_counter()
+    snapshot = context.snapshot(resolved)
+    sync = {"syncMillis": 1000 * (time.perf_counter() - began), "notes": list(snapshot.notes)}
     context.workspace.projections.write(name, projection)
     graph = snapshot.graph
     sizes = {"nodes": graph.num_entities, "relationships": graph.num_statements, "types": list(graph.types)}
-    return [
-        {"name": name, **sizes, "configuration": snapshot.projection.configuration(), "notes": list(snapshot.notes)}
-    ]
+    return [{"name": name, **sizes, "configuration": snapshot.projection.configuration(), **sync}]
 
 
 def list_graphs(context: Context, config: Options) -> list[Row]:

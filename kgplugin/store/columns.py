@@ -1,5 +1,6 @@
 """A projection's rows as sorted columns: how fresh rows replace stale ones, and how the result becomes a graph."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -100,11 +101,10 @@ class Edges:
         gone = self._attached({name: column[rows] for name, column in self.columns.items()}, tuple(self.counts))
         if gone.same_as(fresh):
             return self
-        counts = {
-            name: self.counts.get(name, 0) - gone.counts.get(name, 0) + fresh.counts.get(name, 0)
-            for name in sorted(self.counts | fresh.counts)
-        }
-        types = [name for name, count in counts.items() if count]
+        counts = Counter(self.counts)
+        counts.subtract(gone.counts)
+        counts.update(fresh.counts)
+        types = sorted(name for name, count in counts.items() if count)
         columns = _splice(self._with_types(types).columns, rows, fresh._with_types(types).columns)
         return Edges(columns, {name: counts[name] for name in types})
 

@@ -16,6 +16,7 @@ public class GraphProcedures extends Forwarding {
             Long relationships,
             List<String> types,
             Map<String, Object> configuration,
+            Double syncMillis,
             List<String> notes) {}
 
     public record Listed(String name, Map<String, Object> configuration) {}
