@@ -12,14 +12,14 @@ from pathlib import Path
 
 from neo4j.exceptions import DriverError
 
-from kgloaders.names import RDF_TYPE, default_name
-from kgloaders.staging import IS_LINK, Staging
+from kgloaders.names import default_name
+from kgloaders.staging import Staging
 from kgplugin.local.server import LocalServer
-from kgplugin.store.bolt import BoltDatabase
+from kgplugin.store.bolt import BoltDatabase, translated_errors
 from kgplugin.store.layout import SCHEMA
 
 # Below this, starting the importer and restarting the server take longer than batches do.
-LEAST_LINKS = 1_500_000
+LEAST_LINKS = 3_000_000
 _SCRATCH = "kgimport"
 _STORE_FOLDERS = "databases", "transactions"
 
@@ -28,10 +28,8 @@ def import_offline(
     server: LocalServer, database: BoltDatabase, has_jobs: Callable[[], bool], staging: Staging
 ) -> tuple[Counter[str], str] | None:
     """Import the links that have at most a confidence. Returns counts, and the condition that the rest meet."""
-    # `rdf:type` also gives a label, and the importer's CSV takes no line breaks.
-    rdf_type = (staging.predicates.find(RDF_TYPE) or "").replace("'", "''")
-    bare = f"""({IS_LINK} AND coalesce(graph, id, detail) IS NULL AND predicate <> '{rdf_type}'
-        AND NOT regexp_matches(subject || predicate || object, '[\\x00\\r\\n]'))"""
+    # The importer's CSV takes no line breaks.
+    bare = rf"({staging.bare_links()} AND NOT regexp_matches(subject || predicate || object, '[\x00\r\n]'))"
     if staging.count("statements") < LEAST_LINKS or not _is_unused(database):
         return None
     if (links := staging.count("statements", bare)) < LEAST_LINKS:
@@ -64,6 +62,11 @@ def start_again(server: LocalServer, database: BoltDatabase) -> None:
     # The first use of a connection that the restart broke makes the driver drop them all.
     with suppress(DriverError):
         database.driver.verify_connectivity()
+    # The old store's bookmarks name transactions that the new one never had.
+    with translated_errors(), database.driver.session(database=database.name) as session:
+        session.run("RETURN 1").consume()
+        bookmarks = database.driver.execute_query_bookmark_manager
+        bookmarks.update_bookmarks(bookmarks.get_bookmarks(), session.last_bookmarks().raw_values)
 
 
 def _is_unused(database: BoltDatabase) -> bool:

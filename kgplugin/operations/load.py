@@ -16,11 +16,11 @@ from kgloaders.read import Input, as_list, stage
 from kgloaders.report import Report
 from kgloaders.source import Source
 from kgloaders.staging import IS_LINK, Staging
-from kgloaders.statements import COPY
 from kgplugin.errors import InputError
 from kgplugin.operations.context import Context
 from kgplugin.options import Options
 from kgplugin.progress import Progress
+from kgplugin.store.batches import has_many_types_a_node
 from kgplugin.store.bulk import BulkWriter
 from kgplugin.store.database import Database, Row
 from kgplugin.store.layout import Layout, create_schema
@@ -89,11 +89,7 @@ def load_inputs(
     report = Report(options.skip_invalid, _rejects_path([*as_list(inputs), *labels], options, rejects_folder))
     with Staging(options, report, layout.predicates) as staging:
         stage(inputs, staging, labels, lambda fraction: progress.report(fraction * _READING_SHARE, "reading"))
-        relations = dict(
-            staging.sql(
-                f"SELECT predicate, count(*) FROM statements WHERE predicate <> '{COPY}' GROUP BY 1 ORDER BY 2 DESC, 1"
-            )
-        )
+        relations = staging.count_by_relation()
         _name_everything(database, staging, layout)
         counts = Counter[str]() if options.dry_run else _write(database, staging, layout, progress, importer)
         return {
@@ -149,7 +145,8 @@ def _name_everything(database: Database, staging: Staging, layout: Layout) -> No
 def _write(
     database: Database, staging: Staging, layout: Layout, progress: Progress, importer: Importer | None
 ) -> Counter[str]:
-    counts, rest = (importer and importer(staging)) or (Counter[str](), "true")
+    by_type = has_many_types_a_node(staging)
+    counts, rest = (not by_type and importer and importer(staging)) or (Counter[str](), "true")
     total, written = staging.count("statements", rest) + staging.count("labels"), 0
     if not total and not counts:
         return counts
@@ -162,6 +159,9 @@ def _write(
     create_schema(database)
     layout.save(database)
     writer = BulkWriter(database, staging, layout)
+    if by_type:
+        writer.write("statements", staging.bare_links(), on_batch, by_type=True)
+        rest = f"NOT {staging.bare_links()}"
     writer.write("statements", rest, on_batch)
     writer.write("labels", "true", on_batch)
     return counts + writer.counts

@@ -6,15 +6,30 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kgloaders.staging import Staging
 from kgloaders.statements import COPY
 from kgplugin.graph.arrays import Mask
 
 BATCH_ROWS = 100_000
 _BYTES_A_ROW = 40  # a statement with this much more text costs about as much as another bare one
+_MANY_BATCHES = 5
+_MANY_TYPES = 50  # at the subject of the average link
 
 
 def mask(condition: pa.Array | pa.ChunkedArray) -> Mask:
     return condition.to_numpy(zero_copy_only=False)
+
+
+def has_many_types_a_node(staging: Staging) -> bool:
+    """Neo4j keeps a list of a hub's types, and walks it for each type that a transaction adds to the hub; the offline
+    importer walks it for each relationship. Where those lists are long, batches of a few types each are far faster."""
+    if staging.count("statements") < _MANY_BATCHES * BATCH_ROWS:
+        return False
+    return staging.value(f"""
+        SELECT coalesce(sum(links * types) / sum(links), 0) > {_MANY_TYPES} FROM (
+            SELECT sum(n) AS links, count(*) AS types FROM (
+                SELECT subject, predicate, count(*) AS n FROM statements WHERE {staging.bare_links()} GROUP BY ALL)
+            GROUP BY subject)""")
 
 
 def batches_of(sorted_statements: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:

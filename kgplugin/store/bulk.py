@@ -38,11 +38,13 @@ class BulkWriter:
     def __init__(self, database: Database, staging: Staging, layout: Layout) -> None:
         self.counts: Counter[str] = Counter()
         self._database, self._staging = database, staging
+        self._by_type = False
         self._reconciler = Reconciler(layout, staging.options)
 
-    def write(self, table: str, where: str, on_batch: Callable[[int], None]) -> None:
+    def write(self, table: str, where: str, on_batch: Callable[[int], None], by_type: bool = False) -> None:
         """Write the `statements`, or the `labels`, which describe only entities that exist."""
-        for batch in batches_of(self._staging.sorted_batches(table, where)):
+        self._by_type = by_type
+        for batch in batches_of(self._staging.sorted_batches(table, where, by_type)):
             self._write_batch(batch, labels=table == "labels")
             on_batch(batch.num_rows)
 
@@ -83,11 +85,13 @@ class BulkWriter:
                 pc.unique(batch["predicate"]).to_pylist(),
                 reified=batch["id"].null_count < batch.num_rows or pc.index(batch["predicate"], COPY).as_py() >= 0,
                 literals=batch["datatype"].null_count < batch.num_rows,
+                by_type=self._by_type,
             )
             edits = Edits(known | created, details, counts)
-            bare = self._new_bare_links(batch, list(stored))
+            bare = self._new_bare_links(batch, stored)
             edits.create_bare_links(batch.filter(bare))
-            for subject, group in groupby(map(Statement._make, tuples(batch.filter(~bare))), itemgetter(0)):
+            others = batch.filter(~bare).sort_by("subject") if self._by_type else batch.filter(~bare)
+            for subject, group in groupby(map(Statement._make, tuples(others)), itemgetter(0)):
                 incoming = list(group)
                 if labels and subject not in known:
                     label = self._staging.predicates.find(RDFS_LABEL)
@@ -97,13 +101,16 @@ class BulkWriter:
             edits.send(self._database)
         return [counts, skipped]
 
-    def _new_bare_links(self, batch: pa.Table, with_stored: list[str]) -> np.ndarray:
+    def _new_bare_links(self, batch: pa.Table, stored: dict[str, Stored]) -> np.ndarray:
         """The links with at most a confidence that nothing could merge with. They need no work of their own."""
         copies = batch["subject"].filter(pc.equal(batch["predicate"], COPY)).to_pylist()
         bare = mask(batch["asserted"]) & mask(pc.not_equal(batch["predicate"], self._reconciler.rdf_type or COPY))
         for column in "datatype", "graph", "id", "detail":
             bare &= mask(pc.is_null(batch[column]))
-        return bare & ~mask(pc.is_in(batch["subject"], pa.array(with_stored + copies, pa.string())))
+        if triples := ["\0".join(statement[:3]) for subject in stored.values() for statement in subject.statements]:
+            incoming = pc.binary_join_element_wise(batch["subject"], batch["predicate"], batch["object"], "\0")
+            bare &= ~mask(pc.is_in(incoming, pa.array(triples)))
+        return bare & ~mask(pc.is_in(batch["subject"], pa.array(copies, pa.string())))
 
     def _find_nodes(self, keys: list[str]) -> dict[str, int]:
         ids = self._database.write(_FIND_NODES, {"keys": keys})[0]["ids"]

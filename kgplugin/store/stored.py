@@ -4,13 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from kgloaders.statements import Statement
-from kgplugin.store.database import Database
+from kgplugin.store.database import Database, quote
 from kgplugin.store.layout import STATEMENT
 from kgplugin.store.reserved import is_fact
 from kgplugin.store.statements import LINK_FIELDS, STATEMENT_FIELDS, link_of, value_of
 
 _LINKS = f"""
-UNWIND $subjects AS subject MATCH (a)-[r]->(b) WHERE id(a) = subject
+UNWIND $subjects AS subject MATCH (a)-[r{{types}}]->(b) WHERE id(a) = subject
     AND ((id(b) IN $targets AND type(r) IN $types) OR ($reified AND r._kgId IS NOT NULL)) AND {is_fact("r")}
 RETURN collect([id(r), a.uri, type(r), b.uri, {LINK_FIELDS}]) AS rows"""
 _STATEMENTS = f"""
@@ -29,14 +29,22 @@ class Stored:
 
 
 def read_stored(
-    database: Database, subjects: dict[str, int], targets: list[int], types: list[str], reified: bool, literals: bool
+    database: Database,
+    subjects: dict[str, int],
+    targets: list[int],
+    types: list[str],
+    reified: bool,
+    literals: bool,
+    by_type: bool,
 ) -> dict[str, Stored]:
     """Of relationships, only those that the batch could repeat, or with `reified` also all that have an id."""
     stored: dict[str, Stored] = defaultdict(Stored)
     if not subjects:
         return stored
     ids = list(subjects.values())
-    links = database.write(_LINKS, {"subjects": ids, "targets": targets, "types": types, "reified": reified})
+    # Naming the types spares a walk over all of a hub's relationships, but needs a new plan each time.
+    query = _LINKS.replace("{types}", ":" + "|".join(map(quote, types)) if by_type else "")
+    links = database.write(query, {"subjects": ids, "targets": targets, "types": types, "reified": reified})
     for id_, *fields in links[0]["rows"]:
         stored[fields[0]].statements[link_of(*fields)] = id_
     if database.write(f"MATCH (s:{STATEMENT}) RETURN count(s) AS n")[0]["n"]:

@@ -1,6 +1,7 @@
 """Holds what was read on disk, so that all of it is checked before any is written and memory stays flat."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -11,10 +12,10 @@ import duckdb
 import pyarrow as pa
 
 from kgloaders.errors import InputError
-from kgloaders.names import Names
+from kgloaders.names import RDF_TYPE, Names
 from kgloaders.options import ReadOptions
 from kgloaders.report import REPEAT, Report
-from kgloaders.statements import Statement
+from kgloaders.statements import COPY, Statement
 
 T = TypeVar("T")
 
@@ -60,6 +61,7 @@ class Staging:
         self.report = report or Report(options.skip_invalid)
         self.predicates = predicates or Names("predicates")
         self.qualifiers: dict[str, bool] = {}  # name -> whether any of its values is an entity
+        self.terms: Counter[str] = Counter()  # Wikidata's labels, descriptions and aliases, which are no records
         self._folder = tempfile.TemporaryDirectory(prefix="kgplugin-load-")
         self.folder = Path(self._folder.name)
         self._memory = _MEMORY_MB
@@ -111,9 +113,17 @@ class Staging:
     def rows(self, sql: str) -> Iterator[tuple[Any, ...]]:
         return chain.from_iterable(map(tuples, self.batches(sql)))
 
-    def sorted_batches(self, table: str = "statements", where: str = "true") -> Iterator[pa.RecordBatch]:
-        """Statements in the order of their subjects."""
-        return self.batches(f"SELECT {COLUMNS} FROM {table} WHERE {where} ORDER BY ALL")
+    def sorted_batches(
+        self, table: str = "statements", where: str = "true", by_type: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        """Statements in the order of their subjects, or of their types and then their subjects."""
+        order = "predicate, subject, object" if by_type else "ALL"
+        return self.batches(f"SELECT {COLUMNS} FROM {table} WHERE {where} ORDER BY {order}")
+
+    def bare_links(self) -> str:
+        """The SQL condition for links that have at most a confidence and give no label."""
+        rdf_type = (self.predicates.find(RDF_TYPE) or "").replace("'", "''")
+        return f"({IS_LINK} AND coalesce(graph, id, detail) IS NULL AND predicate <> '{rdf_type}')"
 
     def append(self, table: str, batch: pa.Table) -> None:
         """Add rows to a table. Columns that the batch lacks take their defaults."""
@@ -142,6 +152,11 @@ class Staging:
 
     def count(self, table: str, where: str = "true") -> int:
         return self.value(f"SELECT count(*) FROM {table} WHERE {where}")
+
+    def count_by_relation(self) -> dict[str, int]:
+        counts = Counter(dict(self.sql("SELECT predicate, count(*) FROM statements GROUP BY 1 ORDER BY 1")))
+        del counts[COPY]
+        return dict((counts - self.terms).most_common())
 
     def drop_repeats(self, table: str) -> None:
         """Keep one copy of each record, and count those as stored."""

@@ -90,11 +90,13 @@ def test_groups_of_files_share_one_numbering(tmp_path):
     assert (train.head[0], train.qualifiers.value[0], test.type[0], test.tail[0]) == (1, 3, 1, 1)
 
 
-def test_small_batches_and_a_cancelled_load_end_in_the_same_graph(kg, mixed, monkeypatch):
+@pytest.mark.parametrize("many_types", [0, 50])
+def test_small_batches_and_a_cancelled_load_end_in_the_same_graph(kg, mixed, monkeypatch, many_types):
+    monkeypatch.setattr(batches, "_MANY_TYPES", many_types)
     load(kg, mixed)
     whole = contents(kg)
     clear(kg)
-    monkeypatch.setattr(batches, "BATCH_ROWS", 15)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 30)
     with pytest.raises(Cancelled):
         load(kg, mixed, progress=Progress(lambda progress: progress.fraction > 0.6 and progress.cancelled.set()))
     assert 0 < len(contents(kg)) < len(whole)

@@ -235,6 +235,7 @@ def keep_last_copies(staging: Staging) -> None:
             QUALIFY NOT counted OR copy = max(copy) OVER (PARTITION BY id))"""
     staging.report.stored += (stored := staging.count(kept, "counted"))
     staging.report.skip("was replaced by a later copy of its entity", total - stored)
+    staging.terms.update(dict(staging.sql(f"SELECT predicate, count(*) FROM {kept} WHERE NOT counted GROUP BY 1")))
     if staging.count("statements"):
         staging.sql(f"INSERT INTO statements SELECT {COLUMNS} FROM {kept}")
     elif kept == "claims":
