@@ -68,6 +68,8 @@ def pair_features(graph: Graph, sources: Ints, relations: Ints) -> Iterator[tupl
 
 
 class BlendPredictor(BeamPredictor):
+    levelled = False
+
     def __init__(
         self,
         members: Mapping[str, Predictor],

@@ -17,6 +17,7 @@ CONTEXT = (
     "constant",
     "log of the softmax mass on unstored targets",
     "log share of the best target",
+    "log of the sum of exp(score) over unstored targets",
     "log count of stored targets",
     "no stored target",
     "affinity of the source for the relation",
@@ -29,7 +30,7 @@ class Calibration:
     """The defaults need no held-out edges: they take the softmax times the number of stored targets for the odds."""
 
     slope: float = 1.0
-    weights: tuple[float, ...] = (0.0, 0.5, 0.0, 0.5, 0.0, 0.5, 0.0)  # one for each of CONTEXT
+    weights: tuple[float, ...] = (0.0, 0.5, 0.0, 0.0, 0.5, 0.0, 0.5, 0.0)  # one for each of CONTEXT
     bias: tuple[float, ...] = ()  # for each directed relation; empty means zero
 
     def offsets(self, context: Tensor, relations: Tensor) -> Tensor:

@@ -62,17 +62,20 @@ def shares_and_context(
     best_share = log_shares.amax(1)
     if predictor.blank is not None:
         log_shares.masked_fill_(scores == predictor.blank, -torch.inf)
-    stored_odds = (stored_scores - (best_score - best_share)[at[0]]).exp().nan_to_num(0.0)
+    level = (best_score - best_share).nan_to_num(0.0)
+    stored_odds = (stored_scores - level[at[0]]).exp().nan_to_num(0.0)
     log_mass = -torch.zeros_like(best_score).index_add_(0, at[0], stored_odds).log1p()
 
-    learned = torch.stack([torch.ones_like(log_mass), log_mass, best_share], 1).clamp(min=_LOWEST_LOG)
-    structure = _structure(
+    learned = torch.stack([torch.ones_like(log_mass), log_mass, best_share, level * predictor.levelled], 1).clamp(
+        min=_LOWEST_LOG
+    )
+    structure = structure_of(
         predictor.graph.adjacency, sources.cpu().numpy(), relations.cpu().numpy(), hidden is not None
     )
     return log_shares, torch.cat([learned, learned.new_tensor(structure)], 1)
 
 
-def _structure(adjacency: Adjacency, sources: Ints, relations: Ints, less_one_edge: bool) -> Floats:
+def structure_of(adjacency: Adjacency, sources: Ints, relations: Ints, less_one_edge: bool) -> Floats:
     """The part of the context that needs no model, [batch, 4]."""
     start, stop = adjacency.spans(sources, relations)
     count, roles = stop - start - less_one_edge, roles_of(adjacency)

@@ -30,6 +30,7 @@ class Predictor(ABC):
     device: torch.device
     scorable: Mask  # [entities]: false where the model knows nothing of an entity
     uses_qualifiers: bool = False
+    levelled: bool = True  # whether a score means something by itself, and not only beside the others of its row
     blank: float | None = None  # the score of a target for which the model has no evidence; it is never guessed
     calibration: Calibration = Calibration()  # a trained model's own replaces this
 
@@ -70,6 +71,7 @@ class Trainer(ABC):
 
     optimizers: Sequence[torch.optim.Optimizer] = ()
     finished: bool = False  # set when more time would add nothing
+    fewest_steps: int = 100  # before a plateau is believed
 
     @abstractmethod
     def step(self, elapsed: float) -> float:

@@ -28,7 +28,7 @@ from kgplugin.training.ranking import Batches, Questions, filtered_ranks
 _CANDIDATES = 64
 _MOST_QUESTIONS = 24_000
 _PULL_TO_EQUAL = 3.0  # the precision of the prior on the shared weights
-_PULL_TO_SHARED = 10.0  # and on a relation's departure from them
+_PULL_TO_SHARED = 20.0  # and on a relation's departure from them
 _NEWTON_STEPS = 5
 
 

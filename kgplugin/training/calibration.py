@@ -103,7 +103,8 @@ def _ceiling(scores: Floats, sample: Sample, usual: float) -> float:
     enough = found >= min(_FEWEST_ON_TOP, found[-1] / 2)
     best = np.argmax(np.where(enough, log_ratio - 3 * error, -np.inf))
     trust = 1 / (1 + error[best] ** 2)  # few edges leave it near the usual ratio
-    return float(np.exp(trust * log_ratio[best] + (1 - trust) * np.log(usual)))
+    found_ratio = log_ratio[best] - error[best] / 2  # the best of many cuts looks better than it is
+    return float(np.exp(trust * found_ratio + (1 - trust) * np.log(usual)))
 
 
 def _bins(confidence: Floats, sample: Sample, ratio: float) -> list[Bin]:

@@ -45,7 +45,8 @@ class _Restored(BeamPredictor):
 
     def __init__(self, predictor: Predictor, graph: Graph) -> None:
         self.graph, self._predictor = graph, predictor
-        self.device, self.scorable, self.blank = predictor.device, predictor.scorable, predictor.blank
+        self.device, self.scorable = predictor.device, predictor.scorable
+        self.levelled, self.blank = predictor.levelled, predictor.blank
 
     def score(self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
         return self._predictor.score(sources, relations, qualifiers)

@@ -17,8 +17,9 @@ from kgplugin.training.clock import clock
 from kgplugin.training.ranking import Protocol, Questions, confidence_metrics, rank, ranking_metrics
 
 _VALIDATION_SHARE = 0.08  # of the time
+_SAMPLE_SHARE = 0.004  # of the whole budget, for one validation
 _MOST_QUESTIONS = 4000
-_FEWEST_STEPS = 100  # before a plateau is believed
+_NOISE = 0.15  # the spread of a change in reciprocal rank between two equally good checkpoints
 _PATIENCE = 4  # validations without a gain, over which the training time has also grown by half
 _GAIN = 0.001
 _COOL_DOWN = 0.25  # of the training so far: the time in which a schedule runs out after a plateau
@@ -87,7 +88,7 @@ class Run:
         self.converged, self._stale = False, 0
         try:
             if self.steps and not self.best_weights:
-                self._validate([], seconds)
+                self._validate([])
             while not self.trainer.finished:
                 interval = max(self._validation_seconds / _VALIDATION_SHARE, min(self.seconds / 6, seconds / 10), 0.1)
                 end = deadline - self._validation_seconds
@@ -95,11 +96,11 @@ class Run:
                     self.converged, until = True, 1.0
                     end = min(end, clock.now() + _COOL_DOWN * self.seconds)
                 last = self.converged or clock.now() + 1.5 * interval > end
-                self._validate(self._train(end if last else clock.now() + interval, end, until), seconds)
+                self._validate(self._train(end if last else clock.now() + interval, end, until))
                 if last or clock.now() > end:
                     break
             if not self.best_weights:
-                self._validate([], seconds)
+                self._validate([])
             self.converged |= self.trainer.finished
         finally:
             if self.best_weights:
@@ -129,15 +130,17 @@ class Run:
             now += took
         return losses
 
-    def _validate(self, losses: list[float], seconds: float) -> None:
+    def _validate(self, losses: list[float]) -> None:
         began = clock.now()
         scores: dict[str, Any] = {"loss": fmean(losses)} if losses else {}
         if len(self._questions):
-            scores |= self._scores(seconds)
+            scores |= self._scores()
             merit = scores["wmrr"] - 5 * scores["mse"] if "mse" in scores else scores["mrr"]
         else:
             merit = -0.1 * math.log(max(scores.get("loss", 1.0), 0.01))
-        if merit >= self.merit or not len(self._questions):
+        # The end of a schedule is usually the best, so it yields only to a lead that is more than luck.
+        leeway = _NOISE / math.sqrt(max(self.sample_size, 1)) if self.elapsed > 0.95 else 0.0
+        if merit >= self.merit - leeway or not len(self._questions):
             self.merit, self.best = merit, scores
             self.best_weights = {name: value.clone() for name, value in self.model.state_dict().items()}
         self.history.append((self.seconds, merit))
@@ -150,7 +153,7 @@ class Run:
         self.budget.report(f"{method}: " + (f"validation MRR {scores['mrr']:.3f}" if "mrr" in scores else "training"))
         self.after_validation()
 
-    def _scores(self, seconds: float) -> dict[str, Any]:
+    def _scores(self) -> dict[str, Any]:
         """Always on the same questions: as many as the first validation could afford."""
         predictor, progress = self.predictor(), self.budget.progress
         if self.sample_size:
@@ -158,10 +161,14 @@ class Run:
         else:
             rank(predictor, self._questions, 1)  # builds the indexes that later validations find ready
             ranks = rank(
-                predictor, self._questions, _MOST_QUESTIONS, max(seconds * _VALIDATION_SHARE / 8, 0.2), progress
+                predictor, self._questions, _MOST_QUESTIONS, max(_SAMPLE_SHARE * self.budget.seconds, 0.2), progress
             )
             self.sample_size = len(ranks)
         return ranking_metrics(ranks) | confidence_metrics(predictor, self._questions, ranks)
 
     def _on_plateau(self) -> bool:
-        return self.steps >= _FEWEST_STEPS and self._stale >= _PATIENCE and self.seconds > 1.5 * self._plateau_began
+        return (
+            self.steps >= self.trainer.fewest_steps
+            and self._stale >= _PATIENCE
+            and self.seconds > 1.5 * self._plateau_began
+        )
