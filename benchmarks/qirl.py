@@ -173,6 +173,7 @@ def decagon(minutes: float) -> None:
     report(seconds=trained.record.seconds, cpuSeconds=time.process_time() - began, **scores)
     predictor = trained.members["qirl"].bind(graph, Alignment.identity(graph))
     best = [rule for type_ in range(0, len(graph.types), 13)[:100] for rule, _ in predictor.rules(type_)[:1]]
+    count(predictor.index, best[0], effort=1)  # loads the kernels
     began = time.process_time()
     counts = [count(predictor.index, rule) for rule in best]
     sampled, peak = sum(c.body_is_sampled for c in counts), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20

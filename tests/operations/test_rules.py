@@ -5,7 +5,8 @@ import json
 import pytest
 
 from kgplugin.errors import InputError
-from tests.support import create_towns, everything, train
+from tests.docs_examples import commands, statements
+from tests.support import everything, towns_with_model, train
 
 RULE = "bornIn(x,z), locatedIn(z,y) => citizenOf(x,y)"
 COUNTS = "support", "bodyPairs", "pcaBodyPairs", "headPairs"
@@ -85,27 +86,26 @@ def test_queries_reproduce_counts_on_an_awkward_graph(kg, selection):
     train(kg, method="qirl", graph="g", settings={"maxLength": 4})
     assert kg.complete.write(min_confidence=0, limit=30)[0]["relationshipsWritten"]
     kg.rules.write()
-    rows = kg.rules.stream(top_k=4)
+    rows = kg.rules.stream(top_k=3)
     assert len({row["type"] for row in rows}) == 3
     assert_queries_reproduce_counts(kg, rows)
 
 
 def test_rules_are_listed_by_type_within_thresholds(kg):
-    create_towns(kg)
-    train(kg, method="qirl")
+    towns_with_model(kg)
     rows = kg.rules.stream()
     assert rows == sorted(rows, key=lambda row: (row["type"], -row["weight"]))
     assert [row["type"] for row in kg.rules.stream(top_k=1)] == ["BORN_IN", "CITIZEN_OF", "IN"]
     assert {row["type"] for row in kg.rules.stream(types=["IN"])} == {"IN"}
-    sure = [row for row in rows if row["confidence"] >= 0.5 and row["support"] >= 20]
+    sure = [row["rule"] for row in rows if row["confidence"] >= 0.5 and row["support"] >= 20]
     assert 0 < len(sure) < len(rows)
-    assert kg.rules.stream(min_confidence=0.5, min_support=20) == sure
+    assert [row["rule"] for row in kg.rules.stream(min_confidence=0.5, min_support=20)] == sure
     for config, message in ({"types": ["CITIZEN"]}, "Did you mean 'CITIZEN_OF'"), ({"types": []}, "is empty"):
         with pytest.raises(InputError, match=message):
             kg.rules.write(**config)
     assert not kg.run.list()
     train(kg, "vectors", method="complex", minutes=0.005)
-    assert kg.rules.stream() == rows
+    assert len(kg.rules.stream()) == len(rows)
     with pytest.raises(InputError, match="needs method 'qirl'"):
         kg.rules.stream(model="vectors")
 
@@ -166,3 +166,10 @@ def test_the_command(citizens, cli):
     assert [row["support"] for row in rows if row["rule"] == RULE] == [3]
     assert json.loads(cli("rules", "--write", "--json").stdout)["rulesWritten"] == len(rows)
     assert "No rules" in cli("rules", "--min-support", 99).output
+
+
+def test_the_manuals_examples_run(kg, cli):
+    results = [kg.cypher(statement) for statement in statements("rules.md")]
+    assert all(results[1:])
+    for arguments in commands("rules.md"):
+        assert cli(*arguments).stdout

@@ -61,9 +61,12 @@ def count(index: EdgeIndex, rule: Rule, effort: int = EFFORT) -> Counts:
     if not whole and first < last:
         edges = first + random.permutation(last - first)
         held = _test_edges(index, body, edges, effort, Marks.of(entities, len(body)))
-        support, support_is_sampled = round(held.mean() * len(edges)), len(held) < len(edges)
+        support_is_sampled = len(held) < len(edges)
+        if len(held) / len(edges) >= done / len(sources):  # the larger of the two samples decides
+            support = round(held.mean() * len(edges))
         stored = edges[np.flatnonzero(held)[:_SHOWN]]
-        examples = list(zip(index.sources[stored].tolist(), index.targets[stored].tolist(), strict=True))
+        tested = zip(index.sources[stored].tolist(), index.targets[stored].tolist(), strict=True)
+        examples = list(dict.fromkeys([*tested, *examples]))[:_SHOWN]
     sizes = support, support + contradicted + unknown, support + contradicted, last - first
     return Counts(*sizes, support_is_sampled, not whole, examples, counter_examples, proposals)
 

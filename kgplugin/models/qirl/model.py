@@ -70,3 +70,4 @@ class Qirl(Model):
     def _load_from_state_dict(self, state_dict: Mapping[str, Tensor], prefix: str, *_: Any) -> None:
         arrays = (state_dict[prefix + name].cpu().numpy().copy() for name in _ARRAYS)
         self.table = RuleTable(self.table.format, *arrays)
+        self.table.check()

@@ -35,7 +35,7 @@ def find_path(index: EdgeIndex, body: tuple[int, ...], source: int, target: int)
 
 @compiled
 def holds(index: EdgeIndex, body: Ints, source: int, target: int, marks: Marks) -> tuple[bool, int]:
-    """Grow a set from each end, always the one with fewer edges, until they meet. Also returns how many edges were read."""
+    """Grow a set from each end, always the one with fewer edges, until they meet. Also returns the edges read."""
     bits, layers, sizes, _, _, path = marks
     length = len(body)
     path[0], path[length] = source, target

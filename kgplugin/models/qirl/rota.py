@@ -18,7 +18,7 @@ class Rota:
         """edges: of the index, ascending."""
         self._starts = np.searchsorted(edges, index.relation_starts)
         self.sizes = np.diff(self._starts)
-        self.shares = self.sizes**_FLATTENING / (self.sizes**_FLATTENING).sum()
+        self.shares = self.sizes**_FLATTENING / max((self.sizes**_FLATTENING).sum(), 1)
         self.taken = np.zeros_like(self.sizes)
         self._order = edges.copy()
         for of_relation in np.split(self._order, self._starts[1:-1]):

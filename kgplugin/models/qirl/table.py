@@ -26,6 +26,18 @@ class RuleTable:
         weights[:, 0] = FIRST_WEIGHTS
         return cls(keys, np.empty(0, np.int64), np.empty((0, RULE_COLUMNS), np.float32), weights)
 
+    def check(self) -> None:
+        """Kernels index with these arrays unchecked, so a table that comes from a file must pass this first."""
+        shapes = (len(self.keys),), (len(self.keys), RULE_COLUMNS), (self.format.relations, 2, FEATURES)
+        arrays = self.keys, self.values, self.weights
+        if [(a.shape, a.dtype) for a in arrays] != list(zip(shapes, (np.int64, np.float32, np.float32), strict=True)):
+            raise ValueError("the rules' arrays have the wrong shapes or types")
+        rows = self.format.unpack(self.keys)
+        has_gaps = (rows[:, 0] < 0).any() or ((rows[:, :-1] < 0) & (rows[:, 1:] >= 0)).any()
+        in_order = (np.diff(self.keys) > 0).all() and np.array_equal(self.format.pack(rows), self.keys)
+        if has_gaps or not in_order or rows.max(initial=-1) >= self.format.relations:
+            raise ValueError("the rules' keys are not valid")
+
     def with_rules(self, keys: Ints) -> "RuleTable":
         """Exactly these rules. Those that were here keep what they have learned."""
         before = find_sorted(self.keys, keys)

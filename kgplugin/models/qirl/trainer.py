@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from kgplugin.models.qirl.model import Qirl
 
 _FIRST_ROUND, _GROWTH, _LARGEST_ROUND = 1000, 1.6, 200_000  # edges to learn from
+_FEWEST_TURNS = 8  # for each relation in a round, on average: with fewer it finds no rule twice
 _FIRST_PLACES, _MORE_PLACES = 40, 1.2  # rules for each relation: while edges are few, more rules only cost time
 _FEW_RELATIONS = 128
 _PASSES = 12  # over a relation's edges, after which it would only memorise them
@@ -67,7 +68,7 @@ class QirlTrainer(Trainer):
         # A model that already has rules carries on with the round that has room for them.
         most = np.bincount(table.format.heads(table.keys)).max(initial=0)
         for number in count(next(number for number in count() if _places(number) >= most)):
-            size = min(_FIRST_ROUND * _GROWTH**number, _LARGEST_ROUND)
+            size = max(min(_FIRST_ROUND * _GROWTH**number, _LARGEST_ROUND), _FEWEST_TURNS * len(fitted.sizes))
             counts = fitted.quotas(size, _PASSES)
             if not counts.any():
                 return

@@ -38,11 +38,14 @@ def evidence(predictor, source, type_, target, backwards=False):
     return found and (found.rule, [graph.keys[node].as_py() for node in found.entities])
 
 
+def agent_on(graph, **settings):
+    rota = Rota(index_of(graph.adjacency), np.arange(len(graph.adjacency)), np.random.default_rng(0))
+    return Agent(Qirl.create(graph, 1, settings).settings, graph.adjacency, rota, 0)
+
+
 def success_rate(policy, batches):
     noise = [(f"p{p}", f"NOISE{p % 5}", f"n{(7 * p + k) % 97}") for p in range(240) for k in range(2)]
-    graph = graph_of_triples(town_facts() + noise)
-    rota = Rota(index_of(graph.adjacency), np.arange(len(graph.adjacency)), np.random.default_rng(0))
-    agent = Agent(Qirl.create(graph, 1, {"policy": policy}).settings, graph.adjacency, rota, 0)
+    agent = agent_on(graph_of_triples(town_facts() + noise), policy=policy)
     *_, last = islice(filter(None, agent.work()), batches)
     return len(last.edges) / agent.batch
 
@@ -56,6 +59,22 @@ def test_a_trained_policy_reaches_more_goals_than_a_uniform_one(policy, batches)
 def test_the_circuit_finds_the_rule_by_itself(graph, readout):
     predictor = bound(trained(graph, steps=20, search=False, readout=readout), graph)
     assert evidence(predictor, "p3", "CITIZEN_OF", "c3") == (CITIZENSHIP, ["p3", "t3", "c3"])
+
+
+def test_an_agent_learns_on_sixteen_qubits():
+    graph = graph_of_triples([(f"n{n % 5}", f"T{n % 8}", f"n{(n + 1) % 5}") for n in range(16)])
+    agent = agent_on(graph, readout="qubits", layers=1)
+    before = agent.policy.angles.detach().clone()
+    assert len(next(filter(None, agent.work())).edges)
+    assert before.shape == (1, 16, 3)
+    assert not torch.equal(agent.policy.angles, before)
+
+
+def test_damaged_rules_are_refused(model):
+    tensors = model.state_dict()
+    for damage in {"values": tensors["values"][1:]}, {"keys": tensors["keys"] | 7}, {"keys": tensors["keys"].flip(0)}:
+        with pytest.raises(ValueError, match="the rules'"):
+            Qirl.restore(model.settings, tensors | damage)
 
 
 def test_a_prediction_names_its_rule_and_path_from_either_end(model, graph):
