@@ -5,6 +5,7 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 from typing import IO, Literal
 
@@ -30,9 +31,9 @@ class ExportOptions(Options):
     predictions: bool = False
 
 
-def export(context: Context, file: str | Path, options: ExportOptions) -> Row:
+def export(context: Context, file: str | PathLike[str], options: ExportOptions) -> Row:
     """Write RDF 1.2, a table or statements to a file, compressed as its name says, or to `-`."""
-    suffix = Source(str(file), Path(file)).suffix
+    suffix = Source(str(Path(file)), Path(file)).suffix
     format_ = options.format or ("nquads" if file == "-" else BY_SUFFIX.get(suffix))
     if format_ not in (*_RDF, "table", "statements"):
         raise InputError(
@@ -61,7 +62,7 @@ def export(context: Context, file: str | Path, options: ExportOptions) -> Row:
 
 
 @contextmanager
-def _output(file: str | Path) -> Iterator[IO[bytes]]:
+def _output(file: str | PathLike[str]) -> Iterator[IO[bytes]]:
     """A file appears only when it is whole."""
     if file == "-":
         yield sys.stdout.buffer

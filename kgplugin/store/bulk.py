@@ -4,25 +4,25 @@ Each batch compares its statements with the stored ones and writes the differenc
 and a load that was killed is finished by running it again.
 """
 
+import gc
 from collections import Counter
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kgloaders.names import RDFS_LABEL, default_name
-from kgloaders.properties import entities_in
-from kgloaders.staging import Staging, tuples
-from kgloaders.statements import COPY, QUANTITY, Statement, decode_detail
+from kgloaders.staging import Staging
 from kgplugin.errors import DatabaseError
-from kgplugin.store.batches import batches_of, mask
+from kgplugin.store.batches import batches_of
 from kgplugin.store.database import Database, Row, retrying
 from kgplugin.store.edits import Edits
 from kgplugin.store.layout import Layout, lock
+from kgplugin.store.prepared import Prepared, one_ahead
 from kgplugin.store.reconcile import Reconciler
 from kgplugin.store.stored import Stored, read_stored
 
@@ -44,54 +44,45 @@ class BulkWriter:
     def write(self, table: str, where: str, on_batch: Callable[[int], None], by_type: bool = False) -> None:
         """Write the `statements`, or the `labels`, which describe only entities that exist."""
         self._by_type = by_type
-        for batch in batches_of(self._staging.sorted_batches(table, where, by_type)):
-            self._write_batch(batch, labels=table == "labels")
-            on_batch(batch.num_rows)
+        tables = batches_of(self._staging.sorted_batches(table, where, by_type))
+        with closing(one_ahead(map(self._prepare, tables))) as batches:
+            for batch in batches:
+                self._write_batch(batch, labels=table == "labels")
+                on_batch(batch.table.num_rows)
+                gc.collect(0)  # staging made collections rare, and the driver's results are cycles
 
-    def _write_batch(self, batch: pa.Table, labels: bool) -> None:
+    def _prepare(self, table: pa.Table) -> Prepared:
+        return Prepared(table, self._reconciler.rdf_type)
+
+    def _write_batch(self, batch: Prepared, labels: bool) -> None:
         try:
             counts, skipped = retrying(partial(self._commit, batch, labels))
         except DatabaseError as error:
-            subjects = pc.unique(batch["subject"])
-            if "memory.transaction" not in str(error) or len(subjects) == 1:
+            if "memory.transaction" not in str(error) or len(batch.subjects) == 1:
                 raise
             # The server's heap is too small for a batch of this size.
-            first_half = pc.is_in(batch["subject"], subjects[: len(subjects) // 2])
-            self._write_batch(batch.filter(first_half), labels)
-            self._write_batch(batch.filter(pc.invert(first_half)), labels)
+            first = pc.is_in(batch.table["subject"], pa.array(batch.subjects[: len(batch.subjects) // 2]))
+            for half in first, pc.invert(first):
+                self._write_batch(self._prepare(batch.table.filter(half)), labels)
             return
         self.counts.update(counts)
         for reason, count in skipped.items():
             self._staging.report.skip_stored(reason, count)
 
-    def _commit(self, batch: pa.Table, labels: bool) -> list[Row]:
+    def _commit(self, batch: Prepared, labels: bool) -> list[Row]:
         """Returns what was changed, and what was skipped."""
         counts: Counter[str] = Counter()
         skipped: Counter[str] = Counter()
-        details = {text: decode_detail(text) for text in pc.unique(batch["detail"]).drop_null().to_pylist()}
-        quantities = batch["object"].filter(pc.equal(batch["datatype"], QUANTITY)).to_pylist()
-        subjects = pc.unique(batch["subject"]).to_pylist()
-        targets = pc.unique(batch["object"].filter(pc.is_null(batch["datatype"]))).to_pylist()
-        keys = list(dict.fromkeys([*subjects, *targets, *entities_in(quantities, details.values())]))
         with self._database.transaction():
             lock(self._database)
-            known = self._find_nodes(keys)
-            created = {} if labels else self._create_nodes([key for key in keys if key not in known])
+            known = self._find_nodes(batch.keys)
+            created = {} if labels else self._create_nodes([key for key in batch.keys if key not in known])
             counts["nodesCreated"] = len(created)
-            stored = read_stored(
-                self._database,
-                {key: known[key] for key in subjects if key in known},
-                [known[key] for key in targets if key in known],
-                pc.unique(batch["predicate"]).to_pylist(),
-                reified=batch["id"].null_count < batch.num_rows or pc.index(batch["predicate"], COPY).as_py() >= 0,
-                literals=batch["datatype"].null_count < batch.num_rows,
-                by_type=self._by_type,
-            )
-            edits = Edits(known | created, details, counts)
-            bare = self._new_bare_links(batch, stored)
-            edits.create_bare_links(batch.filter(bare))
-            others = batch.filter(~bare).sort_by("subject") if self._by_type else batch.filter(~bare)
-            for subject, group in groupby(map(Statement._make, tuples(others)), itemgetter(0)):
+            stored = read_stored(self._database, batch, known, self._by_type)
+            edits = Edits(known | created, batch.creations, counts)
+            bare, others = batch.split([statement for subject in stored.values() for statement in subject.statements])
+            edits.create_bare_links(bare)
+            for subject, group in groupby(others, itemgetter(0)):
                 incoming = list(group)
                 if labels and subject not in known:
                     label = self._staging.predicates.find(RDFS_LABEL)
@@ -100,17 +91,6 @@ class BulkWriter:
                     skipped["is from an older revision than the stored one"] += sum(bool(s.id) for s in incoming)
             edits.send(self._database)
         return [counts, skipped]
-
-    def _new_bare_links(self, batch: pa.Table, stored: dict[str, Stored]) -> np.ndarray:
-        """The links with at most a confidence that nothing could merge with. They need no work of their own."""
-        copies = batch["subject"].filter(pc.equal(batch["predicate"], COPY)).to_pylist()
-        bare = mask(batch["asserted"]) & mask(pc.not_equal(batch["predicate"], self._reconciler.rdf_type or COPY))
-        for column in "datatype", "graph", "id", "detail":
-            bare &= mask(pc.is_null(batch[column]))
-        if triples := ["\0".join(statement[:3]) for subject in stored.values() for statement in subject.statements]:
-            incoming = pc.binary_join_element_wise(batch["subject"], batch["predicate"], batch["object"], "\0")
-            bare &= ~mask(pc.is_in(incoming, pa.array(triples)))
-        return bare & ~mask(pc.is_in(batch["subject"], pa.array(copies, pa.string())))
 
     def _find_nodes(self, keys: list[str]) -> dict[str, int]:
         ids = self._database.write(_FIND_NODES, {"keys": keys})[0]["ids"]

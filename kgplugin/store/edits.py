@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from kgloaders.statements import Detail, Statement
+from kgloaders.statements import Statement
 from kgplugin.errors import DatabaseError
 from kgplugin.store.database import Database, Row
 from kgplugin.store.layout import DENIAL, STATEMENT
-from kgplugin.store.statements import as_parameters, is_denial, properties_of, set_constructed
+from kgplugin.store.statements import Creation, as_parameters, creation_of, properties_of, set_constructed
 
 # Types and labels are parameters, so that one plan serves them all: planning a statement for each of a thousand types
 # takes longer than writing their relationships. Early 5.26 releases mixed such types up, hence the count.
@@ -32,15 +32,14 @@ UNWIND range(0, size($ids) - 1) AS i MATCH (n) WHERE id(n) = $ids[i] SET n:$($la
 RETURN count(CASE WHEN $labels[i] IN labels(n) THEN 1 END) = size($ids) AS whole"""
 _DELETE_LINKS = "UNWIND $ids AS id MATCH ()-[r]->() WHERE id(r) = id DELETE r"
 _DELETE_STATEMENTS = "UNWIND $ids AS id MATCH (s) WHERE id(s) = id DETACH DELETE s"
-_NO_DETAIL = Detail()
 
 Rows = list[tuple[Any, ...]]
 
 
 class Edits:
-    def __init__(self, node_ids: dict[str, int], details: dict[str, Detail], counts: Counter[str]) -> None:
-        """`details` are those of the batch, decoded already."""
-        self._node_ids, self._details, self._counts = node_ids, details, counts
+    def __init__(self, node_ids: dict[str, int], creations: dict[Statement, Creation], counts: Counter[str]) -> None:
+        """`creations` are those of the batch's statements, worked out already."""
+        self._node_ids, self._creations, self._counts = node_ids, creations, counts
         self._types: dict[str, int] = {}
         self._bare_links: Row = {}
         self._links: Rows = []
@@ -71,13 +70,12 @@ class Edits:
             self._bare_links["confidences"] = links["confidence"].to_pylist()
 
     def create(self, statement: Statement) -> None:
-        detail = (self._details.get(statement.detail) or statement.details()) if statement.detail else _NO_DETAIL
-        properties = as_parameters(properties_of(statement, detail))
+        creation = self._creations.get(statement) or creation_of(statement, statement.details())
         if statement.is_link:
             ends = self._node_ids[statement.subject], self._node_ids[statement.object]
-            self._links.append((*ends, self._type(statement.predicate), *properties))
+            self._links.append((*ends, self._type(statement.predicate), *creation[1:]))
         else:
-            self._statements.append((is_denial(statement, detail), *properties))
+            self._statements.append(creation)
 
     def update_link(self, id_: int, before: Statement, after: Statement) -> None:
         """In place, so that the user's own properties on it stay."""

@@ -14,6 +14,9 @@ STATEMENT_FIELDS = (
     "s._kgSubject, s._kgType, s._kgObject, s._kgDatatype, s._kgGraph, s._kgId, s.confidence, s._kgDetail, s._kgAsserted"
 )
 
+# Whether a statement denies a link, and its properties as `as_parameters` gives them.
+Creation = tuple[bool, dict[str, Any], list[list[Any]]]
+
 _decode_value = msgspec.json.Decoder(tuple[str, str, str, str | None]).decode
 
 
@@ -54,10 +57,10 @@ def properties_of(statement: Statement, detail: Detail) -> Properties:
     return properties | {key: value for key, value in own.items() if value is not None}
 
 
-def is_denial(statement: Statement, detail: Detail) -> bool:
-    if statement.asserted:
-        return statement.datatype == NO_VALUE
-    return statement.datatype is None and detail.rank == "deprecated"
+def creation_of(statement: Statement, detail: Detail) -> Creation:
+    deprecated_link = statement.datatype is None and detail.rank == "deprecated"
+    denies = statement.datatype == NO_VALUE if statement.asserted else deprecated_link
+    return denies, *as_parameters(properties_of(statement, detail))
 
 
 def as_parameters(properties: dict[str, Any]) -> tuple[dict[str, Any], list[list[Any]]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from kgloaders.statements import Statement
 from kgplugin.store.database import Database, quote
 from kgplugin.store.layout import STATEMENT
+from kgplugin.store.prepared import Prepared
 from kgplugin.store.reserved import is_fact
 from kgplugin.store.statements import LINK_FIELDS, STATEMENT_FIELDS, link_of, value_of
 
@@ -28,29 +29,23 @@ class Stored:
     revision: int | None = None
 
 
-def read_stored(
-    database: Database,
-    subjects: dict[str, int],
-    targets: list[int],
-    types: list[str],
-    reified: bool,
-    literals: bool,
-    by_type: bool,
-) -> dict[str, Stored]:
-    """Of relationships, only those that the batch could repeat, or with `reified` also all that have an id."""
+def read_stored(database: Database, batch: Prepared, node_ids: dict[str, int], by_type: bool) -> dict[str, Stored]:
+    """Of relationships, only those that the batch could repeat or, having ids, replace."""
+    subjects = {key: node_ids[key] for key in batch.subjects if key in node_ids}
     stored: dict[str, Stored] = defaultdict(Stored)
     if not subjects:
         return stored
     ids = list(subjects.values())
     # Naming the types spares a walk over all of a hub's relationships, but needs a new plan each time.
-    query = _LINKS.replace("{types}", ":" + "|".join(map(quote, types)) if by_type else "")
-    links = database.write(query, {"subjects": ids, "targets": targets, "types": types, "reified": reified})
+    query = _LINKS.replace("{types}", ":" + "|".join(map(quote, batch.types)) if by_type else "")
+    targets = [node_ids[key] for key in batch.targets if key in node_ids]
+    links = database.write(query, {"subjects": ids, "targets": targets, "types": batch.types, "reified": batch.has_ids})
     for id_, *fields in links[0]["rows"]:
         stored[fields[0]].statements[link_of(*fields)] = id_
     if database.write(f"MATCH (s:{STATEMENT}) RETURN count(s) AS n")[0]["n"]:
         for id_, *fields in database.write(_STATEMENTS, {"keys": list(subjects)})[0]["rows"]:
             stored[fields[0]].statements[Statement(*fields)] = id_
-    for key, values, revision in database.write(_VALUES, {"subjects": ids})[0]["rows"] if literals else ():
+    for key, values, revision in database.write(_VALUES, {"subjects": ids})[0]["rows"] if batch.has_literals else ():
         stored[key].statements.update((value_of(key, text), None) for text in values)
         stored[key].revision = revision
     return stored

@@ -55,7 +55,10 @@ def node_properties(values: Iterable[Qualifier]) -> Properties:
 
 
 def statement_properties(detail: Detail, id_: str | None) -> Properties:
-    properties = _properties(_grouped((qualifier_key(name), text, kind) for name, text, kind in detail.qualifiers))
+    properties: Properties = {name: text for name, text, kind in detail.qualifiers if kind is None}
+    # Usually each qualifier has one entity as its value, and that is all.
+    if len(properties) < len(detail.qualifiers) or "confidence" in properties:
+        properties = _properties(_grouped((qualifier_key(name), text, kind) for name, text, kind in detail.qualifiers))
     if detail.rank:
         properties.update(rank=detail.rank, bestRank=detail.best)
         if id_ and id_.startswith(wikidata.STATEMENT):

@@ -1,5 +1,6 @@
 """Holds what was read on disk, so that all of it is checked before any is written and memory stays flat."""
 
+import gc
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +22,7 @@ T = TypeVar("T")
 
 BATCH_ROWS = 50_000
 _MEMORY_MB = 200
+_GC_THRESHOLD = 1_000_000
 _MOST_MEMORY_MB = 6400
 
 COLUMNS = ", ".join(Statement._fields)
@@ -65,6 +67,7 @@ class Staging:
         self._folder = tempfile.TemporaryDirectory(prefix="kgplugin-load-")
         self.folder = Path(self._folder.name)
         self._memory = _MEMORY_MB
+        self._gc_threshold: tuple[int, ...] = ()
         config: dict[str, Any] = {
             "memory_limit": f"{self._memory}MB",
             "temp_directory": str(self.folder / "spilled"),
@@ -76,9 +79,15 @@ class Staging:
         self._connection.execute(_TABLES)
 
     def __enter__(self) -> Self:
+        # A load makes millions of short-lived tuples and no cycles. Looking for cycles would take a fifth of its time.
+        if gc.get_threshold()[0] < _GC_THRESHOLD:
+            self._gc_threshold = gc.get_threshold()
+            gc.set_threshold(_GC_THRESHOLD)
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        if self._gc_threshold:
+            gc.set_threshold(*self._gc_threshold)
         self.report.close()
         self._connection.close()
         self._folder.cleanup()

@@ -27,6 +27,8 @@ def annotate(detail: Detail, annotations: Iterable[Qualifier], names: set[str], 
     """Put the annotations in `detail`, and return the confidence that they give."""
     detail.qualifiers = in_order(annotations)
     stated = [annotation for annotation in detail.qualifiers if annotation[0] in names]
+    if not stated:
+        return None
     valid = [float(text) for _, text, kind in stated if kind and _NUMBER.fullmatch(text) and float(text) <= 1]
     if len(valid) < len(stated):
         report.warnings["a confidence that is not a number from 0 to 1 was kept as a qualifier"] += 1

@@ -29,6 +29,8 @@ def write_graph(graph: Any, path: Path) -> None:
         try:
             dataset.add(ox.Quad(*map(term, triple), graph_name(name) if name is not None else None))  # type: ignore[call-arg]
         except (ValueError, TypeError) as error:
-            raise InputError(f"The rdflib graph has an invalid triple, {' '.join(triple)[:200]}: {error}") from None
+            raise InputError(
+                f"The rdflib graph has an invalid triple, {' '.join(map(str, triple))[:200]}: {error}"
+            ) from None
     dataset.canonicalize(ox.CanonicalizationAlgorithm.UNSTABLE)
     path.write_text("".join(sorted(f"{quad} .\n" for quad in dataset)), encoding="utf-8")
