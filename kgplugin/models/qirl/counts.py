@@ -6,7 +6,7 @@ import numpy as np
 
 from kgplugin.graph.arrays import Ints
 from kgplugin.kernels.threads import compiled
-from kgplugin.models.qirl.index import EdgeIndex, among, has_edge, span
+from kgplugin.models.qirl.index import EdgeIndex, among, has_edge, span, widened
 from kgplugin.models.qirl.proof import Marks, holds
 from kgplugin.models.qirl.rules import Rule
 
@@ -128,7 +128,7 @@ def _test_edges(index: EdgeIndex, body: Ints, edges: Ints, effort: int, marks: M
     """Whether the body holds between the ends of each edge, for as many as the effort allows."""
     held, done = np.zeros(len(edges), np.int64), 0
     while done < len(edges) and effort > 0:
-        source, target = np.int64(index.sources[edges[done]]), np.int64(index.targets[edges[done]])
+        source, target = widened(index.sources[edges[done]]), widened(index.targets[edges[done]])
         held[done], work = holds(index, body, source, target, marks)
         done, effort = done + 1, effort - work
     return held[:done]

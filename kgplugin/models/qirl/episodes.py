@@ -4,7 +4,7 @@ import numpy as np
 
 from kgplugin.graph.arrays import Floats, Ints, Mask
 from kgplugin.kernels.threads import compiled
-from kgplugin.models.qirl.index import EdgeIndex, among, has_edge, span
+from kgplugin.models.qirl.index import EdgeIndex, among, has_edge, span, widened
 from kgplugin.models.qirl.search import Found
 
 MOST_ATTEMPTS = 50
@@ -56,7 +56,7 @@ def _move(
         trail, goal = paths.nodes[agent], index.targets[paths.edges[agent]]
         while trail[moves + 1] < 0 and attempts[agent] < MOST_ATTEMPTS:
             attempts[agent] += 1
-            drawn, action, last = np.random.random() * chances[row, -1], np.int64(0), chances.shape[1] - 1
+            drawn, action, last = np.random.random() * chances[row, -1], widened(0), chances.shape[1] - 1
             while action < last:
                 middle = (action + last) >> 1
                 action, last = (middle + 1, last) if chances[row, middle] < drawn else (action, middle)

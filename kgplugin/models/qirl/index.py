@@ -1,6 +1,7 @@
 """The graph as the rule kernels read it: the edges of any (relation, entity) in constant time."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -9,6 +10,9 @@ from numba.extending import intrinsic
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Ints
 from kgplugin.kernels.threads import compiled
+
+# numba compiles a kernel anew for each integer type and each literal that it is given, so callers widen them first.
+widened = cast(Callable[[Any], int], np.int64)
 
 
 class EdgeIndex(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.kernels.threads import compiled
 from kgplugin.models.qirl.firing import Firings, Scratch, release
-from kgplugin.models.qirl.index import EdgeIndex, span
+from kgplugin.models.qirl.index import EdgeIndex, span, widened
 from kgplugin.models.qirl.scoring import (
     ASKED,
     BLANK,
@@ -39,7 +39,7 @@ def learn(index: EdgeIndex, head: Head, edges: Ints, size: int, scratch: Scratch
     # For each slot: the loss's gradient by each sum and by the votes, and whether the target competes.
     errors = np.empty((len(scores), _COMPETES + 1), np.float32)
     for edge in edges:
-        source, target = np.int64(index.sources[edge]), np.int64(index.targets[edge])
+        source, target = widened(index.sources[edge]), widened(index.targets[edge])
         used = evaluate(index, head, source, target, scratch, sheet)
         answer = firings.slot_of[target]
         start, stop = span(index, head.relation, source)
@@ -50,7 +50,7 @@ def learn(index: EdgeIndex, head: Head, edges: Ints, size: int, scratch: Scratch
         highest = np.float32(BLANK)
         for slot in range(used):
             highest = max(highest, scores[slot])
-        loss += highest - (scores[answer] if answer >= 0 else BLANK)
+        loss += float(highest - (scores[answer] if answer >= 0 else BLANK))
         total = max(entities - used, 1) * np.exp(BLANK - highest)
         for slot in range(used):
             errors[slot, _COMPETES] = scores[slot] > -np.inf

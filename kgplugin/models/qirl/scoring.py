@@ -19,7 +19,7 @@ import numpy as np
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.kernels.threads import compiled
 from kgplugin.models.qirl.firing import Firings, Scratch, fire, release
-from kgplugin.models.qirl.index import EdgeIndex, span
+from kgplugin.models.qirl.index import EdgeIndex, span, widened
 from kgplugin.models.qirl.rules import Bodies
 
 POWERS = 3
@@ -70,7 +70,7 @@ def slope(rules: Floats, rule: int, power: int) -> float:
 def score(index: EdgeIndex, head: Head, sources: Ints, rows: Ints, out: Floats, scratch: Scratch, sheet: Sheet) -> None:
     """Write the scores of the targets that rules reach from sources[i] into out[rows[i]]."""
     for question in range(len(sources)):
-        used = evaluate(index, head, sources[question], np.int64(-1), scratch, sheet)
+        used = evaluate(index, head, sources[question], widened(-1), scratch, sheet)
         for slot in range(used):
             out[rows[question], scratch.firings.targets[slot]] = sheet.scores[slot]
         release(scratch.firings, used)
@@ -79,11 +79,11 @@ def score(index: EdgeIndex, head: Head, sources: Ints, rows: Ints, out: Floats, 
 @compiled
 def best_rules(index: EdgeIndex, head: Head, sources: Ints, targets: Ints, scratch: Scratch) -> Ints:
     """For each pair, the rule that by its measured slopes makes it most likely, or -1. Equal sources are adjacent."""
-    firings, best, used = scratch.firings, np.empty(len(sources), np.int64), np.int64(0)
+    firings, best, used = scratch.firings, np.empty(len(sources), np.int64), widened(0)
     for pair in range(len(sources)):
         if not pair or sources[pair] != sources[pair - 1]:
             release(firings, used)
-            used = fire(index, head.bodies, sources[pair], head.relation, np.int64(-1), scratch)
+            used = fire(index, head.bodies, sources[pair], head.relation, widened(-1), scratch)
         best[pair], highest, slot = -1, -1.0, firings.slot_of[targets[pair]]
         for rule in range(len(head.rules)):
             for entry in range(firings.bounds[rule], firings.bounds[rule + 1]):
@@ -103,7 +103,7 @@ def strengths(rules: Floats) -> Floats:
     """[rules]: each rule's precision on hidden edges, less the doubt."""
     weights = np.empty(len(rules))
     for rule in range(len(rules)):
-        weights[rule] = slope(rules, rule, np.int64(0))
+        weights[rule] = slope(rules, rule, widened(0))
     return weights
 
 
@@ -157,7 +157,7 @@ def _add_up(rules: Floats, used: int, firings: Firings, sheet: Sheet) -> None:
             factors[rule, power] = slope(rules, rule, power) * np.exp(rules[rule, GAIN + power])
         factors[rule, VOTE] = 1 / np.sqrt(heaviest)
         flat, by_root, by_mass = factors[rule, 0], factors[rule, 1], factors[rule, 2]
-        precision, vote = np.float32(slope(rules, rule, np.int64(0))), rules[rule, VOTE] * factors[rule, VOTE]
+        precision, vote = np.float32(slope(rules, rule, widened(0))), rules[rule, VOTE] * factors[rule, VOTE]
         for entry in entries:
             slot, mass = slots[entry], masses[entry]
             root = np.sqrt(mass)

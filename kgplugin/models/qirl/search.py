@@ -9,7 +9,7 @@ import numpy as np
 
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.kernels.threads import compiled
-from kgplugin.models.qirl.index import EdgeIndex, among, span
+from kgplugin.models.qirl.index import EdgeIndex, among, span, widened
 
 _WIDTH = 1024  # of a tree's level; a wider one is sampled
 _PATHS = 96  # of each length, for each edge
@@ -73,7 +73,7 @@ def _connect(
     found: Found,
 ) -> int:
     np.random.seed(seed)
-    max_length, count, rows = found.rules.shape[1] - 1, np.int64(0), index.row_starts
+    max_length, count, rows = found.rules.shape[1] - 1, widened(0), index.row_starts
     for number in range(len(edges)):
         edge, relation = edges[number], relations[number]
         source, target = index.sources[edge], index.targets[edge]
@@ -84,7 +84,7 @@ def _connect(
         for length in range(max_length if teach else 0, max_length + 1):
             near = (length + odd) // 2
             far = length - near
-            starts = (0, 0) if teach else (np.int64(ahead.levels[near]), np.int64(behind.levels[far]))
+            starts = (0, 0) if teach else (widened(ahead.levels[near]), widened(behind.levels[far]))
             firsts, seconds = range(starts[0], ahead.levels[near + 1]), range(starts[1], behind.levels[far + 1])
             # Chain the branches that end at each node. The teacher keeps only the first, which is the shortest.
             for second in seconds:
