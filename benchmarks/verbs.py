@@ -21,7 +21,8 @@ def command(*arguments: object) -> None:
 def verbs(kg: Client) -> list[tuple[str, list[str], dict, list[object]]]:
     """Each verb's name, arguments and config, and the same as a command."""
     [edge] = kg.cypher(
-        "MATCH (a)-[r]->() WITH type(r) AS type, count(*) AS size, min(a.uri) AS key RETURN * ORDER BY size DESC LIMIT 1"
+        "MATCH (a)-[r]->() WITH type(r) AS type, count(*) AS size, min(a.uri) AS key "
+        "RETURN * ORDER BY size DESC LIMIT 1"
     )
     type_, key, hop = edge["type"], edge["key"], f"[:{quote(edge['type'])}]"
     pattern = f"MATCH ({{uri: {json.dumps(key)}}})-{hop}->()<-{hop}-()-{hop}->(x) RETURN x LIMIT 20"

@@ -3,11 +3,12 @@
 import os
 from typing import TYPE_CHECKING, Any
 
+from kgplugin.version import __version__
+
 if TYPE_CHECKING:
     from kgplugin.client.client import connect
 
-__version__ = "0.1.0"
-__all__ = ["connect"]
+__all__ = ["__version__", "connect"]
 
 # torch's idle threads would otherwise spin on the cores that our kernels and Neo4j need.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

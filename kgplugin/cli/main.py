@@ -1,27 +1,15 @@
 """The `kgplugin` command."""
 
-import importlib.util
 import sys
 from typing import Any
 
 import click
 
-from kgplugin import __version__
+from kgplugin.cli import completing, confidence, database, demo, graphs, loading, qualifiers, querying, rules, training
 from kgplugin.cli.output import printable
 from kgplugin.errors import KgError
+from kgplugin.version import __version__
 
-_AREAS = (
-    "database",
-    "graphs",
-    "loading",
-    "training",
-    "querying",
-    "qualifiers",
-    "confidence",
-    "rules",
-    "completing",
-    "demo",
-)
 _INTERRUPTED = 130
 
 
@@ -43,7 +31,6 @@ def main() -> None:
     """Ask Neo4j questions as if the graph were complete. Start with `kgplugin demo`."""
 
 
-for _area in _AREAS:
-    if importlib.util.find_spec(f"kgplugin.cli.{_area}"):
-        for _command in importlib.import_module(f"kgplugin.cli.{_area}").COMMANDS:
-            main.add_command(_command)
+for _area in database, graphs, loading, training, querying, qualifiers, confidence, rules, completing, demo:
+    for _command in _area.COMMANDS:
+        main.add_command(_command)

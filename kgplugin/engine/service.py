@@ -9,7 +9,6 @@ from pathlib import Path
 
 import msgspec
 
-from kgplugin import __version__
 from kgplugin.engine.host import HostDatabase
 from kgplugin.engine.wire import Channel, Message
 from kgplugin.errors import KgError, to_text
@@ -19,6 +18,7 @@ from kgplugin.operations.job_table import Job
 from kgplugin.paths import owner_folder
 from kgplugin.progress import Progress
 from kgplugin.store.database import Row
+from kgplugin.version import __version__
 
 _HELLO_BYTES = 4096
 _HELLO_SECONDS = 10

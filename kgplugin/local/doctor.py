@@ -4,12 +4,12 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kgplugin import __version__
 from kgplugin.client.client import Client
 from kgplugin.errors import KgError
 from kgplugin.local.tools import plugin_jar
 from kgplugin.store.database import Row
 from kgplugin.verbs import VERBS
+from kgplugin.version import __version__
 
 
 def examine(connect: Callable[[], Client], local: bool) -> Iterator[Row]:

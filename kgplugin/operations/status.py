@@ -2,10 +2,10 @@
 
 import psutil
 
-from kgplugin import __version__
 from kgplugin.operations.context import Context
 from kgplugin.options import Options
 from kgplugin.store.database import Row
+from kgplugin.version import __version__
 
 
 def status(context: Context, config: Options) -> list[Row]:
