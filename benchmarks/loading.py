@@ -198,7 +198,9 @@ def wikidata(copies: int) -> None:
             path = Path(folder, "dump.json")
             path.write_bytes(
                 b"".join(
-                    re.sub(rb'("id":"[QP]|"hash":")', rb"\g<1>%03d" % n, line) for n in range(copies) for line in lines
+                    re.sub(rb'("id": ?"[QP]|"hash": ?")', rb"\g<1>%03d" % n, line)
+                    for n in range(copies)
+                    for line in lines
                 )
             )
             for work in [parse_only, stage_only] * 3:

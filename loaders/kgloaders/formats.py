@@ -44,4 +44,5 @@ def format_of(source: Source, chosen: Format | None) -> Format:
         return known
     # Leading blank lines and comments are dropped first, so that no pattern backtracks over them.
     head = re.sub(rb"\A(?:\s++|#[^\n]*+\n)*+", b"", head)
-    return next((format_ for pattern, format_ in _BY_CONTENT.items() if re.match(pattern, head, re.DOTALL)), "table")
+    found = (format_ for pattern, format_ in _BY_CONTENT.items() if re.match(pattern, head, re.DOTALL))
+    return next(found, "wikidata" if source.suffix in (".json", ".jsonl", ".ndjson") else "table")

@@ -49,6 +49,7 @@ def stage(
     sizes = [source.path.stat().st_size for source in sources]
     for index, (source, format_) in enumerate(zip(sources, formats, strict=True)):
         source = replace(source, on_read=_tracker(sum(sizes[:index]), sum(sizes), on_progress))
+        read_before = staging.report.read
         if index >= len(items):
             read_labels(source, staging)
         elif format_ in RDF_FORMATS:
@@ -57,6 +58,8 @@ def stage(
             read_entities(source, staging)
         else:
             read_table(source, staging)
+        if staging.report.read == read_before:
+            staging.report.note(f"{source.name} holds no records.")
     if (options.properties or options.classes) and "wikidata" not in formats and not staging.count("parts"):
         raise InputError(
             "The filters by property and class apply to Wikidata, and this RDF has none of its statements."

@@ -95,6 +95,7 @@ def test_files_as_people_save_them_read_like_the_clean_one(table, text):
         ('a,p,b\nc,p,"d\ne,p,f\n', "line 2: a quote opens a cell"),
         ("a,p,b,doc1\nc,p,d,doc2\n", "--confidence none"),
         ("source,target\na,b\n", "--relation"),
+        ("relation,tail,source,year\np,b,doc1,2001\n", "which column is the subject"),
         ("a,_kgRun,b\n", "reserved"),
         (f"a,p,{'x' * 4001}\n", "line 1: the object is longer than the limit"),
     ],
@@ -102,6 +103,11 @@ def test_files_as_people_save_them_read_like_the_clean_one(table, text):
 def test_what_cannot_be_read_names_its_cause(table, text, cause):
     with pytest.raises(InputError, match=cause):
         staged(table(text))
+
+
+def test_a_spreadsheets_quotes_in_tab_separated_text(table):
+    text = 'a\tp\t"Acme, Inc."\nb\tp\t"The ""Best"""\nc\tp\t"Heroes"\n'
+    assert [tail for _, _, tail in triples(table(text))] == ["Acme, Inc.", 'The "Best"', '"Heroes"']
 
 
 def test_columns_by_name_or_position(table):

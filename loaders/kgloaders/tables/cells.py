@@ -16,7 +16,10 @@ _TYPED = re.compile(
     r"|(?P<dateTime>[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?(?:Z|[+-][0-9]{2}:[0-9]{2})?)"
     r"|(?P<boolean>true|false|TRUE|FALSE|True|False)"
 )
-_AMBIGUOUS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}|[0-9]{1,2}[/.][0-9]{1,2}[/.][0-9]{2,4}")
+_AMBIGUOUS = re.compile(
+    r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?|-?[1-9]\d{0,2}((\s\d{3})+(,\d+)?|(\.\d{3})+(\.\d{3}|,\d+))|[$€£]\s?\d[\d.,]*"
+    r"|\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}|\d{4}[/.]\d{1,2}[/.]\d{1,2}|\d{1,2}[ -][A-Z][a-z]{2,8}[ -]\d{4}"
+)
 _FORMULA = r"'*[=+@-]"
 
 
@@ -32,7 +35,7 @@ def without_formula_guard(cells: pa.Array) -> pa.Array:
 
 
 def is_ambiguous(cell: str) -> bool:
-    """`1,234` and `01/02/2024` mean different things in different countries."""
+    """Numbers and dates in a local spelling, such as `1,234` and `01/02/2024`, which differs between countries."""
     return bool(_AMBIGUOUS.fullmatch(cell))
 
 

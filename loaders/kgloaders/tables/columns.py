@@ -87,6 +87,10 @@ def choose_columns(file: str, header: list[str] | None, width: int, options: Rea
     asked = {position(name) for name in options.qualifiers or ()} | entities
     for role in roles + optional:
         known = _known_position(role, header or [])
+        # After the object, `source` is where the row came from.
+        if role == "subject" and known is not None and _fold(names[known]) == "source":
+            tail = next((at for at, name in enumerate(names) if _fold(name) in ("tail", "object")), known)
+            known = None if tail < known else known
         if role not in chosen and known is not None and known not in {*chosen.values(), *asked}:
             chosen[role] = known
     free = [at for at in range(len(names)) if at not in {*chosen.values(), *asked} and names[at]]

@@ -155,7 +155,9 @@ def _column_details(rows: Rows, columns: Columns, staging: Staging) -> pa.Array:
         by_column.append([values.get(cell) for cell in cells])
         staging.use_qualifier(name, entity)
         if not entity and (ambiguous := set(filter(is_ambiguous, distinct))):
-            warning = f"column '{name}': a date or number that reads two ways (01/02/2024, 1,234) was kept as text"
+            warning = (
+                f"column '{name}': a date or number in a local spelling was kept as text; write 2024-02-01, 1234.5"
+            )
             staging.report.warnings[warning] += sum(cell in ambiguous for cell in cells)
     details = [detail_json(Detail([value for value in row if value])) for row in zip(*by_column, strict=True)]
     return pa.array(details, pa.string())

@@ -91,14 +91,14 @@ def _split(source: Source, chunks: Iterator[tuple[int, str]], separator: str, qu
             yield from _split_quoted(source, chain([(line, chunk)], chunks), separator)
             return
         lists = pc.split_pattern(pc.split_pattern(pa.array([chunk]), "\n").flatten(), separator)
-        if '""' in chunk:
+        if '"' in chunk:
             lists = pa.ListArray.from_arrays(lists.offsets, _undo_spreadsheet_quotes(lists.flatten()))
         yield Rows.of(lists, np.arange(line, line + len(lists)))
 
 
 def _undo_spreadsheet_quotes(cells: pa.Array) -> pa.Array:
-    """A spreadsheet wraps a cell that holds quotes in quotes, and doubles those inside."""
-    wrapped = pc.match_substring_regex(cells, r'^"[^"]*(""[^"]*)+"$')
+    """A spreadsheet wraps a cell that holds a comma or a quote in quotes, and doubles those inside."""
+    wrapped = pc.match_substring_regex(cells, r'^"[^"]*((""|,)[^"]*)+"$')
     return pc.if_else(wrapped, pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), '""', '"'), cells)
 
 
