@@ -45,6 +45,8 @@ class GnnQeTrainer(Trainer):
         self._chains: list[_Chain] = []
         self._steps = 0
         self._dropout = Dropout(adjacency, settings.traversal_dropout, self._rng)
+        # Gains are slow beside the noise of validation, so a plateau is believed only after a hop for every triple.
+        self.fewest_steps = max(self.fewest_steps, len(adjacency) // 2 // settings.batch_size)
         self.optimizers = [torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)]
 
     def imitate(self, missing: Graph) -> None:
