@@ -3,6 +3,7 @@
 import functools
 import importlib
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -38,7 +39,12 @@ class Run:
         _import_driver_alone()
         from kgplugin.client.client import connect
 
-        return click.get_current_context().with_resource(connect(**self.login))
+        context, under_torchrun = click.get_current_context(), int(os.environ.get("WORLD_SIZE", 1)) > 1
+        if under_torchrun:
+            from kgplugin.training.crew import crew
+
+            context.with_resource(crew())
+        return context.with_resource(connect(**self.login, plugin=False if under_torchrun else None))
 
     @property
     def json(self) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -75,7 +76,7 @@ def env(run: Run) -> None:
 @with_run
 def cypher(run: Run, statement: str, params: tuple[str, ...]) -> None:
     """Run one Cypher statement, or with - the one on standard input."""
-    run.show(run.kg.cypher(click.get_text_stream("stdin").read() if statement == "-" else statement, **pairs(params)))
+    run.show(run.kg.cypher(sys.stdin.read() if statement == "-" else statement, **pairs(params)))
 
 
 @click.command()

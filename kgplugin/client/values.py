@@ -49,7 +49,7 @@ def with_entities(database: BoltDatabase, rows: list[Row]) -> list[Row]:
     """Rows with real nodes and relationships for their references, less those whose entity has gone."""
     wanted: set[NodeRef | RelationshipRef] = set()
     replace_within(rows, NodeRef | RelationshipRef, wanted.add)
-    found = {}
+    found: dict[object, Node | Relationship] = {}
     for kind, pattern in (NodeRef, "(x)"), (RelationshipRef, "()-[x]->()"):
         if ids := [int(reference.id) for reference in wanted if isinstance(reference, kind)]:
             query = f"MATCH {pattern} WHERE id(x) IN $ids RETURN id(x) AS id, x"

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Meta
 
 from kgplugin.errors import InputError
-from kgplugin.graph.arrays import Ints, Mask
+from kgplugin.graph.arrays import Floats, Ints, Mask
 from kgplugin.models.guesses import batch_size
 from kgplugin.operations.asking import Share, cannot_use_qualifiers
 from kgplugin.operations.context import Context
@@ -25,10 +25,12 @@ from kgplugin.store.layout import forbidden_links
 from kgplugin.store.predictions import Target
 from kgplugin.store.runs import MOST_IN_ONE_TRANSACTION
 from kgplugin.store.verdicts import rejected_links
+from kgplugin.training.parallel import Request, propose_shards
 from kgplugin.training.proposals import plausible_sources, propose
 
 _LINK = np.dtype([("confidence", "f4"), ("relation", "i4"), ("source", "i4"), ("target", "i4"), ("second", "?")])
 _BYTES_A_LINK = 1500  # as a row on its way to Neo4j
+_EVERY_TARGET = -1
 _DEFAULT_TOP_K = 10
 _DEFAULT_CONFIDENCE = 0.5
 _SINGLE_VALUED_SHARE = 0.95
@@ -101,9 +103,9 @@ class Completion:
         queries, seconds = len(self._queries[0]), 0.0
         if queries:
             sample = np.linspace(0, queries - 1, min(queries, 2 * batch_size(self._predictor))).astype(int)
-            self._propose(sample[:1])
+            propose(self._predictor, *self._request(sample[:1]))
             began = time.perf_counter()
-            self._propose(sample)
+            propose(self._predictor, *self._request(sample))
             seconds = (time.perf_counter() - began) * queries / len(sample)
         scores = 16 * batch_size(self._predictor) * self._graph.num_entities
         most = self._most_links()
@@ -116,7 +118,9 @@ class Completion:
         if config.precision is not None:
             if config.min_confidence is not None:
                 raise InputError("Give either 'precision' or 'minConfidence', not both.")
-            return self.served.threshold(config.precision)
+            if not (reliability := self.served.record.reliability):
+                raise InputError(f"Model '{self.served.name}' had too few held-out edges to promise a precision.")
+            return reliability.threshold(config.precision)
         if config.min_confidence is not None:
             return config.min_confidence
         return _DEFAULT_CONFIDENCE if config.top_k is None and config.limit is None else 0.0
@@ -138,9 +142,11 @@ class Completion:
     def _best(self) -> np.ndarray:
         kept, size, total = [np.empty(0, _LINK)], 0, len(self._queries[0])
         step = 4 * batch_size(self._predictor)
-        for start in range(0, total, step):
-            self._context.progress.report(0.9 * start / total, "scoring")
-            kept.append(self._propose(np.arange(start, min(start + step, total))))
+        shards = np.split(np.arange(total), range(step, total, step))
+        proposed = propose_shards(self.served.model, self._predictor, map(self._request, shards))
+        for shard, proposals in zip(shards, proposed, strict=True):
+            self._context.progress.report(0.9 * shard.max(initial=0) / max(total, 1), "scoring")
+            kept.append(self._wanted(shard, *proposals))
             if (size := size + len(kept[-1])) > 2 * self.limit:
                 kept, size = [self._most_confident(kept)], self.limit
         return self._most_confident(kept)
@@ -151,15 +157,17 @@ class Completion:
             np.lexsort((links["target"], links["source"], links["relation"], -links["confidence"]))[: self.limit]
         ]
 
-    def _propose(self, queries: Ints) -> np.ndarray:
+    def _request(self, queries: Ints) -> Request:
         sources, relations = (column[queries] for column in self._queries)
         pairs = enumerate(zip(sources.tolist(), relations.tolist(), strict=True))
-        withheld = [(row, target) for row, pair in pairs for target in self._withheld.get(pair, ())]
-        closed = [row for row, target in withheld if target is None]
-        excluded = np.array([pair for pair in withheld if pair[1] is not None], int).reshape(-1, 2).T
-        rows, targets, confidence = propose(
-            self._predictor, sources, relations, self._top_k, (excluded[0], excluded[1]), self._qualifiers
-        )
+        withheld = [(row, target) for row, pair in pairs for target in self._withheld.get(pair, ()) if target >= 0]
+        rows, targets = np.array(withheld, int).reshape(-1, 2).T
+        return sources, relations, self._top_k, (rows, targets), self._qualifiers
+
+    def _wanted(self, queries: Ints, rows: Ints, targets: Ints, confidence: Floats) -> np.ndarray:
+        sources, relations = (column[queries] for column in self._queries)
+        pairs = enumerate(zip(sources.tolist(), relations.tolist(), strict=True))
+        closed = [row for row, pair in pairs if _EVERY_TARGET in self._withheld.get(pair, ())]
         start, stop = self._graph.adjacency.spans(sources, relations)
         has_value = (stop > start)[rows] | (np.diff(rows, prepend=-1) == 0)
         columns = confidence, relations[rows], sources[rows], targets, has_value & self._single_valued[relations[rows]]
@@ -176,18 +184,18 @@ class Completion:
         return single >= _SINGLE_VALUED_SHARE * np.bincount(relation, minlength=adjacency.num_relations)
 
     @cached_property
-    def _withheld(self) -> dict[tuple[int, int], list[int | None]]:
-        """The targets never to propose for a (source, relation). None stands for all of them."""
+    def _withheld(self) -> dict[tuple[int, int], list[int]]:
+        """The targets never to propose for a (source, relation)."""
         database, snapshot = self._context.database, self.served.snapshot
         relations = {self._graph.types[relation // 2]: relation for relation in self._relations}
-        withheld: defaultdict[tuple[int, int], list[int | None]] = defaultdict(list)
+        withheld: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
         for start, type_, end in [
             *rejected_links(database, self.target.qualifiers),
             *forbidden_links(database, [*relations]),
         ]:
             source, target = snapshot.entities_of([start, start if end is None else end]).tolist()
             if type_ in relations and min(source, target) >= 0:
-                withheld[source, relations[type_]].append(None if end is None else target)
+                withheld[source, relations[type_]].append(_EVERY_TARGET if end is None else target)
         for source, relation, target in self._stored_with_qualifiers():
             withheld[source, relation].append(target)
         return withheld

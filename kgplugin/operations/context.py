@@ -1,7 +1,6 @@
 """What every verb is given."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -29,15 +28,16 @@ class Workspace:
         self.projections = ProjectionFolder(folder / "graphs")
         self.calls: set[Progress] = set()
         self.cache: dict[Any, Any] = {}
-        self.mirrors: OrderedDict[bytes, Mirror] = OrderedDict()
+        self.mirrors: dict[bytes, Mirror] = {}  # the most recently used last
         self._lock = threading.Lock()
 
     def mirror(self, projection: Projection) -> Mirror:
         key = msgspec.json.encode(projection, order="deterministic")
         with self._lock:
-            mirror = self.mirrors[key] = self.mirrors.pop(key, None) or Mirror(projection)
+            mirror = self.mirrors.pop(key) if key in self.mirrors else Mirror(projection)
+            self.mirrors[key] = mirror
             if len(self.mirrors) > _MOST_MIRRORS:
-                self.mirrors.popitem(last=False)
+                del self.mirrors[next(iter(self.mirrors))]
             return mirror
 
 

@@ -25,9 +25,9 @@ def project(context: Context, name: str, config: Selection) -> list[Row]:
     checked_name("graph", name)
     if config.cypher and config.around is not None:
         raise InputError("Give either 'cypher' or 'around', not both.")
-    for key in "labels", "types", "around":
-        if getattr(config, key) == []:
-            raise InputError(f"'{key}' is empty, so the graph would be too. Leave it out to take all.")
+    for option in "labels", "types", "around":
+        if getattr(config, option) == []:
+            raise InputError(f"'{option}' is empty, so the graph would be too. Leave it out to take all.")
     projection = Projection(**msgspec.structs.asdict(config))
     if config.around:
         key = resolve(context.database, projection).key or {}

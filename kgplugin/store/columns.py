@@ -63,8 +63,9 @@ class Edges:
     @classmethod
     def between(cls, nodes: Nodes, found: Topology, confidence: Floats | None) -> "Edges":
         """Those of the found relationships whose ends are both among the nodes."""
-        columns = {"id": found.ids, "head": nodes.positions(found.starts), "tail": nodes.positions(found.ends)}
-        columns |= {"type": found.type} | ({} if confidence is None else {"confidence": confidence})
+        columns: dict[str, Any] = {"id": found.ids, "type": found.type}
+        columns |= {"head": nodes.positions(found.starts), "tail": nodes.positions(found.ends)}
+        columns |= {} if confidence is None else {"confidence": confidence}
         return cls._attached(columns, found.types)
 
     @classmethod

@@ -33,7 +33,7 @@ class Target:
 
     def scope(self, user: str) -> Scope:
         axes = {"types": self.types, "nodes": self.nodes}
-        always = {"user": [user], "model": [self.model], "qualifiers": [self.qualifiers]}
+        always: dict[str, Sequence[object]] = {"user": [user], "model": [self.model], "qualifiers": [self.qualifiers]}
         return always | {axis: list(values) for axis, values in axes.items() if values is not None}
 
 

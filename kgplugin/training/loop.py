@@ -14,6 +14,7 @@ from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.protocol import Model, Predictor
 from kgplugin.progress import Progress
 from kgplugin.training.clock import clock
+from kgplugin.training.parallel import stepper
 from kgplugin.training.ranking import Protocol, Questions, confidence_metrics, rank, ranking_metrics
 
 _VALIDATION_SHARE = 0.08  # of the time
@@ -58,6 +59,7 @@ class Run:
         self.model, self.split, self.budget = model, split, budget
         self.trainer = model.trainer(split.train, seed)
         self.trainer.imitate(split.valid)
+        self._graph, self._seed = split.train, seed
         self.steps = 0
         self.seconds = 0.0  # spent in steps
         self.elapsed = 0.0  # how far the method's schedule has run
@@ -111,16 +113,18 @@ class Run:
         end, state = clock.now() + seconds, self.trainer.state()
         self.trainer, self.elapsed = self.model.trainer(graph, self.steps), _FINAL_STRETCH
         self.trainer.load_state(state)
+        self._graph, self._seed = graph, self.steps
         self._train(end, end, 1.0)
 
     def _train(self, stop: float, end: float, until: float) -> list[float]:
         """Take steps until `stop`, at the pace at which the schedule reaches `until` at `end`."""
         self.model.train()
         losses: list[float] = []
+        step = stepper(self.model, self.trainer, self._graph, self.split.valid, self._seed)
         now = clock.now()
         while not self.trainer.finished and (now < stop or not losses):
             self.budget.report()
-            losses.append(self.trainer.step(self.elapsed))
+            losses.append(step(self.elapsed))
             if not math.isfinite(losses[-1]):
                 raise KgError(f"Training {self.model.method} diverged. Try a lower learning rate in its settings.")
             took = clock.now() - now

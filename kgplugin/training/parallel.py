@@ -1,24 +1,39 @@
-"""Data-parallel training: each process draws its own batch, and all take the step of their mean gradient."""
+"""Work that a crew shares.
 
-from collections.abc import Callable, Mapping
+In training, each process draws its own batch and all take the step of their mean gradient. In completion, each scores
+its own shards of the sources.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from statistics import fmean
 from typing import Any
 
 from torch import Tensor
 
+from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.tensors import choose_device
 from kgplugin.models.pooling import pool_dense, together
-from kgplugin.models.protocol import Model, Trainer
+from kgplugin.models.protocol import Model, Predictor, Trainer
 from kgplugin.training import crew
+from kgplugin.training.proposals import propose
+from kgplugin.training.trained import TrainedModel
 
-# In a helping process: the copy of the model that is being trained, and its own trainer.
+# The arguments of `propose`, after the predictor.
+Request = tuple[Ints, Ints, int, tuple[Ints, Ints], QualifierSet]
+Proposals = tuple[Ints, Ints, Floats]
+
+# Every step of these makes the same updates, which the processes need in order to stay in step.
+_SHARED_METHODS = "complex", "gnn-qe", "stare", "ultra"
+# This process's copy of what the crew is working on.
 _copy: dict[str, Any] = {}
 
 
 def stepper(model: Model, trainer: Trainer, graph: Graph, missing: Graph, seed: int) -> Callable[[float], float]:
     """`trainer.step`, taken by the whole crew if there is one. Ask again after any other change to the model."""
-    if crew.size() == 1 or not trainer.shares_steps:
+    if crew.size() == 1 or model.method not in _SHARED_METHODS:
         return trainer.step
     if _copy.get("trainer") is not trainer:
         device = next(iter(model.state_dict().values())).device.type
@@ -26,6 +41,25 @@ def stepper(model: Model, trainer: Trainer, graph: Graph, missing: Graph, seed: 
         crew.everywhere(_make_copy, *arguments, here=lambda: _adopt(model, trainer))
     crew.everywhere(_catch_up, _on_cpu(model.state_dict()), _on_cpu(trainer.state()), here=lambda: None)
     return lambda elapsed: fmean(crew.everywhere(_step, elapsed))
+
+
+def propose_shards(model: TrainedModel, predictor: Predictor, requests: Iterator[Request]) -> Iterator[Proposals]:
+    """The proposals for each request, in order. `predictor` is the model, bound for bulk work."""
+    if crew.size() == 1:
+        yield from (propose(predictor, *request) for request in requests)
+        return
+    arguments = model.to_bytes(), predictor.graph
+    crew.everywhere(_bind_copy, *arguments, here=lambda: _copy.update(predictor=predictor))
+    while shards := list(islice(requests, crew.size())):
+        yield from crew.everywhere(_propose_own, shards)[: len(shards)]
+
+
+def _bind_copy(content: bytes, graph: Graph) -> None:
+    _copy.update(predictor=TrainedModel.from_bytes(content, "The model").bind(graph).in_bulk())
+
+
+def _propose_own(shards: list[Request]) -> Proposals | None:
+    return propose(_copy["predictor"], *shards[crew.rank()]) if crew.rank() < len(shards) else None
 
 
 def _make_copy(

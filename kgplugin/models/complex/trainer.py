@@ -10,6 +10,7 @@ from torch import Tensor
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.models.complex.gradients import Batch, automatic_gradients, fastest_dtype, kernel, manual_gradients
+from kgplugin.models.pooling import pool_rows
 from kgplugin.models.protocol import Trainer
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class ComplExTrainer(Trainer):
 
 
 def adagrad(table: Tensor, squares: Tensor, rows: Tensor, gradients: Tensor, rate: float) -> None:
+    rows, gradients = pool_rows(rows, gradients)
     if table.is_cpu:
         _fused_adagrad(table.numpy(), squares.numpy(), rows.numpy(), gradients.numpy(), np.float32(rate))
     else:
@@ -78,7 +80,7 @@ def inclusion_chances(degree: Ints, count: int) -> Floats:
 def draw_batches(adjacency: Adjacency, size: int, negatives: int, seed: int, device: torch.device) -> Iterator[Batch]:
     """Endless passes over the edges in random order, each batch with its own distinct candidates."""
     random = np.random.default_rng(seed)
-    size, negatives = min(size, len(adjacency)), min(negatives, np.count_nonzero(adjacency.degree))
+    size, negatives = min(size, len(adjacency)), min(negatives, int(np.count_nonzero(adjacency.degree)))
     chances = inclusion_chances(adjacency.degree, negatives)
     position = np.zeros(adjacency.num_entities, np.int64)
     while True:
