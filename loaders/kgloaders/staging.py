@@ -21,7 +21,7 @@ from kgloaders.statements import COPY, Statement
 T = TypeVar("T")
 
 BATCH_ROWS = 50_000
-_MEMORY_MB = 200
+_MEMORY_MB = 100
 _GC_THRESHOLD = 1_000_000
 _MOST_MEMORY_MB = 6400
 

@@ -77,6 +77,15 @@ def test_literals_are_native_where_they_fit(kg, cases):
     assert summary["warnings"] == {"a value that is no valid xsd:integer was kept as written": 1}
 
 
+def test_other_languages_can_be_skipped(cases):
+    statements, report = staged(cases / "04_values_and_languages.ttl", languages=["de"], language="de")
+    assert [statement.object for statement in statements if statement.predicate == "name"] == [
+        "Flussstadt",
+        "Rivertown",
+    ]
+    assert report.skipped == {"is in another language": 3}
+
+
 def test_every_kind_of_native_value_survives(kg, turtle, tmp_path):
     values = {
         "date": ["2020-02-29", "2020-02-30", "-0044-03-15", "2020-01-01+02:00"],

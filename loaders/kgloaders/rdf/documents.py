@@ -65,7 +65,7 @@ def _parse(sink: Sink, format_: Format, lenient: bool) -> Iterator[Any]:
             parser = ox.parse(stream, RDF_FORMATS[format_], base_iri=base, lenient=lenient)
         except ValueError as error:
             raise InputError(f"Bad base IRI: {error}.") from None
-        last_line = None
+        last_line: int | None = 0
         while True:
             try:
                 yield from parser

@@ -69,7 +69,8 @@ def _read_line(sink: Sink, number: int, line: str, format_: ox.RdfFormat) -> Non
         raise sink.source.too_long(number) from None
     except SyntaxError as error:
         if not (parsed := _leniently(text, format_, error)):
-            sink.reject(number, reason_of(error), line)
+            reason = reason_of(error).replace("Unexpected end of file", "the line ends inside a quote or a triple")
+            sink.reject(number, reason, line)
             return
         parsed = list(sink.checked(parsed, number, line))
     sink.add(parsed, merge=bool(star) and sink.staging.options.reifiers != "distinct", written=not star)

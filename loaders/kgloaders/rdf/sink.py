@@ -21,6 +21,7 @@ from kgloaders.source import Source
 from kgloaders.staging import BATCH_ROWS, Buffer, Staging
 from kgloaders.statements import TRIPLE
 from kgloaders.wikidata.routing import route
+from kgloaders.wikidata.values import PROP
 
 REIFIES = RDF + "reifies"
 TRIPLE_COLUMNS = ("subject", "predicate", "object", "datatype", "graph")
@@ -32,7 +33,9 @@ class Sink:
         self.source, self.staging, self.report = source, staging, staging.report
         self._document = document
         self._blanks = Blanks(lambda: self.survey.digest, staging.options.dump)
-        self._languages = {f"@{tag.lower()}" for tag in staging.options.languages if tag != "all"}
+        chosen = staging.options.languages
+        kept = [*chosen, staging.options.language, "mul"] if chosen and "all" not in chosen else []
+        self._languages = {f"@{tag.lower()}" for tag in kept}
         self._triples: list[tuple[str | None, ...]] = []
         self._characters = 0
         self._reifiers = Buffer(staging, "reifiers", (*TRIPLE_COLUMNS, "id", "document", "merge"))
@@ -58,7 +61,7 @@ class Sink:
                 self._add_reifier(subject, term, graph, merge and subject.startswith("_:"))
             else:
                 text, datatype = self._value(term)
-                if self._languages and datatype and datatype[0] == "@" and datatype not in self._languages:
+                if self._languages and self._is_unwanted(predicate, datatype):
                     report.read += 1
                     report.skip("is in another language")
                     continue
@@ -66,6 +69,11 @@ class Sink:
                 self._characters += len(text)
             if len(triples) >= BATCH_ROWS or self._characters > BATCH_ROWS * _LONG_TEXT // 4:
                 self._flush()
+
+    def _is_unwanted(self, predicate: str, datatype: str | None) -> bool:
+        """The values of Wikidata's statements stay in any language, as they do in its JSON."""
+        other_language = bool(datatype and datatype[0] == "@" and datatype not in self._languages)
+        return other_language and not predicate.startswith(PROP)
 
     def _add_reifier(self, reifier: str, triple: Any, graph: str | None, merge: bool) -> None:
         subject, (text, datatype) = key_of(self._key(triple.subject)), self._value(triple.object)
