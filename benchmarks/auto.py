@@ -91,7 +91,8 @@ def main(name: str, method: str, minutes: float, file: Path | None, per_shape: i
         queries = read_query_set(name).test_queries(per_shape)
         outcomes = rank_answers(GuidedSets(predictor, split.train, predictor.device).execute, queries)
         for shape, row in summarize(outcomes).items():
-            click.echo(f"{shape:6} MRR {100 * row['mrr']:5.1f}   count Spearman {row['spearman'] or 0:.3f}")
+            counts = f"count Spearman {row['spearman'] or 0:.3f}, MAPE {row['mape']:.3f}"
+            click.echo(f"{shape:6} MRR {100 * row['mrr']:5.1f}   {counts}")
 
 
 if __name__ == "__main__":

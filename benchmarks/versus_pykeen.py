@@ -4,6 +4,7 @@ PyKEEN trains with inverse triples and a full softmax, its most accurate recipe 
 evaluator on the same test edges. Then `auto` gets doubling budgets until it matches, and both complete the graph.
 """
 
+import copy
 import time
 from collections.abc import Sequence
 
@@ -97,10 +98,17 @@ def peer_completion_seconds(graph: Graph, name: str, width: int) -> float:
 @click.option("--peer", "peers", multiple=True, default=["ComplEx", "DistMult", "TuckER"])
 @click.option("--minutes", default=10.0, help="Of CPU time, for each of PyKEEN's models.")
 @click.option("--learning-rate", default=0.003)
+@click.option("--at-least", default=0.0, help="A published MRR that `auto` must also reach.")
 @click.option("--rankings", default=8000)
 @click.option("--complete", is_flag=True, help="Also time the completion of the whole graph.")
 def main(
-    name: str, peers: tuple[str, ...], minutes: float, learning_rate: float, rankings: int, complete: bool
+    name: str,
+    peers: tuple[str, ...],
+    minutes: float,
+    learning_rate: float,
+    at_least: float,
+    rankings: int,
+    complete: bool,
 ) -> None:
     split = read_split(name)
     clock.source = time.process_time
@@ -114,14 +122,14 @@ def main(
         peer = Peer(split.train, peer_name, _WIDTH)
         for share in np.diff([0, 0.05, 0.1, 0.2, 0.4, 0.7, 1]):
             peer.train(60 * minutes * share, learning_rate)
-            checkpoints.append((mrr(peer, valid, 2000), mrr(peer, test, rankings)))
-            click.echo(f"PyKEEN {peer_name}: validation {checkpoints[-1][0]:.4f}, test {checkpoints[-1][1]:.4f}")
-    target = max(checkpoints)[1]
-    for seconds in 7.5, 15, 30, 60, 120:
+            checkpoints.append((mrr(peer, valid, 1000), copy.deepcopy(peer)))
+            click.echo(f"PyKEEN {peer_name}: validation {checkpoints[-1][0]:.4f}")
+    target = mrr(max(checkpoints, key=lambda checkpoint: checkpoint[0])[1], test, rankings)
+    for seconds in 15, 30, 60, 120:
         model = api.train(split, minutes=seconds / 60)
         reached = mrr(model.bind(split.train), test, rankings)
         click.echo(f"auto: test {reached:.4f} in {model.record.seconds:.1f} s, against PyKEEN's best {target:.4f}")
-        if reached >= target:
+        if reached >= max(target, at_least):
             break
     if complete:
         ours = api.train(split, method="complex", minutes=0.1, settings={"rank": _WIDTH // 2})

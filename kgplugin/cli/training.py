@@ -3,13 +3,13 @@
 import csv
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast, get_args
 
 import click
 
 from kgplugin.cli.common import Run, pairs, with_run
 from kgplugin.cli.output import printable
-from kgplugin.errors import InputError
+from kgplugin.errors import InputError, unknown
 from kgplugin.models.registry import AUTO, METHODS
 
 _FILE = click.Path(exists=True, dir_okay=False)
@@ -196,13 +196,14 @@ def _packed(run: Run, files: Sequence[str], file_format: str | None) -> bytes | 
     """The files' statements, named as a load into this database would name them."""
     if not files:
         return None
-    from kgloaders.options import ReadOptions
+    from kgloaders.options import Format, ReadOptions
     from kgplugin.graph.files import read_graph
     from kgplugin.graph.packing import pack
-    from kgplugin.options import parse_options
     from kgplugin.store.layout import Layout
 
-    options = parse_options(ReadOptions, {"format": file_format})
+    if file_format not in (None, *get_args(Format)):
+        raise unknown("format", file_format, get_args(Format))
+    options = ReadOptions(format=cast("Format | None", file_format))
     graph = read_graph(list(files), options, Layout.read(run.kg.database).predicates.iris)
     return pack(graph, graph.head[:0], graph.head[:0])
 

@@ -19,7 +19,7 @@ from kgplugin.models.protocol import Predictor
 from kgplugin.models.roles import roles_of
 
 SUREST_GUESS = 1 - 1e-4
-_CAREFUL_SOURCES = 2  # the strongest, which get the whole model even if part of it is slow
+FEW_SOURCES = 2  # these get the whole model even if part of it is slow
 _NEGLIGIBLE = 1e-3  # of the strongest member's weight
 
 
@@ -43,7 +43,7 @@ class BeamPredictor(Predictor):
         """log P(no stored edge reaches v), [entities]"""
         sources, targets = self._stored_edges(members, relation, qualifiers)
         with np.errstate(divide="ignore"):
-            return np.bincount(targets, np.log1p(-members[sources]), len(members))
+            return np.bincount(targets, np.log1p(-members[sources]), len(members)).astype(np.float32)
 
     def _stored_edges(self, members: Floats, relation: int, qualifiers: QualifierSet) -> tuple[Ints, Ints]:
         graph = self.graph
@@ -63,13 +63,9 @@ class BeamPredictor(Predictor):
         """log P(no guessed edge reaches v), [entities]"""
         log_absent = torch.zeros(len(members), device=self.device)
         beam = self._beam(members, relation)
-        bulk = self.in_bulk()
-        careful = 0 if bulk is self else _CAREFUL_SOURCES
-        starts = range(careful, len(beam), batch_size(self))
-        parts = [(self, beam[:careful]), *((bulk, beam[start : start + starts.step]) for start in starts)]
-        for predictor, part in parts:
-            if not len(part):
-                continue
+        predictor = self if len(beam) <= FEW_SOURCES else self.in_bulk()
+        for start in range(0, len(beam), batch_size(self)):
+            part = beam[start : start + batch_size(self)]
             sources = torch.as_tensor(part, device=self.device)
             given = [qualifiers] * len(part) if qualifiers and self.uses_qualifiers else None
             probabilities = guess(predictor, sources, torch.full_like(sources, relation), given)
@@ -83,4 +79,4 @@ class BeamPredictor(Predictor):
         beam = np.flatnonzero(priority > _NEGLIGIBLE * priority.max(initial=0))
         if len(beam) > self.beam_width:
             beam = beam[np.argpartition(-priority[beam], self.beam_width)[: self.beam_width]]
-        return beam[np.argsort(-priority[beam], kind="stable")]
+        return beam

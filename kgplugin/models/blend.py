@@ -13,17 +13,19 @@ from torch import Tensor
 from kgplugin.graph.arrays import Floats, Ints, expand_ranges
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
-from kgplugin.models.beam import BeamPredictor
+from kgplugin.models.beam import FEW_SOURCES, BeamPredictor
 from kgplugin.models.guesses import stored_positions
 from kgplugin.models.protocol import Evidence, Predictor
 from kgplugin.models.roles import roles_of
+from kgplugin.models.set_predictor import SetPredictor
 
 # The columns of a blend's weights: these for each member, then the target's and the pair's.
 MEMBER_FEATURES = "score less the best unstored one", "the part of it near the top"
 TARGET_FEATURES = "log count of such edges into it", "has none", "affinity for the relation", "log degree"
 PAIR_FEATURES = "is the source", "is linked to the source", "the edge is stored"
 _FLOOR, _TOP = -20.0, 3.0
-_CACHED_VALUES = 2**24
+_BEAM_BESIDE_NETWORK = 8
+_CACHED_VALUES = 2**25
 
 
 def equal_weights(num_members: int, num_relations: int) -> Floats:
@@ -82,6 +84,8 @@ class BlendPredictor(BeamPredictor):
         self._all_members = list(members.values())
         self.graph, self.device = self._members[0].graph, self._members[0].device
         self.uses_qualifiers = any(member.uses_qualifiers for member in self._members)
+        self._network = next((member for member in self._members if isinstance(member, SetPredictor)), None)
+        self.beam_width = _BEAM_BESIDE_NETWORK if self._network else self.beam_width
         self.bulk: Predictor | None = None
         self._fallback = fallback
         blendable = np.logical_and.reduce([member.scorable for member in self._members])
@@ -102,6 +106,17 @@ class BlendPredictor(BeamPredictor):
             return torch.as_tensor(of_targets[relation] @ target_features(graph, relation), device=device)
 
         self._prior = prior
+
+    @torch.no_grad()
+    def project(self, sets: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
+        """A graph network sees all of a large set and the beam only its strongest members, so take their geometric mean."""
+        projected = super().project(sets, relations, qualifiers)
+        large = sets.count_nonzero(1) > FEW_SOURCES
+        if qualifiers:
+            large &= large.new_tensor([not given for given in qualifiers])
+        if self._network and large.any():
+            projected[large] = projected[large].sqrt_() * self._network.project(sets[large], relations[large]).sqrt()
+        return projected
 
     def in_bulk(self) -> Predictor:
         return self.bulk or self
@@ -127,7 +142,7 @@ class BlendPredictor(BeamPredictor):
         weights = self._member_weights[relations].unflatten(1, (-1, len(MEMBER_FEATURES)))
         silent = torch.ones_like(sources, dtype=torch.bool)
         for number, member in enumerate(self._members):
-            own = member.score(sources, relations, qualifiers if member.uses_qualifiers else None)
+            own = member.rough_score(sources, relations, qualifiers if member.uses_qualifiers else None)
             silent &= own.amax(1).isinf()
             own = relative_scores(own, stored)
             scores.addcmul_(own, weights[:, number, :1]).addcmul_(near_top(own), weights[:, number, 1:])

@@ -45,6 +45,12 @@ class Predictor(ABC):
     def project(self, sets: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
         """See `Projector`. Single-source scorers get this from the beam adapter."""
 
+    def rough_score(
+        self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None
+    ) -> Tensor:
+        """`score`, to two or three digits if that is much quicker. In a blend, the other terms break the ties."""
+        return self.score(sources, relations, qualifiers)
+
     def estimate_confidence(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor | None:
         """The confidence that each stated triple would carry, float32 [batch]; None if the method does not learn it."""
         return None

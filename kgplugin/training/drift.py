@@ -24,7 +24,7 @@ def drift(record: Record, names: Graph, split: Split | None, now: Graph) -> dict
     if split and keyed:
         both = concatenate([now, split.train if split.supplied else split.graph])
         new, old = (both.select(part).stored for part in np.split(np.arange(both.num_statements), [now.num_statements]))
-        shared = np.count_nonzero(find_sorted(old.codes, new.codes) >= 0)
+        shared = int(np.count_nonzero(find_sorted(old.codes, new.codes) >= 0))
         added, removed = (len(new) - shared) // 2, (len(old) - shared) // 2
     else:
         before, after = Counter(record.statements_by_type), Counter(statements_by_type(now))

@@ -1,7 +1,7 @@
 """Which methods a recipe means for a graph, and what can be refused before any work begins."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -38,7 +38,7 @@ def check_recipe(recipe: Recipe) -> None:
             raise InputError(f"The settings of '{method}' must be a map.")
         # The graph decides the settings that have no default, so here each may be left out.
         fields = [(field.name, field.type, None) for field in msgspec.structs.fields(kind)]
-        parse_options(msgspec.defstruct("Settings", fields, bases=(Options,)), given)
+        parse_options(cast(type[Options], msgspec.defstruct("Settings", fields, bases=(Options,))), given)
 
 
 def plan(recipe: Recipe, graph: Graph) -> tuple[list[str], list[str]]:

@@ -1,6 +1,7 @@
 """ComplEx (Trouillon et al., 2016): score(u, r, v) = Re <e_u, w_r, conj(e_v)>, with a w for each direction of r."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -13,12 +14,13 @@ from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.beam import BeamPredictor
-from kgplugin.models.complex.gradients import multiply
+from kgplugin.models.complex.gradients import fastest_dtype, multiply
 from kgplugin.models.complex.trainer import ComplExTrainer
 from kgplugin.models.protocol import Model, Trainer
 from kgplugin.options import Options, parse_options
 
-_MOST_VALUES = 2**25  # of the entity table, unless that leaves fewer than 32 complex numbers an entity
+_FEWEST_ROUGH_VALUES = 2**20  # of the entity table, below which scores are always exact
+_MOST_VALUES = 2**24  # of the entity table, unless that leaves fewer than 32 complex numbers an entity
 
 
 class ComplExSettings(Options):
@@ -74,7 +76,7 @@ class ComplEx(Model):
     def mark_learned(self, graph: Graph) -> None:
         adjacency = graph.adjacency
         edges = np.concatenate([adjacency.degree, np.bincount(adjacency.relation, minlength=graph.num_relations)])
-        self.learned |= torch.as_tensor(edges > 0, device=self.learned.device)
+        self.learned.logical_or_(torch.as_tensor(edges > 0, device=self.learned.device))
 
     def bind(self, graph: Graph, alignment: Alignment) -> "ComplExPredictor":
         return ComplExPredictor(self, graph, alignment)
@@ -101,7 +103,22 @@ class ComplExPredictor(BeamPredictor):
         self._unknown_targets = self._unknown_entity.nonzero()[:, 0]
 
     def score(self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
-        scores = multiply(self._entities[sources], self._relations[relations]) @ self._entities.T
+        return self._against(self._entities, sources, relations)
+
+    def rough_score(
+        self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None
+    ) -> Tensor:
+        return self._against(self._rough_entities, sources, relations)
+
+    @cached_property
+    def _rough_entities(self) -> Tensor:
+        large = self._entities.is_cpu and self._entities.numel() >= _FEWEST_ROUGH_VALUES
+        return self._entities.to(fastest_dtype()) if large else self._entities
+
+    def _against(self, targets: Tensor, sources: Tensor, relations: Tensor) -> Tensor:
+        queries = multiply(self._entities[sources], self._relations[relations]).to(targets.dtype)
+        # With the large table on the left, the library reads it in place and does not repack it.
+        scores = (targets @ queries.T).T.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
         scores.index_fill_(1, self._unknown_targets, -torch.inf)
         unknown = self._unknown_entity[sources] | self._unknown_relation[relations]
         return scores.index_fill_(0, unknown.nonzero()[:, 0], -torch.inf)
