@@ -52,7 +52,7 @@ class Regions:
         for _ in range(_STEPS):
             owner, edges = self._some_edges(frontier, np.ceil(self._size * mass / mass.sum()).astype(np.int64) + 4)
             targets, arrival = np.unique(adjacency.target[edges], return_inverse=True)
-            arriving = np.bincount(arrival, (mass / adjacency.degree[frontier].clip(min=1))[owner])
+            arriving = np.bincount(arrival, (mass / adjacency.degree[frontier].clip(min=1))[owner]).astype(np.float32)
             best = best_first(arriving, np.arange(len(targets)), self._size // _STEPS)
             frontier, mass = targets[best], arriving[best]
             reached.append(frontier)
