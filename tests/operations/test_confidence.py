@@ -175,8 +175,8 @@ def test_estimates_never_mix_into_the_users_own_confidences(clubs):
         clubs.confidence.write()
 
 
-def test_a_loaded_table_of_confidences(kg, cli, cases):
-    cli("load", cases / "17_confidences.tsv", "--skip-invalid")
+def test_a_loaded_table_of_confidences(kg, cli, cases, tmp_path):
+    cli("load", cases / "17_confidences.tsv", "--skip-invalid", "--rejects", tmp_path / "rejects")
     train(kg, method="quest", minutes=0.01)
     rows = kg.confidence.stream()
     stated = {("drugA", 0.9), ("drugA", 0.4), ("drugB", 0), ("drugC", None), ("drugF", 0.7), ("drugG", 0.001)}
