@@ -14,8 +14,10 @@ from kgplugin.errors import InputError, RetryableError
 from kgplugin.graph.files import read_graphs
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.vocabulary import Alignment
+from kgplugin.kernels.edges import Edges
 from kgplugin.models.ultra import Ultra, weights
-from kgplugin.models.ultra.network import relation_graph
+from kgplugin.models.ultra.network import Network, relation_graph
+from kgplugin.models.ultra.reach import first_reach
 
 
 @pytest.fixture
@@ -67,6 +69,20 @@ def test_a_new_type_is_answered_and_an_empty_set_is_not(data, umls, name):
     projected = pretrained(data, name, graph).bind(renamed, unseen).project(sets, relations)
     assert projected[0, graph.tail[0]] > 0.5
     assert not projected[1].any()
+
+
+@pytest.mark.parametrize("members", [[], [7], [7, 8, 150]])
+def test_the_first_layers_shortcut_is_exact(members):
+    torch.manual_seed(0)
+    triples = np.random.default_rng(0).integers([200, 2, 200], size=(400, 3))
+    triples[:3] = [7, 0, 7], [7, 0, 8], [7, 1, 8]
+    adjacency = Graph(pa.nulls(200, pa.string()), ("r", "s"), *triples.T.astype(np.int32)).adjacency
+    network, sets = Network(conditions_forwards=False), torch.zeros(2, 200)
+    sets[:, members] = torch.rand(2, len(members))
+    inputs = Edges.of(adjacency), sets, network.condition(relation_graph(adjacency), torch.tensor([0, 3]))
+    reach = first_reach(adjacency, sets)
+    assert reach.edges.num_nodes < 30
+    torch.testing.assert_close(network(*inputs, reach), network(*inputs))
 
 
 def test_relation_graph_by_hand():

@@ -19,6 +19,7 @@ from kgplugin.kernels.edges import Edges
 from kgplugin.models.protocol import Model, Trainer
 from kgplugin.models.set_predictor import SetPredictor
 from kgplugin.models.ultra.network import DEPTH, WIDTH, Conditioning, Network, relation_graph
+from kgplugin.models.ultra.reach import first_reach
 from kgplugin.models.ultra.trainer import FineTuner, ZeroShot
 from kgplugin.models.ultra.weights import load_weights
 from kgplugin.options import Options, parse_options
@@ -93,7 +94,8 @@ class UltraPredictor(SetPredictor):
             part = slice(start, start + step)
             each = [self._conditioning(relation) for relation in relations[part].tolist()]
             conditioning = Conditioning(*(torch.cat(column) for column in zip(*each, strict=True)))
-            logits[part] = self._network(self._edges, sets[part], conditioning)
+            reach = first_reach(self.graph.adjacency, sets[part])
+            logits[part] = self._network(self._edges, sets[part], conditioning, reach)
         return logits
 
 

@@ -14,6 +14,7 @@ from kgplugin.graph.adjacency import Adjacency
 from kgplugin.kernels.edges import Edges, Messages
 from kgplugin.kernels.layers import Layer, ReadOut
 from kgplugin.models.cooccurrence import incidence, overlaps
+from kgplugin.models.ultra.reach import Reach
 
 WIDTH = 64
 DEPTH = 6
@@ -83,10 +84,14 @@ class Network(nn.Module):
         vectors = [layer.get_submodule("relation_projection")(seen) for layer in self.entity_model.layers]
         return Conditioning(seen[torch.arange(len(seen), device=seen.device), relations], torch.stack(vectors, 1))
 
-    def forward(self, edges: Edges, sets: Tensor, conditioning: Conditioning) -> Tensor:
+    def forward(self, edges: Edges, sets: Tensor, conditioning: Conditioning, reach: Reach | None = None) -> Tensor:
         """sets: float32 [batch, entities]. Returns logits of the same shape."""
         sets, query = sets.detach(), conditioning.query
-        states = sets[..., None] * query[:, None]
-        for layer, vectors in zip(self.entity_model.layers, conditioning.vectors.unbind(1), strict=True):
+        (first, vectors), *rest = zip(self.entity_model.layers, conditioning.vectors.unbind(1), strict=True)
+        near, seeds = (reach.edges, reach.sets) if reach else (edges, sets)
+        states = first(near, Messages(seeds[..., None] * query[:, None], vectors, seeds, query))
+        if reach:
+            states = states.index_select(1, reach.node)
+        for layer, vectors in rest:
             states = layer(edges, Messages(states, vectors, sets, query))
         return self.entity_model.mlp(states, query)
