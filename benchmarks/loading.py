@@ -121,17 +121,15 @@ def measure(kg: Client, loader: Loader, path: Path) -> None:
         )
 
     before, cpu_before, own, began = links(), cpu(), time.process_time(), time.perf_counter()
-    loader(kg, path)
-    kg.cypher("CALL db.awaitIndexes(600)")
-    wall, own = time.perf_counter() - began, time.process_time() - own
-    show(
-        loader=loader.__name__,
-        file=path.name,
-        links=links() - before,
-        seconds=wall,
-        cpu=cpu() - cpu_before,
-        clientCpu=own,
-    )
+    finished = False
+    try:
+        loader(kg, path)
+        kg.cypher("CALL db.awaitIndexes(600)")
+        finished = True
+    finally:  # an interrupted run still says how far it came
+        wall, own = time.perf_counter() - began, time.process_time() - own
+        times = {"seconds": wall, "cpu": cpu() - cpu_before, "clientCpu": own}
+        show(loader=loader.__name__, file=path.name, links=links() - before, finished=finished, **times)
     path.unlink()
 
 

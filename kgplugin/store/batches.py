@@ -28,18 +28,22 @@ def has_many_types_a_node(staging: Staging) -> bool:
     return staging.value(f"""
         SELECT coalesce(sum(links * types) / sum(links), 0) > {_MANY_TYPES} FROM (
             SELECT sum(n) AS links, count(*) AS types FROM (
-                SELECT subject, predicate, count(*) AS n FROM statements WHERE {staging.bare_links()} GROUP BY ALL)
+                SELECT hash(subject) AS subject, hash(predicate), count(*) AS n
+                FROM statements WHERE {staging.bare_links()} GROUP BY ALL)
             GROUP BY subject)""")
 
 
-def batches_of(sorted_statements: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """A subject's statements stay together unless they are very many. One triple's always do."""
+def batches_of(sorted_statements: Iterable[pa.RecordBatch], by_type: bool = False) -> Iterator[pa.Table]:
+    """A subject's statements, or a type's, stay together unless they are very many. One triple's always do."""
+    # Each batch of types walks every hub's list once, so these are fewer and larger.
+    unit, rows = ("predicate", 2 * BATCH_ROWS) if by_type else ("subject", BATCH_ROWS)
     held: list[pa.RecordBatch] = []
     size = 0
     for piece in sorted_statements:
         held.append(piece)
         size += int(_costs(piece).sum())
-        while size >= BATCH_ROWS and (cut := _cut(table := pa.Table.from_batches(held))):
+        # Looking for a cut costs a pass over all that is held, so it waits until one is likely.
+        while size >= rows + rows // 4 and (cut := _cut(table := pa.Table.from_batches(held), unit, rows)):
             yield table.slice(0, cut).combine_chunks()
             held = table.slice(cut).to_batches()
             size = sum(int(_costs(piece).sum()) for piece in held)
@@ -56,11 +60,11 @@ def _starts(table: pa.Table, column: str) -> Mask:
     return np.r_[True, mask(pc.not_equal(table[column][1:], table[column][:-1]))]
 
 
-def _cut(table: pa.Table) -> int:
+def _cut(table: pa.Table, unit: str, rows: int) -> int:
     """How many rows the first batch takes, or 0 if it needs more to be whole."""
     before = np.cumsum(costs := _costs(table)) - costs
-    subjects = _starts(table, "subject")
+    units = _starts(table, unit)
     # A Wikidata entity is replaced as a whole. Its copy is its first row.
-    copies = mask(pc.equal(table["predicate"], COPY))[np.flatnonzero(subjects)][np.cumsum(subjects) - 1]
-    within = (before >= 2 * BATCH_ROWS) & ~copies & (_starts(table, "predicate") | _starts(table, "object"))
-    return int(np.argmax((before >= BATCH_ROWS) & subjects | within))
+    copies = mask(pc.equal(table["predicate"], COPY))[np.flatnonzero(units)][np.cumsum(units) - 1]
+    within = (before >= rows + BATCH_ROWS) & ~copies & (_starts(table, "predicate") | _starts(table, "object"))
+    return int(np.argmax((before >= rows) & units | within))

@@ -44,7 +44,7 @@ class BulkWriter:
     def write(self, table: str, where: str, on_batch: Callable[[int], None], by_type: bool = False) -> None:
         """Write the `statements`, or the `labels`, which describe only entities that exist."""
         self._by_type = by_type
-        tables = batches_of(self._staging.sorted_batches(table, where, by_type))
+        tables = batches_of(self._staging.sorted_batches(table, where, by_type), by_type)
         with closing(one_ahead(map(self._prepare, tables))) as batches:
             for batch in batches:
                 self._write_batch(batch, labels=table == "labels")

@@ -14,6 +14,8 @@ _LINKS = f"""
 UNWIND $subjects AS subject MATCH (a)-[r{{types}}]->(b) WHERE id(a) = subject
     AND ((id(b) IN $targets AND type(r) IN $types) OR ($reified AND r._kgId IS NOT NULL)) AND {is_fact("r")}
 RETURN collect([id(r), a.uri, type(r), b.uri, {LINK_FIELDS}]) AS rows"""
+_TYPES_IN_USE = """
+CALL db.relationshipTypes() YIELD relationshipType AS type WHERE type IN $types RETURN collect(type) AS types"""
 _STATEMENTS = f"""
 UNWIND $keys AS key MATCH (s:{STATEMENT} {{_kgSubject: key}}) RETURN collect([id(s), {STATEMENT_FIELDS}]) AS rows"""
 _VALUES = """
@@ -37,10 +39,11 @@ def read_stored(database: Database, batch: Prepared, node_ids: dict[str, int], b
         return stored
     ids = list(subjects.values())
     # Naming the types spares a walk over all of a hub's relationships, but needs a new plan each time.
-    query = _LINKS.replace("{types}", ":" + "|".join(map(quote, batch.types)) if by_type else "")
+    types = database.write(_TYPES_IN_USE, {"types": batch.types})[0]["types"] if by_type else batch.types
+    query = _LINKS.replace("{types}", ":" + "|".join(map(quote, types)) if by_type else "")
     targets = [node_ids[key] for key in batch.targets if key in node_ids]
-    links = database.write(query, {"subjects": ids, "targets": targets, "types": batch.types, "reified": batch.has_ids})
-    for id_, *fields in links[0]["rows"]:
+    parameters = {"subjects": ids, "targets": targets, "types": types, "reified": batch.has_ids}
+    for id_, *fields in database.write(query, parameters)[0]["rows"] if types else ():
         stored[fields[0]].statements[link_of(*fields)] = id_
     if database.write(f"MATCH (s:{STATEMENT}) RETURN count(s) AS n")[0]["n"]:
         for id_, *fields in database.write(_STATEMENTS, {"keys": list(subjects)})[0]["rows"]:

@@ -125,8 +125,9 @@ class Staging:
     def sorted_batches(
         self, table: str = "statements", where: str = "true", by_type: bool = False
     ) -> Iterator[pa.RecordBatch]:
-        """Statements in the order of their subjects, or of their types and then their subjects."""
-        order = "predicate, subject, object" if by_type else "ALL"
+        """Statements in the order of their subjects, or grouped by type and then by subject."""
+        # Hashes keep equal keys together, and sort far faster than IRIs that share a long prefix.
+        order = "predicate, hash(subject), hash(object)" if by_type else "ALL"
         return self.batches(f"SELECT {COLUMNS} FROM {table} WHERE {where} ORDER BY {order}")
 
     def bare_links(self) -> str:
