@@ -68,7 +68,9 @@ def measure(entities: int, minutes: float) -> dict:
         first, *times = (seconds(lambda: kg.query(TWO_HOPS, params={"start": start})) for start in starts)  # noqa: B023
         figures |= {"first query": first, "median query": statistics.median(times)}
         print(json.dumps(figures), flush=True)
-        figures["completion"] = kg.complete.estimate(types=["composed"])[0]
+        figures["completion, estimated"] = kg.complete.estimate(types=["composed"])[0]
+        some = {"types": ["composed"], "nodes": [f"e{n}" for n in range(50_000, 50_256)]}
+        figures["completing 256"] = seconds(lambda: figures.update(written=kg.complete.write(**some)[0]))
         figures |= {"engine GB": peak_gigabytes(engine), "Neo4j GB": peak_gigabytes(kg.server.process())}
     return figures
 

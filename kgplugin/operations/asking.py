@@ -20,9 +20,8 @@ from kgplugin.query.guided import Belief, GuidedSets
 from kgplugin.query.logic import LogicName
 from kgplugin.query.planner import Plan, plan_pattern
 from kgplugin.query.program import Anchor, Batch, Hop
-from kgplugin.training.bounded import BoundedModel
+from kgplugin.training.bounded import BoundedModel, needs_bounds
 
-MOST_ENTITIES_UNBOUNDED = 150_000
 _bounded: WeakKeyDictionary[Served, BoundedModel] = WeakKeyDictionary()
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
@@ -74,7 +73,7 @@ class Asker:
             config.logic,
             weighted=config.weigh_by_confidence,
             any_label=config.any_label,
-            rejected=self.lookup.rejected(),
+            withheld=self.lookup.withheld(),
         )
 
     def plan(self, pattern: Pattern, params: Mapping[str, Any], batch: Batch) -> Question:
@@ -111,9 +110,9 @@ class Asker:
 
 
 def bounded(served: Served) -> BoundedModel | None:
-    """What guesses in place of the predictor on a large graph. A region has no qualifiers."""
+    """What guesses in place of the predictor on a large graph."""
     graph = served.snapshot.graph
-    if graph.num_entities <= MOST_ENTITIES_UNBOUNDED or served.predictor.uses_qualifiers:
+    if not needs_bounds(served.predictor):
         return None
     if served not in _bounded:
         _bounded[served] = BoundedModel(served.model, graph)

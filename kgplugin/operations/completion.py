@@ -1,10 +1,8 @@
 """Finds the most confident missing links in a scope, in bounded memory."""
 
-import json
 import operator
 import time
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cached_property, reduce
 from typing import Annotated, Any
 
@@ -21,16 +19,16 @@ from kgplugin.operations.lookup import Lookup
 from kgplugin.operations.serving import serve
 from kgplugin.options import Options
 from kgplugin.store.database import Row
-from kgplugin.store.layout import forbidden_links
 from kgplugin.store.predictions import Target
 from kgplugin.store.runs import MOST_IN_ONE_TRANSACTION
-from kgplugin.store.verdicts import rejected_links
+from kgplugin.store.verdicts import qualifiers_text
+from kgplugin.training.bounded import proposer
 from kgplugin.training.parallel import Request, propose_shards
-from kgplugin.training.proposals import plausible_sources, propose
+from kgplugin.training.proposals import plausible_sources
 
 _LINK = np.dtype([("confidence", "f4"), ("relation", "i4"), ("source", "i4"), ("target", "i4"), ("second", "?")])
 _BYTES_A_LINK = 1500  # as a row on its way to Neo4j
-_EVERY_TARGET = -1
+_SOURCES_A_SHARD = 256
 _DEFAULT_TOP_K = 10
 _DEFAULT_CONFIDENCE = 0.5
 _SINGLE_VALUED_SHARE = 0.95
@@ -67,6 +65,7 @@ class Completion:
         self._relations = sorted({self._graph.relation(type_) for type_ in types})
         self._nodes = None if config.nodes is None else np.unique([lookup.entity(n) for n in config.nodes]).astype(int)
         self._labelled = reduce(operator.or_, map(lookup.labelled, config.labels)) if config.labels else None
+        self._withheld = lookup.withheld(qualifiers)
         self._top_k = config.top_k or _DEFAULT_TOP_K
         self.limit = MOST_IN_ONE_TRANSACTION if config.limit is None else config.limit
         self._threshold = self._choose_threshold()
@@ -75,7 +74,7 @@ class Completion:
             config.types,
             config.labels or None,
             None if self._nodes is None else served.snapshot.node_ids[self._nodes].tolist(),
-            json.dumps(qualifiers, sort_keys=True, default=str) if qualifiers else None,
+            qualifiers_text(qualifiers),
         )
 
     def links(self) -> list[Row]:
@@ -102,10 +101,11 @@ class Completion:
         """The time comes from a few real batches."""
         queries, seconds = len(self._queries[0]), 0.0
         if queries:
-            sample = np.linspace(0, queries - 1, min(queries, 2 * batch_size(self._predictor))).astype(int)
-            propose(self._predictor, *self._request(sample[:1]))
+            sample = np.unique(np.linspace(0, queries - 1, _SOURCES_A_SHARD).astype(int))
+            propose = proposer(self.served.model, self._predictor)
+            propose(*self._request(sample[:1]))
             began = time.perf_counter()
-            propose(self._predictor, *self._request(sample))
+            propose(*self._request(sample))
             seconds = (time.perf_counter() - began) * queries / len(sample)
         scores = 16 * batch_size(self._predictor) * self._graph.num_entities
         most = self._most_links()
@@ -132,7 +132,10 @@ class Completion:
     def _queries(self) -> tuple[Ints, Ints]:
         """Every (source, relation) to complete."""
         sources = [
-            plausible_sources(self._predictor, relation) if self._nodes is None else self._nodes
+            np.setdiff1d(
+                plausible_sources(self._predictor, relation) if self._nodes is None else self._nodes,
+                self._withheld.valueless(relation),
+            )
             for relation in self._relations
         ]
         if self._labelled is not None:
@@ -141,8 +144,7 @@ class Completion:
 
     def _best(self) -> np.ndarray:
         kept, size, total = [np.empty(0, _LINK)], 0, len(self._queries[0])
-        step = 4 * batch_size(self._predictor)
-        shards = np.split(np.arange(total), range(step, total, step))
+        shards = np.split(np.arange(total), range(_SOURCES_A_SHARD, total, _SOURCES_A_SHARD))
         proposed = propose_shards(self.served.model, self._predictor, map(self._request, shards))
         for shard, proposals in zip(shards, proposed, strict=True):
             self._context.progress.report(0.9 * shard.max(initial=0) / max(total, 1), "scoring")
@@ -159,19 +161,20 @@ class Completion:
 
     def _request(self, queries: Ints) -> Request:
         sources, relations = (column[queries] for column in self._queries)
-        pairs = enumerate(zip(sources.tolist(), relations.tolist(), strict=True))
-        withheld = [(row, target) for row, pair in pairs for target in self._withheld.get(pair, ()) if target >= 0]
-        rows, targets = np.array(withheld, int).reshape(-1, 2).T
+        excluded = [
+            (row, target)
+            for row, pair in enumerate(zip(sources.tolist(), relations.tolist(), strict=True))
+            for target in (*self._withheld.targets(*pair), *self._stored_with_qualifiers.get(pair, ()))
+        ]
+        rows, targets = np.array(excluded, int).reshape(-1, 2).T
         return sources, relations, self._top_k, (rows, targets), self._qualifiers
 
     def _wanted(self, queries: Ints, rows: Ints, targets: Ints, confidence: Floats) -> np.ndarray:
         sources, relations = (column[queries] for column in self._queries)
-        pairs = enumerate(zip(sources.tolist(), relations.tolist(), strict=True))
-        closed = [row for row, pair in pairs if _EVERY_TARGET in self._withheld.get(pair, ())]
         start, stop = self._graph.adjacency.spans(sources, relations)
         has_value = (stop > start)[rows] | (np.diff(rows, prepend=-1) == 0)
         columns = confidence, relations[rows], sources[rows], targets, has_value & self._single_valued[relations[rows]]
-        wanted = (confidence.astype(float) >= self._threshold) & (confidence > 0) & ~np.isin(rows, closed)
+        wanted = (confidence.astype(float) >= self._threshold) & (confidence > 0)
         return np.rec.fromarrays(list(columns), _LINK).view(np.ndarray)[wanted]
 
     @cached_property
@@ -184,27 +187,13 @@ class Completion:
         return single >= _SINGLE_VALUED_SHARE * np.bincount(relation, minlength=adjacency.num_relations)
 
     @cached_property
-    def _withheld(self) -> dict[tuple[int, int], list[int]]:
-        """The targets never to propose for a (source, relation)."""
-        database, snapshot = self._context.database, self.served.snapshot
-        relations = {self._graph.types[relation // 2]: relation for relation in self._relations}
-        withheld: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
-        for start, type_, end in [
-            *rejected_links(database, self.target.qualifiers),
-            *forbidden_links(database, [*relations]),
-        ]:
-            source, target = snapshot.entities_of([start, start if end is None else end]).tolist()
-            if type_ in relations and min(source, target) >= 0:
-                withheld[source, relations[type_]].append(_EVERY_TARGET if end is None else target)
-        for source, relation, target in self._stored_with_qualifiers():
-            withheld[source, relation].append(target)
-        return withheld
-
-    def _stored_with_qualifiers(self) -> Iterator[tuple[int, int, int]]:
+    def _stored_with_qualifiers(self) -> dict[tuple[int, int], list[int]]:
         """Under qualifiers a stored triple can be proposed, unless a statement of it has them all."""
         graph, entries = self._graph, self._graph.qualifiers
         having = [
             entries.statement[(entries.name == name) & (entries.value == value)] for name, value in self._qualifiers
         ]
+        targets = defaultdict(list)
         for statement in reduce(np.intersect1d, having) if having else ():
-            yield int(graph.head[statement]), 2 * int(graph.type[statement]), int(graph.tail[statement])
+            targets[int(graph.head[statement]), 2 * int(graph.type[statement])].append(int(graph.tail[statement]))
+        return targets

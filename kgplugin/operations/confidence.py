@@ -166,7 +166,7 @@ def _given(context: Context, served: Served, given: list[tuple[Any, str, Any]]) 
             statements[row] = edges.statement[stating[edges.confidence[stating].argmax()]]
         elif why_no_guesses(served, head, relation, True) or why_no_guesses(served, tail, relation + 1, True):
             plausibility[row] = np.nan
-        elif tail not in lookup.rejected().get((head, relation), ()):
+        elif tail not in lookup.withheld().targets(head, relation):
             possible = not why_no_guesses(served, head, relation, any_label=False)
             plausibility[row] = possible and guesses_from(served, head, relation, (), False)[tail]
     return triples, statements, plausibility

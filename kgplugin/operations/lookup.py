@@ -1,8 +1,6 @@
 """Look-ups that the asking verbs share: nodes, labels and qualifier values, remembered until the database changes."""
 
-import json
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -14,13 +12,14 @@ from kgplugin.errors import InputError, unknown
 from kgplugin.graph.literals import literal_token
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.operations.context import Context
-from kgplugin.query.guided import Rejected
 from kgplugin.query.sets import EVERYTHING, NOTHING, EntitySet
+from kgplugin.query.withheld import Withheld
 from kgplugin.store.database import NodeRef, Parameters, quote, replace_within
 from kgplugin.store.keys import key_expression
+from kgplugin.store.layout import forbidden_links
 from kgplugin.store.resolve import tokens
 from kgplugin.store.snapshot import Snapshot
-from kgplugin.store.verdicts import rejected_links
+from kgplugin.store.verdicts import qualifiers_text, rejected_links
 
 _MOST_REMEMBERED = 2_000
 _MOST_BYTES_REMEMBERED = 2**27
@@ -127,19 +126,18 @@ class Lookup:
             pairs.update((names.index(name), self._qualifier_value(name, item)) for item in items)
         return tuple(sorted(pairs))
 
-    def rejected(self, stored: Mapping[str, Any] | None = None) -> Rejected:
-        """The links that a review has rejected outright, or under these qualifiers from `as_stored`."""
-        qualifiers = json.dumps(stored, sort_keys=True, default=str) if stored else None
-        return self.remembered(("rejected", qualifiers), lambda: self._read_rejected(qualifiers))
+    def withheld(self, stored: Mapping[str, Any] | None = None) -> Withheld:
+        """The links that are denied, or were rejected outright or under these qualifiers from `as_stored`."""
+        qualifiers = qualifiers_text(stored)
+        return self.remembered(("withheld", qualifiers), lambda: self._read_withheld(qualifiers))
 
-    def _read_rejected(self, qualifiers: str | None) -> Rejected:
-        targets = defaultdict(list)
-        for start, type_, end in rejected_links(self.database, qualifiers):
-            head, tail = self.snapshot.entities_of([start, end]).tolist()
+    def _read_withheld(self, qualifiers: str | None) -> Withheld:
+        links = []
+        for start, type_, end in [*rejected_links(self.database, qualifiers), *forbidden_links(self.database)]:
+            head, tail = self.snapshot.entities_of([start, start if end is None else end]).tolist()
             if type_ in self.graph.types and min(head, tail) >= 0:
-                targets[head, self.graph.relation(type_)].append(tail)
-                targets[tail, self.graph.relation(type_, backwards=True)].append(head)
-        return dict(targets)
+                links.append((head, self.graph.relation(type_), None if end is None else tail))
+        return Withheld(self.graph.num_entities, links)
 
     def _required_key(self, node: NodeRef) -> str:
         if (key := self.key_of(self.entity(node))) is None:

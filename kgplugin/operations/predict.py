@@ -67,7 +67,7 @@ def predict(context: Context, node: object, type: str, config: PredictOptions) -
     scores = np.zeros(graph.num_entities, np.float32)
     if config.top_k and not reason:
         scores = guesses_from(served, source, relation, qualifiers, config.any_label) * wanted.mask(graph.num_entities)
-        scores[lookup.rejected(values).get((source, relation), [])] = 0
+        scores[lookup.withheld(values).targets(source, relation)] = 0
     targets, confidences = _stored(lookup, source, relation, values)
     scores[targets] = 0
     np.maximum.at(scores, targets, confidences * wanted.contains(targets))

@@ -5,7 +5,7 @@ keep to the `Candidates`. Whatever the stored facts match under a NOT is exclude
 for less.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,13 +21,12 @@ from kgplugin.query.program import Batch, Hop, Leaf, Program
 from kgplugin.query.projector import Projector
 from kgplugin.query.sets import EntitySet
 from kgplugin.query.stored import StoredEdges, stored_edges
+from kgplugin.query.withheld import Withheld
 
 SUREST_GUESS = 0.9999
 # A negated branch tends to resemble the rest of its query, so its guesses at full weight would sink the true answers.
 NEGATED_GUESS_WEIGHT = 0.25
 _HOPS_AT_ONCE = 32
-
-Rejected = Mapping[tuple[int, int], list[int]]  # (source, directed relation) -> targets that are never guessed
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +48,7 @@ class GuidedSets:
         logic: LogicName = "product",
         weighted: bool = False,
         any_label: bool = False,
-        rejected: Rejected | None = None,
+        withheld: Withheld | None = None,
     ) -> None:
         """With no projector nothing is guessed.
 
@@ -58,7 +57,7 @@ class GuidedSets:
         self.graph = graph
         self.weighted = weighted
         self._any_label = any_label
-        self._rejected = rejected or {}
+        self._withheld = withheld or Withheld(graph.num_entities)
         self._logic = LOGICS[logic]
         self._model = None if projector is None else FuzzySets(projector, graph.num_entities, device)
         self._exact = ExactSets(graph.stored)
@@ -125,7 +124,7 @@ class GuidedSets:
         if np.count_nonzero(present := sources > 0) == 1:
             source = int(present.argmax())
             guessed[source] *= self._candidates.loops(hop.relation)
-            guessed[self._rejected.get((source, hop.relation), [])] = 0
+            guessed[self._withheld.targets(source, hop.relation)] = 0
         return guessed
 
     def _allowed(self, memberships: Floats, relation: int) -> Floats:

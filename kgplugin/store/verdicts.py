@@ -1,6 +1,8 @@
 """Accepting and rejecting predictions."""
 
 import json
+from collections.abc import Mapping
+from typing import Any
 
 from kgplugin.errors import InputError
 from kgplugin.store.database import Database, NodeRef, RelationshipRef, Row, quote
@@ -44,14 +46,16 @@ def record_verdict(database: Database, relationship: int, accepted: bool) -> Row
     }
 
 
-def rejected_links(database: Database, qualifiers: str | None, node: int | None = None) -> list[tuple[int, str, int]]:
-    """(source id, type, target id) of the links rejected outright or under these qualifiers; all, or one node's."""
-    match = (
-        "MATCH ()-[r:_kgRejected]->() WHERE" if node is None else "MATCH (n)-[r:_kgRejected]-() WHERE id(n) = $node AND"
-    )
+def qualifiers_text(qualifiers: Mapping[str, Any] | None) -> str | None:
+    """As a prediction and its rejection hold them."""
+    return json.dumps(qualifiers, sort_keys=True, default=str) if qualifiers else None
+
+
+def rejected_links(database: Database, qualifiers: str | None) -> list[tuple[int, str, int]]:
+    """(source id, type, target id) of the links rejected outright or under these qualifiers."""
     rows = database.read(
-        f"{match} (r.qualifiers IS NULL OR r.qualifiers = $qualifiers) "
-        "RETURN id(startNode(r)) AS source, r.type AS type, id(endNode(r)) AS target",
-        {"node": node, "qualifiers": qualifiers},
+        "MATCH (s)-[r:_kgRejected]->(o) WHERE r.qualifiers IS NULL OR r.qualifiers = $qualifiers "
+        "RETURN id(s) AS source, r.type AS type, id(o) AS target",
+        {"qualifiers": qualifiers},
     )
     return [(row["source"], row["type"], row["target"]) for row in rows]

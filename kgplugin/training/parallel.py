@@ -5,25 +5,24 @@ its own shards of the sources.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
+from itertools import islice, starmap
 from statistics import fmean
 from typing import Any
 
 from torch import Tensor
 
-from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.tensors import choose_device
 from kgplugin.models.pooling import pool_dense, together
 from kgplugin.models.protocol import Model, Predictor, Trainer
 from kgplugin.training import crew
-from kgplugin.training.proposals import propose
+from kgplugin.training.bounded import Proposals, proposer
 from kgplugin.training.trained import TrainedModel
 
 # The arguments of `propose`, after the predictor.
 Request = tuple[Ints, Ints, int, tuple[Ints, Ints], QualifierSet]
-Proposals = tuple[Ints, Ints, Floats]
 
 # Every step of these makes the same updates, which the processes need in order to stay in step.
 _SHARED_METHODS = "complex", "gnn-qe", "stare", "ultra"
@@ -46,20 +45,21 @@ def stepper(model: Model, trainer: Trainer, graph: Graph, missing: Graph, seed: 
 def propose_shards(model: TrainedModel, predictor: Predictor, requests: Iterator[Request]) -> Iterator[Proposals]:
     """The proposals for each request, in order. `predictor` is the model, bound for bulk work."""
     if crew.size() == 1:
-        yield from (propose(predictor, *request) for request in requests)
+        yield from starmap(proposer(model, predictor), requests)
         return
     arguments = model.to_bytes(), predictor.graph
-    crew.everywhere(_bind_copy, *arguments, here=lambda: _copy.update(predictor=predictor))
+    crew.everywhere(_bind_copy, *arguments, here=lambda: _copy.update(propose=proposer(model, predictor)))
     while shards := list(islice(requests, crew.size())):
         yield from crew.everywhere(_propose_own, shards)[: len(shards)]
 
 
 def _bind_copy(content: bytes, graph: Graph) -> None:
-    _copy.update(predictor=TrainedModel.from_bytes(content, "The model").bind(graph).in_bulk())
+    model = TrainedModel.from_bytes(content, "The model")
+    _copy.update(propose=proposer(model, model.bind(graph).in_bulk()))
 
 
 def _propose_own(shards: list[Request]) -> Proposals | None:
-    return propose(_copy["predictor"], *shards[crew.rank()]) if crew.rank() < len(shards) else None
+    return _copy["propose"](*shards[crew.rank()]) if crew.rank() < len(shards) else None
 
 
 def _make_copy(

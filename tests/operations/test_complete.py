@@ -160,3 +160,23 @@ def test_the_awkward_property_graph(kg, cases):
     for run in runs[::-1]:
         kg.undo(run["run"])
     assert kg.cypher("RETURN COUNT { () } AS nodes, COUNT { ()-->() } AS edges") == [{"nodes": 7, "edges": 8}]
+
+
+def test_a_large_graph_is_completed_region_by_region(kg_bolt, hidden, monkeypatch):
+    monkeypatch.setattr("kgplugin.training.bounded.MOST_ENTITIES_UNBOUNDED", 0)
+    kg_bolt.complete.write(limit=1)
+    [rejected] = links(kg_bolt.reject(kg_bolt.cypher(PREDICTIONS)[0]["p"]))
+    assert set(links(kg_bolt.complete.stream())) == hidden - {rejected}
+
+
+def test_deprecated_and_novalue_statements_are_never_guessed(kg, hidden):
+    kg.cypher("MATCH (n) SET n:Resource, n.uri = n.name")
+    kg.cypher(
+        "CREATE (:_Kg:_KgDenial {_kgSubject: 'p0', _kgType: 'CITIZEN_OF', _kgObject: 'c0'}),"
+        " (:_Kg:_KgDenial {_kgSubject: 'p6', _kgType: 'CITIZEN_OF', _kgObject: '', _kgDatatype: '!novalue'})"
+    )
+    assert set(links(kg.complete.stream())) == hidden - {("p0", "c0"), ("p6", "c2")}
+    assert "c0" not in [row["node"]["name"] for row in kg.predict("p0", "CITIZEN_OF")]
+    assert kg.predict("p6", "CITIZEN_OF") == []
+    citizens = kg.query("MATCH (p)-[:CITIZEN_OF]->({name: 'c2'}) RETURN p", include_known=False, min_score=0.3)
+    assert {row["node"]["name"] for row in citizens} == {p for p, c in hidden if c == "c2"} - {"p6"}

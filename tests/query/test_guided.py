@@ -7,6 +7,7 @@ from kgplugin.query.counting import estimate_count
 from kgplugin.query.guided import Belief, GuidedSets
 from kgplugin.query.program import AND, NOT, Anchor, Hop
 from kgplugin.query.sets import EntitySet
+from kgplugin.query.withheld import Withheld
 from tests.query.support import Table, graph_of
 
 # Drugs 0 to 2 and genes 3 to 5 are linked. Drug 6 has no edges.
@@ -37,7 +38,7 @@ def test_a_self_loop_is_guessed_only_for_a_type_that_has_one():
 
 
 def test_a_rejected_link_is_not_guessed():
-    assert scores((Anchor(0), Hop(0)), rejected={(0, 0): [4]}) == [0, 0, 0, 1, 0, 0.5, 0]
+    assert scores((Anchor(0), Hop(0)), withheld=Withheld(7, [(0, 0, 4)])) == [0, 0, 0, 1, 0, 0.5, 0]
 
 
 def test_a_guess_never_contradicts_a_stored_fact_under_not():
