@@ -52,7 +52,7 @@ class GnnQe(Model):
 
     def trainer(self, graph: Graph, seed: int) -> GnnQeTrainer:
         edges = np.bincount(graph.adjacency.relation, minlength=len(self.learned))
-        self.learned |= torch.as_tensor(edges > 0, device=self.learned.device)
+        self.learned.logical_or_(torch.as_tensor(edges > 0, device=self.learned.device))
         return GnnQeTrainer(self.network, self.settings, graph.adjacency, seed)
 
     def bind(self, graph: Graph, alignment: Alignment) -> "GnnQePredictor":
