@@ -11,6 +11,7 @@ from kgloaders.errors import InputError
 def write_graph(graph: Any, path: Path) -> None:
     """rdflib labels blank nodes at random. Canonical labels and order make equal graphs one document."""
     import rdflib
+    from rdflib.graph import DATASET_DEFAULT_GRAPH_ID
 
     def term(node: Any) -> Any:
         if isinstance(node, rdflib.Literal):
@@ -21,7 +22,8 @@ def write_graph(graph: Any, path: Path) -> None:
 
     def graph_name(name: Any) -> Any:
         name = getattr(name, "identifier", name)
-        return None if name in (None, graph.default_context.identifier) else term(name)
+        default = DATASET_DEFAULT_GRAPH_ID if isinstance(graph, rdflib.Dataset) else graph.default_context.identifier
+        return None if name == default else term(name)
 
     dataset = ox.Dataset()
     named = isinstance(graph, rdflib.ConjunctiveGraph)
