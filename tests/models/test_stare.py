@@ -77,7 +77,9 @@ def test_a_layer_is_the_formula_edge_by_edge(statements, normalization):
     expected = states + layer.norm(layer.neighbours(heard.flatten(1)) + layer.own(states)).tanh()
 
     around = index.neighbours.around(np.array([5, 0, 3]), NOTHING)
-    torch.testing.assert_close(layer(states[around.inputs], roles, around), expected[[5, 0, 3]], atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(
+        layer(states[around.inputs], roles, around)[0], expected[[5, 0, 3]], atol=1e-4, rtol=1e-4
+    )
 
 
 @settings(max_examples=15)

@@ -59,7 +59,7 @@ class Neighbours:
         # The product is linear, so a qualified edge is sent twice: with its relation, and with its qualifiers.
         edge = np.concatenate([np.arange(len(end)), qualified])
         vector = np.concatenate([statements.role[start + end % 2], self._settings.roles + summary])
-        share = np.repeat(np.float32([ALPHA, 1 - ALPHA]), [len(end), len(qualified)])
+        share = np.repeat(np.array([ALPHA, 1 - ALPHA], np.float32), [len(end), len(qualified)])
         order = np.argsort(edge, kind="stable")
         edge = edge[order]
         return Neighbourhood(

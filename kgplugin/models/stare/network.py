@@ -42,14 +42,15 @@ class EncoderLayer(nn.Module):
         nn.init.eye_(self.roles.weight)
         nn.init.constant_(self.norm.weight, 0.3)
 
-    def forward(self, states: Tensor, roles: Tensor, around: Neighbourhood) -> Tensor:
-        """states: [inputs, width]. roles: [roles, width]. Returns float32 [entities, width]."""
+    def forward(self, states: Tensor, roles: Tensor, around: Neighbourhood) -> tuple[Tensor, Tensor]:
+        """From states [inputs, width] and roles [roles, width] to float32 states [entities, width] and new roles."""
         count = len(around.degrees)
         summaries = compose(states, roles, around.qualifiers._replace(offsets=padded(around.qualifiers.offsets)))
         vectors = torch.cat([roles, self.qualifiers(summaries)])
         own, heard = states[:count], compose(states, vectors, around.edges).view(count, -1)
         mixed = torch.as_tensor(around.degrees, device=states.device).log1p() @ self.degrees
-        return own + self.norm((mixed + self.neighbours(heard) + self.own(own)).float()).tanh()
+        mixed = mixed + self.neighbours(heard) + self.own(own)
+        return own + self.norm(mixed.float()).tanh(), self.roles(roles).float()
 
 
 class DecoderLayer(nn.Module):

@@ -107,7 +107,7 @@ class StarEPredictor(BeamPredictor):
                 values = np.arange(start, min(start + _ENCODED_AT_ONCE, len(states)))
                 around = self._index.neighbours.around(values, _NOTHING)
                 parts.append(layer(states[self._tensor(around.inputs)], roles, around))
-            states, roles = torch.cat(parts), layer.roles(roles)
+            states, roles = torch.cat([encoded for encoded, _ in parts]), parts[0][1]
         return states, roles
 
     def _tensor(self, array: Ints | Mask) -> Tensor:

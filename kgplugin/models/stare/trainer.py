@@ -66,7 +66,7 @@ class StarETrainer(Trainer):
             kept = self._random.random(len(inputs)) > _RARE / (_RARE + self._uses[inputs])
             states, roles = vectors * vectors.new_tensor(kept)[:, None], model.roles
             for layer, around in zip(model.encoder, neighbourhoods, strict=True):
-                states, roles = layer(states, roles, around), layer.roles(roles).float()
+                states, roles = layer(states, roles, around)
             dropout = self._settings.dropout
             wanted, queries = model.decoder(states, roles, questions, column_of, dropout)
             logits = functional.linear(wanted, drop(states, dropout), -vectors.new_tensor(log_chances)).float()
