@@ -109,7 +109,7 @@ class BlendPredictor(BeamPredictor):
 
     @torch.no_grad()
     def project(self, sets: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
-        """A graph network sees all of a large set and the beam only its strongest members, so take their geometric mean."""
+        """A graph network sees all of a large set, and the beam its strongest members: take their geometric mean."""
         projected = super().project(sets, relations, qualifiers)
         large = sets.count_nonzero(1) > FEW_SOURCES
         if qualifiers:

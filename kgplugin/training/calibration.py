@@ -98,7 +98,8 @@ def _ceiling(scores: Floats, sample: Sample, usual: float) -> float:
     order = np.argsort(-scores)
     held_out, weights = sample.held_out[order], sample.weights[order]
     found, others = np.cumsum(held_out) + 0.5, np.cumsum(weights * ~held_out) + 0.5
-    error = np.sqrt(1 / found + (np.cumsum(np.square(weights) * ~held_out) + weights.max()) / np.square(others))
+    variance = 1 / found + (np.cumsum(np.square(weights) * ~held_out) + weights.max()) / np.square(others)
+    error = np.sqrt(2 * variance)  # a link is seen from both its ends
     log_ratio = np.log(found / others)
     enough = found >= min(_FEWEST_ON_TOP, found[-1] / 2)
     best = np.argmax(np.where(enough, log_ratio - 3 * error, -np.inf))

@@ -1,6 +1,7 @@
 """Training and the catalog, on a real Neo4j."""
 
 import json
+import re
 
 import pytest
 
@@ -8,6 +9,7 @@ from kgplugin.errors import Cancelled, InputError
 from kgplugin.graph.merging import graph_of_triples
 from kgplugin.operations.serving import serve
 from kgplugin.training import api
+from tests.docs_examples import commands, statements
 from tests.support import create_towns, eventually, train
 from tests.training.support import entity, town_facts
 
@@ -109,7 +111,7 @@ def test_commands_take_files_from_the_client(kg, cli, tmp_path):
     assert "testMrr" in cli("train", "m", "--method", "complex", "--minutes", 0.5, "--set", "rank=16").stdout
     report = json.loads(cli("evaluate", "m", "--test", test, "--filter", test, "--json").stdout)
     assert report["rankings"] == 82
-    assert report["hits10"] >= report["mrr"] >= report["hits1"]
+    assert report["mrr"] > report["popularityMrr"]
     assert "does not know" in report["notes"][0]
     assert "popularityMrr" in cli("evaluate", "--plot", tmp_path / "plot.svg").stdout
     assert "Stated confidence" in (tmp_path / "plot.svg").read_text()
@@ -127,3 +129,17 @@ def test_commands_take_files_from_the_client(kg, cli, tmp_path):
 
     api.train(graph_of_triples([("x", "R", "y")]), method="complex", minutes=0.001).save(tmp_path / "other.kgmodel")
     assert "knows none" in cli("model", "import", "other", tmp_path / "other.kgmodel", code=1).stderr
+
+
+def test_the_manuals_examples_run(kg, cli, tmp_path, monkeypatch):
+    def shortened(text):
+        return re.sub(r"(minutes:?) [\d.]+", r"\1 0.02", text)
+
+    monkeypatch.chdir(tmp_path)
+    create_towns(kg)
+    for statement in statements("models.md"):
+        kg.cypher(shortened(statement))
+    for arguments in commands("models.md"):
+        cli(*shortened(" ".join(arguments)).split())
+    assert [row["model"] for row in kg.model.list()] == ["m"]
+    assert (tmp_path / "my-split" / "train.tsv").stat().st_size

@@ -93,7 +93,7 @@ def test_validation_statements_that_are_stored_are_taken_out_of_training():
 def test_the_final_pass_learns_the_held_out_edges():
     random = np.random.default_rng(0)
     noise = graph_of_triples([(str(a), "R", str(b)) for a, b in random.integers(0, 200, (900, 2))])
-    model = api.train(noise, **QUICK | {"settings": {"regularization": 0.0, "rank": 32}})
+    model = api.train(noise, **QUICK | {"minutes": 0.04, "settings": {"regularization": 0.0, "rank": 32}})
     assert api.evaluate(model, noise, model.split.test)["mrr"] > 2 * model.record.report["mrr"]
 
 

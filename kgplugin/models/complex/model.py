@@ -50,9 +50,9 @@ class ComplEx(Model):
     @classmethod
     def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any]) -> Self:
         edges = len(graph.adjacency)
-        sparse = edges < 10 * graph.num_entities
+        small_and_dense = graph.num_entities < min(edges / 10, 5000)
         defaults = {
-            "regularization": 0.05 if sparse else 0.025,
+            "regularization": 0.025 if small_and_dense else 0.05,
             "rank": default_rank(graph, seconds),
             "batchSize": int(np.clip(edges // 16, 32, 1024)),
         }
