@@ -1,5 +1,6 @@
 """Which methods a recipe means for a graph, and what can be refused before any work begins."""
 
+import importlib
 from collections.abc import Mapping
 from typing import Any, cast
 
@@ -24,6 +25,7 @@ def settings_of(recipe: Recipe, method: str) -> Mapping[str, Any]:
 def check_recipe(recipe: Recipe) -> None:
     """All that can be checked without the graph."""
     choose_device(recipe.device)
+    importlib.import_module("torch._dynamo")  # the first optimizer would import it, on the budget's time
     for method in METHODS if recipe.method == AUTO else ():
         model_class(method)  # imported now, so that the budget does not pay for it
     if recipe.method != AUTO and recipe.members is not None:

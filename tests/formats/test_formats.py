@@ -1,0 +1,51 @@
+"""What users stored with each format version still opens whole."""
+
+import json
+import lzma
+from pathlib import Path
+
+import neo4j.time
+import pytest
+
+from kgplugin.store.database import quote
+from tests.formats.store import ask
+
+VERSIONS = sorted(Path(__file__).parent.glob("version-*"))
+
+
+def as_time(value):
+    kind = next(iter(value), None)
+    return getattr(neo4j.time, kind).from_iso_format(value[kind]) if kind in ("DateTime", "Date") else value
+
+
+def restore(kg, file):
+    stored = json.loads(file.read_text(), object_hook=as_time)
+    kg.cypher(
+        "UNWIND $nodes AS node CREATE (n) SET n = node.properties, n.restored = node.id SET n:$(node.labels)",
+        nodes=stored["nodes"],
+    )
+    for type_ in {row["type"] for row in stored["relationships"]}:
+        kg.cypher(
+            "UNWIND $rows AS row MATCH (a {restored: row.start}), (b {restored: row.end}) "
+            f"CREATE (a)-[r:{quote(type_)}]->(b) SET r = row.properties",
+            rows=[row for row in stored["relationships"] if row["type"] == type_],
+        )
+    kg.cypher("MATCH (n) REMOVE n.restored")
+
+
+@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+def test_a_stored_database_and_its_models_open(kg, folder, tmp_path):
+    restore(kg, folder / "database.json")
+    for model, answers in json.loads((folder / "answers.json").read_text()).items():
+        kg.model.import_(model, lzma.decompress((folder / f"{model}.kgmodel.xz").read_bytes()))
+        assert answers
+        now = ask(kg, model, top_k=500)
+        assert {key: now[key] for key in answers} == pytest.approx(answers, abs=0.02), model
+    runs = kg.run.list()
+    assert [run["kind"] for run in runs] == ["confidence", "rules", "links", "links"]
+    for run in runs:
+        kg.undo(run["run"])
+    assert kg.cypher("MATCH ()-[r]->() WHERE r._kgRun IS NOT NULL OR r.kgConfidence IS NOT NULL RETURN r") == []
+    kg.export(tmp_path / "export.nq")
+    then, now = (sorted((place / "export.nq").read_text().splitlines()) for place in (folder, tmp_path))
+    assert now == then
