@@ -11,6 +11,7 @@ import neo4j
 import pytest
 
 import kgplugin
+from kgplugin.client.values import readable
 from kgplugin.engine.wire import Channel
 from kgplugin.errors import InputError, KgError, RetryableError
 from tests.support import create_towns, eventually, everything, has_ended, towns_with_model, train
@@ -49,7 +50,7 @@ def blocked_users(kg):
 def test_killing_the_engine_leaves_nothing_half_done(engine, kg):
     towns_with_model(kg, "complex")
     kg.complete.write(top_k=1)
-    before, answers, process = everything(kg), kg.predict("p0", "CITIZEN_OF"), engine.process()
+    before, answers, process = everything(kg), readable(kg.predict("p0", "CITIZEN_OF")), engine.process()
     with ThreadPoolExecutor() as pool:
         with holding_locks(kg, "MATCH ({name: 'p119'})-[n:PREDICTED]->()"):
             writing = pool.submit(kg.complete.write, top_k=2)
@@ -66,7 +67,7 @@ def test_killing_the_engine_leaves_nothing_half_done(engine, kg):
     engine.recover()
     assert everything(kg) == before
     assert {row["jobId"]: row["status"] for row in kg.job.list()}[job] == "failed"
-    assert kg.predict("p0", "CITIZEN_OF") == answers
+    assert readable(kg.predict("p0", "CITIZEN_OF")) == answers
     assert kg.complete.write(top_k=2)[0]["relationshipsWritten"] > 0
 
     process = engine.process()

@@ -5,6 +5,7 @@ import lzma
 from pathlib import Path
 
 import neo4j.time
+import pyoxigraph
 import pytest
 
 from kgplugin.store.database import quote
@@ -16,6 +17,12 @@ VERSIONS = sorted(Path(__file__).parent.glob("version-*"))
 def as_time(value):
     kind = next(iter(value), None)
     return getattr(neo4j.time, kind).from_iso_format(value[kind]) if kind in ("DateTime", "Date") else value
+
+
+def canonical(file):
+    dataset = pyoxigraph.Dataset(pyoxigraph.parse(path=file))
+    dataset.canonicalize(pyoxigraph.CanonicalizationAlgorithm.UNSTABLE)
+    return set(dataset)
 
 
 def restore(kg, file):
@@ -47,5 +54,4 @@ def test_a_stored_database_and_its_models_open(kg, folder, tmp_path):
         kg.undo(run["run"])
     assert kg.cypher("MATCH ()-[r]->() WHERE r._kgRun IS NOT NULL OR r.kgConfidence IS NOT NULL RETURN r") == []
     kg.export(tmp_path / "export.nq")
-    then, now = (sorted((place / "export.nq").read_text().splitlines()) for place in (folder, tmp_path))
-    assert now == then
+    assert canonical(tmp_path / "export.nq") == canonical(folder / "export.nq")
