@@ -77,8 +77,9 @@ def undo(run: Run, run_id: str) -> None:
 
 
 def _write_in_background(run: Run, title: str, verb: str, *arguments: Any, **config: Any) -> None:
-    summary = run.wait(run.kg.call(verb, *arguments, background=True, **config)[0]["jobId"], title)
-    run.show([{key: value for key, value in summary.items() if key != "jobId"}])
+    [started] = run.kg.call(verb, *arguments, background=True, **config)
+    summary = run.wait(started.pop("jobId"), title)
+    run.show([{column: summary[column] for column in started}])
 
 
 COMMANDS = (

@@ -56,7 +56,7 @@ class Completion:
         lookup = Lookup(context, served.snapshot)
         if config.qualifiers and not served.predictor.uses_qualifiers:
             raise InputError(f"{cannot_use_qualifiers(served)}. Use a model that does, such as 'stare'.")
-        qualifiers = lookup.as_stored(config.qualifiers)
+        qualifiers = lookup.given_qualifiers(config.qualifiers)
         self._qualifiers = lookup.qualifier_set(qualifiers)
         if unlearned := served.predictor.unknown_qualifiers(self._qualifiers):
             name = self._graph.qualifiers.names[unlearned[0][0]]

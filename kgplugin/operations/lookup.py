@@ -1,5 +1,6 @@
 """Look-ups that the asking verbs share: nodes, labels and qualifier values, remembered until the database changes."""
 
+import re
 import threading
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import pyarrow.compute as pc
 
+from kgloaders.wikidata.values import ENTITY
 from kgplugin.errors import InputError, unknown
 from kgplugin.graph.literals import literal_token
 from kgplugin.graph.qualifiers import QualifierSet
@@ -21,6 +23,7 @@ from kgplugin.store.resolve import tokens
 from kgplugin.store.snapshot import Snapshot
 from kgplugin.store.verdicts import qualifiers_text, rejected_links
 
+_WIKIDATA_ID = re.compile(r"[QPL]\d+")
 _MOST_REMEMBERED = 2_000
 _MOST_BYTES_REMEMBERED = 2**27
 _MOST_KEYS_TO_SUGGEST_FROM = 20_000
@@ -98,7 +101,7 @@ class Lookup:
             return entity
         if isinstance(node, bool) or not isinstance(node, str | int):
             raise InputError(f"Expected a node, its key or its name, not {'null' if node is None else repr(node)}.")
-        if (entity := self.keyed(str(node))) >= 0:
+        if (entity := self.keyed(self._in_full(str(node)))) >= 0:
             return entity
         return self.remembered(("named", str(node)), lambda: self._named(str(node)))
 
@@ -115,6 +118,18 @@ class Lookup:
     def as_stored(self, qualifiers: Any) -> Any:
         """Qualifiers, or one's value, as a relationship holds them: a node is held by its key."""
         return replace_within(qualifiers, NodeRef, self._required_key)
+
+    def given_qualifiers(self, qualifiers: Mapping[str, Any]) -> dict[str, Any]:
+        """As `as_stored`, for a config map. A pattern's values must instead match as they would in Cypher."""
+        return {
+            name: [*map(self._in_full, value)] if isinstance(value, list) else self._in_full(value)
+            for name, value in self.as_stored(qualifiers).items()
+        }
+
+    def _in_full(self, value: Any) -> Any:
+        """A Wikidata id, such as Q42, as its node's key."""
+        is_id = isinstance(value, str) and _WIKIDATA_ID.fullmatch(value) and self.keyed(value) < 0
+        return ENTITY + value if is_id and self.keyed(ENTITY + value) >= 0 else value
 
     def qualifier_set(self, stored: Mapping[str, Any]) -> QualifierSet:
         """Qualifiers from `as_stored` in the graph's numbering. A list gives a pair for each item."""

@@ -53,7 +53,7 @@ def predict(context: Context, node: object, type: str, config: PredictOptions) -
         require_confidences(served)
     if config.qualifiers and not served.predictor.uses_qualifiers:
         raise InputError(f"{cannot_use_qualifiers(served)}. Use a model that does, such as 'stare'.")
-    values = lookup.as_stored(config.qualifiers)
+    values = lookup.given_qualifiers(config.qualifiers)
     qualifiers = lookup.qualifier_set(values)
     labels = [config.labels] if isinstance(config.labels, str) else config.labels
     wanted = reduce(operator.or_, map(lookup.labelled, labels)) if labels else EVERYTHING

@@ -37,7 +37,7 @@ def predict_qualifier(context: Context, statement: object, name: str, config: Qu
     graph, lookup, predictor = served.snapshot.graph, Lookup(context, served.snapshot), _stare_of(served)
     if name not in graph.qualifiers.names:
         raise unknown("qualifier", name, graph.qualifiers.names)
-    number = _statement(lookup, statement, lookup.qualifier_set(lookup.as_stored(config.qualifiers)))
+    number = _statement(lookup, statement, lookup.qualifier_set(lookup.given_qualifiers(config.qualifiers)))
     name_id = graph.qualifiers.names.index(name)
     stored = [value for key, value in _qualifiers_of(graph, number) if key == name_id]
 

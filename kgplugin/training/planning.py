@@ -10,7 +10,7 @@ import numpy as np
 from kgplugin.errors import InputError, unknown
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.tensors import choose_device
-from kgplugin.memory import require_memory
+from kgplugin.memory import free_memory, require_memory
 from kgplugin.models.registry import AUTO, METHODS, model_class
 from kgplugin.options import Options, parse_options
 from kgplugin.training.record import Recipe
@@ -64,7 +64,13 @@ def plan(recipe: Recipe, graph: Graph) -> tuple[list[str], list[str]]:
         if not has_keys:
             methods = [method for method in methods if not model_class(method).needs_keys]
             notes.append(f"The nodes have no key, so only methods that need none were tried. {_KEY_ADVICE} to try all.")
+        while len(methods) > 1 and _memory(methods, graph) > free_memory():
+            notes.append(f"There was not enough memory to try {methods.pop()} as well.")
     if keyless and (keyed := [method for method in methods if model_class(method).needs_keys]):
         notes.append(f"{keyless:,} nodes have no key of their own, so {', '.join(keyed)} cannot score them.")
-    require_memory(sum(model_class(method).memory(graph) for method in methods), f"training {', '.join(methods)}")
+    require_memory(_memory(methods, graph), f"training {', '.join(methods)}")
     return methods, notes
+
+
+def _memory(methods: list[str], graph: Graph) -> int:
+    return sum(model_class(method).memory(graph) for method in methods)

@@ -202,3 +202,10 @@ def test_an_explanation_holds_real_relationships_for_stored_hops(movies):
     answer, *rest = movies.explain(pattern, "p2", ignore_qualifiers=True)
     assert answer["score"] == 0
     assert [row["known"] for row in rest if row["kind"] == "absent"] == [False]
+
+
+def test_a_wikidata_entity_can_be_given_by_its_id(kg, cases):
+    kg.load(cases / "13a_wd_dump.json")
+    train(kg, method="stare", minutes=0.01)
+    rows = kg.predict("Q900000001", "P39", qualifiers={"P1365": "Q900000002"}, include_known=True)
+    assert [row["node"]["name"] for row in rows if row["known"]] == ["Q900000030"]
