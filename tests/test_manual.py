@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kgplugin.cli.reference import reference
-from tests.docs_examples import DOCS, blocks, statements
+from tests.docs_examples import DOCS, blocks, commands, statements
 from tests.support import train
 
 
@@ -20,6 +20,15 @@ def test_your_graph(kg):
     exec(blocks("your-graph.md", "python")[0], names)
     assert names["tensors"].triples.shape == (5, 3)
     assert [row["name"] for row in kg.graph.list()] == ["cast", "dramas", "rich"]
+
+
+def test_the_readme(kg, cli, monkeypatch):
+    monkeypatch.chdir(DOCS.parent)
+    for arguments in commands("../README.md"):
+        cli(*arguments, *(["--minutes", 0.05] if arguments[0] == "train" else []))
+    for statement in statements("../README.md"):
+        assert kg.cypher(statement), statement
+    exec(blocks("../README.md", "python")[0], {})
 
 
 def test_completion(kg):
