@@ -50,5 +50,5 @@ def test_the_demo_recovers_hidden_answers(kg, capsys):
     tour(Run("json"), kg, seconds=10)
     rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     guessed = [row["country"]["name"] for row in rows if row.get("known") is False]
-    assert {"Peru", "Argentina", "Uruguay"} <= set(guessed)
+    assert {"Venezuela", "Argentina", "Uruguay"} <= set(guessed)
     assert sum(row.get("deleted", False) for row in rows) >= 4

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from kgplugin.client.client import Client
 
 _HIDDEN = [
-    ["Peru", "SPEAKS", "Spanish"],
+    ["Venezuela", "SPEAKS", "Spanish"],
     ["Argentina", "SPEAKS", "Spanish"],
     ["Uruguay", "BORDERS", "Brazil"],
     ["Portugal", "PAYS_IN", "Euro"],
@@ -50,7 +50,7 @@ def demo(run: Run, seconds: float) -> None:
     click.echo(
         f"""  export KGPLUGIN_HOME={shlex.quote(str(server.home))} NEO4J_URI=    # use the demo's database
   kgplugin predict Portugal PAYS_IN
-  kgplugin explain "{_QUESTION}" Peru
+  kgplugin explain "{_QUESTION}" Uruguay
   kgplugin review                # then accept, reject, or undo the run
   kgplugin db env                # the login, for any Bolt client
   kgplugin db stop; unset KGPLUGIN_HOME
@@ -74,11 +74,11 @@ def tour(run: Run, kg: "Client", seconds: float) -> None:
     _say(run, f"Which of Brazil's neighbours speak Spanish? In plain Cypher:\n{_QUESTION}")
     run.show(kg.cypher(_QUESTION))
     _say(run, "The same pattern through CALL kg.query(...):")
-    answers = kg.call("query", _QUESTION, top_k=5)
+    answers = kg.call("query", _QUESTION, top_k=4)
     run.show([{"country": row["node"], "score": row["score"], "known": row["known"]} for row in answers])
 
-    [written] = kg.call("complete.write", limit=12)
-    _say(run, f"CALL kg.complete.write({{limit: 12}}) wrote these PREDICTED links, as run {written['run']}")
+    [written] = kg.call("complete.write", limit=10)
+    _say(run, f"CALL kg.complete.write({{limit: 10}}) wrote these PREDICTED links, as run {written['run']}")
     run.show(
         kg.cypher(
             "MATCH (source)-[p:PREDICTED]->(target) RETURN source, p.type AS type, target, p.confidence AS confidence, "
