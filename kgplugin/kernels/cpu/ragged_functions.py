@@ -43,7 +43,7 @@ class Attend(Function):
         out = torch.zeros(len(projected), width)
         shares = np.empty(np.square(np.diff(offsets)).sum() * width // ragged.HEAD, np.float32)
         ctx.layout = offsets, width, shares
-        ragged.attend_forward(flat(projected, 0), *ctx.layout, flat(out, 0))
+        ragged.attend_forward(flat(projected, 0), offsets, width, shares, flat(out, 0))
         ctx.save_for_backward(projected, out)
         return out
 
@@ -52,7 +52,9 @@ class Attend(Function):
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
         projected, out = ctx.saved_tensors
         d_projected = torch.zeros(projected.shape)
-        ragged.attend_backward(flat(projected, 0), *ctx.layout, flat(out, 0), flat(d_out, 0), flat(d_projected, 0))
+        offsets, width, shares = ctx.layout
+        gradients = flat(d_out, 0), flat(d_projected, 0)
+        ragged.attend_backward(flat(projected, 0), offsets, width, shares, flat(out, 0), *gradients)
         return d_projected, None
 
 
