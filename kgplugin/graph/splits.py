@@ -5,6 +5,7 @@ fact through a symmetric, inverse or duplicate type. Validation triples are draw
 facts are, so that models may learn how far a stored twin can be trusted.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -47,6 +48,11 @@ class Split:
     @cached_property
     def train_and_valid(self) -> Graph:
         return self.graph.select(np.concatenate([self.train_ids, self.valid_ids]))
+
+    @property
+    def known(self) -> Graph:
+        """All that a training may look at: a user's test statements stay unseen."""
+        return self.train_and_valid if self.supplied else self.graph
 
     @classmethod
     def of_sizes(cls, graph: Graph, train: int, valid: int) -> "Split":
@@ -93,10 +99,8 @@ def split_graph(graph: Graph, seed: int = 0) -> Split:
     and a tiny one no validation part either. Every entity and type keeps an edge to learn from.
     """
     random = np.random.default_rng(seed)
-    edges = graph.stored.find(graph.head, 2 * graph.type, graph.tail)
-    _, first, triple_of = np.unique(edges, return_index=True, return_inverse=True)
+    first, triple_of, positive = _triples(graph)
     head, type_, tail = graph.head[first], graph.type[first], graph.tail[first]
-    positive = np.bincount(triple_of, graph.positive, len(first)) > 0
     count = int(positive.sum())
     share = 0.1 if count < 10_000 else max(0.05, 1000 / count)
 
@@ -114,6 +118,28 @@ def split_graph(graph: Graph, seed: int = 0) -> Split:
     parts = ~(in_valid | in_test), in_valid, in_test
     train_ids, valid_ids, test_ids = (np.flatnonzero(part[triple_of]) for part in parts)
     return Split(graph, train_ids, valid_ids, test_ids)
+
+
+def other_folds(split: Split, seed: int) -> Iterator[Split]:
+    """Splits with the same test part. Each validates on as many triples as `split`, and none on a triple twice."""
+    graph, random = split.train, np.random.default_rng(seed)
+    first, triple_of, positive = _triples(graph)
+    unused, wanted = positive.copy(), len(split.valid.adjacency) // 2
+    while wanted:
+        order = random.permutation(len(first))
+        spare = _spare(graph, graph.head[first], graph.type[first], graph.tail[first], np.where(positive, order, -1))
+        if not (chosen := _first(order, unused & spare, wanted, wanted)).any():
+            return
+        unused &= ~chosen
+        train_ids = np.union1d(split.train_ids[~chosen[triple_of]], split.valid_ids)
+        yield Split(split.graph, train_ids, split.train_ids[chosen[triple_of]], split.test_ids)
+
+
+def _triples(graph: Graph) -> tuple[Ints, Ints, Mask]:
+    """Each triple's first statement, each statement's triple, and the triples that are stated as true."""
+    edges = graph.stored.find(graph.head, 2 * graph.type, graph.tail)
+    _, first, triple_of = np.unique(edges, return_index=True, return_inverse=True)
+    return first, triple_of, np.bincount(triple_of, graph.positive, len(first)) > 0
 
 
 def _pair_codes(graph: Graph, sources: Ints, targets: Ints) -> Ints:

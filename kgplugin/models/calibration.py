@@ -1,9 +1,11 @@
 """The map from a model's scores to the probability that an unstored edge is true.
 
-    logit P(u -r-> v) = slope * log share(v) + weights . context(u, r) + bias(r)
+    z = slope * log share(v) + weights . context(u, r) + bias(r)
+    logit P(u -r-> v) = z + bend * ramp(z)
 
 `share` is the softmax of the scores over the unstored targets: it says where a missing edge leads. `context` says
-whether (u, r) lacks an edge at all.
+whether (u, r) lacks an edge at all. exp(z) is about the expected number of such edges, and the chance of at least one
+nears 1 faster than a sigmoid does: the ramp lets the upper half of the curve be steeper.
 """
 
 from dataclasses import dataclass, replace
@@ -23,6 +25,7 @@ CONTEXT = (
     "affinity of the source for the relation",
     "log degree of the source",
 )
+RAMP_START, RAMP_LENGTH = -0.5, 2.5
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Calibration:
     slope: float = 1.0
     weights: tuple[float, ...] = (0.0, 0.5, 0.0, 0.0, 0.5, 0.0, 0.5, 0.0)  # one for each of CONTEXT
     bias: tuple[float, ...] = ()  # for each directed relation; empty means zero
+    bend: float = 0.0
 
     def offsets(self, context: Tensor, relations: Tensor) -> Tensor:
         """The part of the logit that all targets share, float32 [batch]. context: [batch, CONTEXT]."""
@@ -40,7 +44,8 @@ class Calibration:
 
     def probabilities(self, log_shares: Tensor, context: Tensor, relations: Tensor) -> Tensor:
         """float32 [batch, targets]"""
-        return torch.add(self.offsets(context, relations)[:, None], log_shares, alpha=self.slope).sigmoid_()
+        logits = torch.add(self.offsets(context, relations)[:, None], log_shares, alpha=self.slope)
+        return logits.add_((logits - RAMP_START).clamp_(0, RAMP_LENGTH), alpha=self.bend).sigmoid_()
 
     def aligned(self, relations: Ints) -> "Calibration":
         """For a graph whose relations are these of the model's, or -1 for new ones."""

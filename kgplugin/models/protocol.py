@@ -111,6 +111,7 @@ class Model(nn.Module, ABC):
     method: ClassVar[str]
     Settings: ClassVar[type[Options]]
     needs_keys: ClassVar[bool]  # true if it keeps a vector per entity
+    memorises: ClassVar[bool] = True  # false if it scores a hidden training edge as it would one that it never saw
 
     def __init__(self, settings: Any) -> None:
         super().__init__()

@@ -10,80 +10,82 @@ all true (Elkan and Noto, 2008), unless the user states how complete the graph i
 """
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 from scipy.special import expit, log_expit
 
 from kgplugin.graph.arrays import Floats
-from kgplugin.graph.splits import Split
-from kgplugin.models.calibration import Calibration
-from kgplugin.models.protocol import Predictor
-from kgplugin.progress import Progress
-from kgplugin.training.calibration_sample import Sample, draw_sample
+from kgplugin.models.calibration import RAMP_LENGTH, RAMP_START, Calibration
+from kgplugin.training.calibration_sample import Sample
 from kgplugin.training.reliability import Bin, Reliability
 
 _USUAL_COMPLETENESS = 0.75
 # A model that is sure of nothing looks like a graph that lacks nearly everything, so the estimate has a floor.
 _COMPLETENESS_RANGE = 0.5, 0.98
-_PULL, _PULL_ON_BIAS = 0.5, 2.0  # the precisions of the priors
+_USUAL_BEND = 1.0  # near 1 - exp(-exp(z))
+_PULL, _PULL_ON_BIAS, _PULL_ON_BEND = 0.5, 2.0, 4.0  # the precisions of the priors
 _FEWEST_ON_TOP = 150  # held-out edges, among the proposals that are taken to be true
 _BINS = 10
 
 
 def calibrate(
-    predictor: Predictor, split: Split, seconds: float, progress: Progress, completeness: float | None = None
+    sample: Sample | None, num_relations: int, completeness: float | None = None
 ) -> tuple[Calibration, Reliability | None]:
-    """`predictor` is bound to the split's training graph."""
-    whole, held_out = split.train_and_valid if split.supplied else split.graph, split.valid.adjacency
-    sample = draw_sample(predictor, whole, held_out, seconds, progress) if len(held_out) else None
     if sample is None:
         return Calibration(), None
-    return fit(sample, whole.num_relations, len(held_out) / len(whole.adjacency), completeness)
+    share = sample.held_out_share
 
-
-def fit(
-    sample: Sample, num_relations: int, held_out_share: float, completeness: float | None
-) -> tuple[Calibration, Reliability | None]:
     def ratio_at(completeness: float) -> float:
-        return held_out_share * completeness / (1 - completeness)
+        return share * completeness / (1 - completeness)
 
     if completeness is None:
         usual = ratio_at(_USUAL_COMPLETENESS)
         ratio = _ceiling(_unbiased_scores(sample, usual), sample, usual)
-        completeness = float(np.clip(ratio / (ratio + held_out_share), *_COMPLETENESS_RANGE))
-    weights, bias = _regress(sample, num_relations, ratio_at(completeness))
-    calibration = Calibration(float(weights[0]), tuple(weights[1:].tolist()), tuple(bias.round(4).tolist()))
-    bins = _bins(expit(sample.features @ weights + bias[sample.relations]), sample, ratio_at(completeness))
+        completeness = float(np.clip(ratio / (ratio + share), *_COMPLETENESS_RANGE))
+    weights, bias, bend = _regress(sample, num_relations, ratio_at(completeness))
+    calibration = Calibration(float(weights[0]), tuple(weights[1:].tolist()), tuple(bias.round(4).tolist()), bend)
+    logits = sample.features @ weights + bias[sample.relations]
+    bins = _bins(expit(logits + bend * _ramp(logits)), sample, ratio_at(completeness))
     return calibration, Reliability(completeness, bins) if bins else None
 
 
-def _regress(sample: Sample, num_biases: int, ratio: float) -> tuple[Floats, Floats]:
-    """The features' weights and each relation's bias, under odds(held out) = ratio * sigmoid(their sum)."""
-    default, width = Calibration(), sample.features.shape[1]
-    prior = np.concatenate([[default.slope], default.weights, np.zeros(num_biases)])
-    pull = np.concatenate([np.full(width, _PULL), np.full(num_biases, _PULL_ON_BIAS)])
+def _ramp(logits: Floats) -> Floats:
+    return np.clip(logits - RAMP_START, 0, RAMP_LENGTH)
 
-    def by_parameter(features: Floats, values: Floats) -> Floats:
-        return np.concatenate([values @ features, np.bincount(sample.relations, values, num_biases)[:num_biases]])
+
+def _regress(sample: Sample, num_biases: int, ratio: float) -> tuple[Floats, Floats, float]:
+    """The features' weights, each relation's bias and the bend, under odds(held out) = ratio * confidence."""
+    default, width = Calibration(), sample.features.shape[1]
+    prior = np.concatenate([[default.slope], default.weights, np.zeros(num_biases), [_USUAL_BEND]])
+    pull = np.concatenate([np.full(width, _PULL), np.full(num_biases, _PULL_ON_BIAS), [_PULL_ON_BEND]])
+
+    def by_parameter(features: Floats, values: Floats, of_bend: float) -> Floats:
+        of_biases = np.bincount(sample.relations, values, num_biases)[:num_biases]
+        return np.concatenate([values @ features, of_biases, [of_bend]])
 
     # Parameters are searched in units of their rough standard errors, which takes far fewer steps.
-    unit = 1 / np.sqrt(by_parameter(np.square(sample.features), sample.held_out.astype(float)) + pull)
+    held_out = sample.held_out.astype(float)
+    unit = 1 / np.sqrt(by_parameter(np.square(sample.features), held_out, held_out.sum() / 100) + pull)
 
     def objective(steps: Floats) -> tuple[float, Floats]:
         change = steps * unit
-        weights, bias = np.split(prior + change, [width])
+        weights, bias, [bend] = np.split(prior + change, [width, -1])
         logits = sample.features @ weights + (bias[sample.relations] if num_biases else 0)
-        log_confidence = log_expit(logits)
+        ramp = _ramp(logits)
+        log_confidence = log_expit(logits + bend * ramp)
         confidence = np.exp(log_confidence)
         odds = ratio * confidence
-        loss = np.log1p(odds) @ sample.weights - log_confidence[sample.held_out].sum()
-        errors = (sample.weights * odds / (1 + odds) - sample.held_out) * (1 - confidence)
-        return loss + pull @ np.square(change) / 2, (by_parameter(sample.features, errors) + pull * change) * unit
+        loss = np.log1p(odds) @ sample.weights - log_confidence @ held_out
+        errors = (sample.weights * odds / (1 + odds) - held_out) * (1 - confidence)
+        steepness = 1 + bend * ((ramp > 0) & (ramp < RAMP_LENGTH))
+        gradient = by_parameter(sample.features, errors * steepness, errors @ ramp)
+        return loss + pull @ np.square(change) / 2, (gradient + pull * change) * unit
 
     # A higher score must mean a higher confidence.
-    bounds = [((0.2 - prior[0]) / unit[0], None)] + [(None, None)] * (len(prior) - 1)
-    steps = minimize(objective, 0 * prior, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 60}).x
-    weights, bias = np.split(prior + unit * steps, [width])
-    return weights, bias
+    lowest = np.concatenate([[0.2], np.full(len(prior) - 2, -np.inf), [-0.8]])
+    bounds = Bounds((lowest - prior) / unit)
+    steps = minimize(objective, 0 * prior, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 100}).x
+    weights, bias, [bend] = np.split(prior + unit * steps, [width, -1])
+    return weights, bias, float(bend)
 
 
 def _unbiased_scores(sample: Sample, ratio: float) -> Floats:

@@ -5,7 +5,7 @@ it alone were missing. The scores of both come from a model that has seen no hel
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
@@ -14,16 +14,20 @@ from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints, Mask
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.graph.splits import Split
 from kgplugin.models.beam import BeamPredictor
+from kgplugin.models.calibration import Calibration
 from kgplugin.models.guesses import batch_size
 from kgplugin.models.protocol import Predictor
 from kgplugin.models.roles import roles_of
 from kgplugin.progress import Progress
+from kgplugin.training.clock import clock
 from kgplugin.training.proposals import plausible_sources, shortlist
 from kgplugin.training.ranking import Batches
 
 _TOP_K = 10
 _MOST_ROWS = 15_000  # of each stratum
+_UNLIKELY_KEPT = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +37,29 @@ class Sample:
     held_out: Mask
     weights: Floats  # how many proposals each stands for, with 1 for a held-out edge
     scale: float  # the weights times this count proposals in the whole graph
+    held_out_share: float  # of the graph's edges
 
     def select(self, chosen: Mask) -> "Sample":
+        return Sample(*(column[chosen] for column in self._columns), self.scale, self.held_out_share)
+
+    def __add__(self, other: "Sample") -> "Sample":
+        """`other` is of the same graph, with as many other edges held out."""
+        features, relations, held_out, weights = map(np.concatenate, zip(self._columns, other._columns, strict=True))
         return Sample(
-            self.features[chosen], self.relations[chosen], self.held_out[chosen], self.weights[chosen], self.scale
+            features, relations, held_out, weights, 1 / (1 / self.scale + 1 / other.scale), self.held_out_share
         )
+
+    def thinned(self) -> "Sample":
+        """Most proposals score below nearly every held-out edge, and a few of those can stand for the rest."""
+        scores = self.features @ np.array([Calibration.slope, *Calibration.weights])
+        chance = np.where(self.held_out | (scores > np.quantile(scores[self.held_out], 0.1)), 1, _UNLIKELY_KEPT)
+        return replace(self, weights=self.weights / chance).select(
+            np.random.default_rng(0).random(len(chance)) < chance
+        )
+
+    @property
+    def _columns(self) -> tuple[Floats, Ints, Mask, Floats]:
+        return self.features, self.relations, self.held_out, self.weights
 
 
 class _Restored(BeamPredictor):
@@ -52,16 +74,17 @@ class _Restored(BeamPredictor):
         return self._predictor.score(sources, relations, qualifiers)
 
 
-def draw_sample(
-    predictor: Predictor, whole: Graph, held_out: Adjacency, seconds: float, progress: Progress
-) -> Sample | None:
-    """The three strata of rows get equal time, and are weighted back to their sizes."""
+def draw_sample(predictor: Predictor, split: Split, seconds: float, progress: Progress) -> Sample | None:
+    """`predictor` is bound to the training graph. The strata share the time, and are weighted to their sizes."""
+    whole, held_out, deadline = split.known, split.valid.adjacency, clock.now() + seconds
+    if not len(held_out):
+        return None
     restored = _Restored(predictor, whole)
     parts = []
     for stratum, (codes, size) in enumerate(_strata(predictor, held_out, restored, progress)):
         pairs, answers = np.divmod(codes, whole.num_entities)
         sources, relations = np.divmod(pairs, whole.num_relations)
-        batches = Batches(len(codes), batch_size(predictor), seconds / 3, progress)
+        batches = Batches(len(codes), batch_size(predictor), (deadline - clock.now()) / (3 - stratum), progress)
         found = []
         for part in batches:
             hidden = answers[part] if stratum == 0 else None
@@ -82,7 +105,8 @@ def draw_sample(
     if is_held_out.all() or not is_held_out.any():
         return None
     scale = float(weights[is_held_out][0])
-    return Sample(table[:, 1:], table[:, 0].astype(np.int64), is_held_out, weights / scale, scale)
+    share = len(held_out) / len(whole.adjacency)
+    return Sample(table[:, 1:], table[:, 0].astype(np.int64), is_held_out, weights / scale, scale, share).thinned()
 
 
 def _strata(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from statistics import fmean
 from typing import Any
 
+import msgspec
 from torch import Tensor
 
 from kgplugin.errors import KgError
@@ -22,7 +23,7 @@ _SAMPLE_SHARE = 0.004  # of the whole budget, for one validation
 _MOST_QUESTIONS = 4000
 _NOISE = 0.15  # the spread of a change in reciprocal rank between two equally good checkpoints
 _PATIENCE = 4  # validations without a gain, over which the training time has also grown by half
-_GAIN = 0.001
+_GAIN, _NEAR = 0.001, 0.01  # of MRR
 _COOL_DOWN = 0.25  # of the training so far: the time in which a schedule runs out after a plateau
 _FINAL_STRETCH = 0.6
 
@@ -47,9 +48,7 @@ class Budget:
 
 
 def validation_questions(split: Split) -> Questions:
-    """A user's test statements stay unseen, even as a filter."""
-    known = split.train_and_valid if split.supplied else split.graph
-    return Questions.of(split.valid, known, Protocol(filter_by_qualifiers=len(split.valid.qualifiers) > 0))
+    return Questions.of(split.valid, split.known, Protocol(filter_by_qualifiers=len(split.valid.qualifiers) > 0))
 
 
 class Run:
@@ -81,6 +80,18 @@ class Run:
         """What the second half of the training so far has added to the validation score."""
         earlier = [merit for seconds, merit in self.history if seconds <= self.seconds / 2]
         return self.merit - max(earlier, default=0.0)
+
+    def again_on(self, fold: Split) -> "Run":
+        """A new model with these settings, trained on another split for as long as this one took to near its best."""
+        seconds, model = self.seconds_to_near_best(), self.model
+        fresh = model.create(fold.train, seconds, msgspec.to_builtins(model.settings)).to(self.predictor().device)
+        run = Run(fresh, fold, self._seed, self.budget)
+        end = clock.now() + seconds
+        run._train(end, end, 1.0)
+        return run
+
+    def seconds_to_near_best(self) -> float:
+        return next((seconds for seconds, merit in self.history if merit >= self.merit - _NEAR), self.seconds)
 
     def advance(self, seconds: float, until: float = 1.0) -> None:
         """Train for at most `seconds`, validation included, while the method's schedule runs on to `until`."""

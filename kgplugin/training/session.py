@@ -18,6 +18,7 @@ from kgplugin.training import archive
 from kgplugin.training.calibration import calibrate
 from kgplugin.training.choosing import Choice, choose
 from kgplugin.training.clock import clock
+from kgplugin.training.cross_fitting import gather_samples, wants_folds
 from kgplugin.training.drift import statements_by_type
 from kgplugin.training.loop import Budget, Run
 from kgplugin.training.planning import plan, settings_of
@@ -29,6 +30,7 @@ from kgplugin.training.trained import Head, TrainedModel, bind_heads, read_split
 
 # Shares of the budget for what follows the training proper, and the most seconds that each can use.
 _BLENDING, _CALIBRATION, _JUDGING, _SAVING = (0.08, 90), (0.05, 40), (0.03, 30), (0.03, 10)
+_FOLDS, _SHORTEST_WITH_FOLDS = (0.25, 120), 20
 _FINAL_PASS = 0.08
 _CHECKPOINT_SECONDS = 60.0
 _FEWEST_STEPS = 30
@@ -85,10 +87,9 @@ class Session:
         final_pass = held_out and (not split.supplied if recipe.final_pass is None else recipe.final_pass)
         final_pass = final_pass and any(model_class(method).needs_keys for method in methods)
         judged = len(split.test_ids) > 0 and not split.supplied
-        steps = (_BLENDING, recipe.method == AUTO), (_CALIBRATION, True), (_JUDGING, judged), (_SAVING, True)
-        reserved = (
-            sum(self._seconds(step) for step, taken in steps if taken) + final_pass * _FINAL_PASS * budget.seconds
-        )
+        steps = [_CALIBRATION, _SAVING, *[_BLENDING] * (recipe.method == AUTO), *[_JUDGING] * judged]
+        reserved = sum(map(self._seconds, steps)) + final_pass * _FINAL_PASS * budget.seconds
+        reserved += wants_folds(split) * self._fold_seconds()
         try:
             share_time(self.runs, methods, self._start, budget.left - reserved, budget)
             choice = self._choose()
@@ -134,6 +135,11 @@ class Session:
         """More than was reserved, if the training stopped early."""
         return min(max(self._seconds(step), self.budget.left / 4), step[1])
 
+    def _fold_seconds(self) -> float:
+        """A very short budget has no time for even one."""
+        share, most = _FOLDS
+        return min(share * self.budget.seconds, most) if self.budget.seconds >= _SHORTEST_WITH_FOLDS else 0.0
+
     def _start(self, method: str, seconds: float, changes: Mapping[str, Any]) -> Run:
         self.budget.report(f"{method}: preparing")
         torch.manual_seed(self.recipe.seed)
@@ -154,19 +160,11 @@ class Session:
     def _calibrate(self, choice: Choice) -> tuple[tuple[Head, ...], Reliability | None]:
         """The reliability is that of the last head, which completion uses."""
         self.budget.report("Calibrating")
-        members = {method: self.runs[method].predictor() for method in choice.kept}
-        seconds, identity = (
-            0.7 * self._allowance(_CALIBRATION) / len(choice.heads),
-            Alignment.identity(self.split.train),
-        )
-        heads = []
-        for head in choice.heads:
-            predictor = head.bind(members, identity, choice.fallback)
-            calibration, reliability = calibrate(
-                predictor, self.split, seconds, self.budget.progress, self.recipe.completeness
-            )
-            heads.append(replace(head, calibration=calibration))
-        return tuple(heads), reliability
+        seconds, fold_seconds = 0.7 * self._allowance(_CALIBRATION), 0.9 * self._fold_seconds()
+        samples = gather_samples(self.runs, choice, seconds, fold_seconds, self.recipe.seed)
+        fits = [calibrate(sample, self.split.graph.num_relations, self.recipe.completeness) for sample in samples]
+        heads = tuple(replace(head, calibration=fit[0]) for head, fit in zip(choice.heads, fits, strict=True))
+        return heads, fits[-1][1]
 
     def _judge(self, choice: Choice, heads: tuple[Head, ...]) -> dict[str, Any]:
         split = self.split
@@ -194,13 +192,12 @@ class Session:
 
     def _final_pass(self, runs: list[Run]) -> None:
         """A method that keeps a vector for each node knows only the edges that it has trained on."""
-        graph = self.split.train_and_valid if self.split.supplied else self.split.graph
         total = sum(run.seconds for run in runs)
         seconds = min(self.budget.left - self._seconds(_SAVING), 0.2 * total)
         for run in runs:
             if seconds > 0:
                 self.budget.report(f"{run.model.method}: learning the held-out edges")
-                run.finish_on(graph, seconds * run.seconds / total)
+                run.finish_on(self.split.known, seconds * run.seconds / total)
 
     def _qualifiers_used(self, choice: Choice) -> list[str]:
         qualifiers = self.split.train.qualifiers

@@ -1,5 +1,7 @@
 """Calibration on a world whose every fact has a known chance, with a model that knows those chances."""
 
+from itertools import islice
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -7,9 +9,10 @@ from scipy.special import expit
 
 from kgplugin.errors import InputError
 from kgplugin.graph.graph import Graph
-from kgplugin.graph.splits import split_graph
+from kgplugin.graph.splits import other_folds, split_graph
 from kgplugin.progress import Progress
 from kgplugin.training.calibration import calibrate
+from kgplugin.training.calibration_sample import draw_sample
 from kgplugin.training.proposals import plausible_sources, propose
 from tests.training.support import TablePredictor, random_table, towns
 
@@ -27,23 +30,25 @@ def world():
     return truth, both_ways
 
 
-# An estimated completeness rests on a few hundred edges here, and its noise scales every confidence.
-@pytest.mark.parametrize(
-    ("hidden", "stated", "most_error"), [(0.1, None, 0.1), (0.1, 0.9, 0.05), (0.4, None, 0.1), (0.4, 0.6, 0.05)]
-)
-def test_confidences_hold_although_facts_are_missing(world, hidden, stated, most_error):
+def calibrated(table, splits, completeness=None):
+    first, *others = (draw_sample(TablePredictor(split.train, table), split, np.inf, Progress()) for split in splits)
+    return calibrate(sum(others, first), 2 * TYPES, completeness)
+
+
+@pytest.mark.parametrize(("hidden", "stated"), [(0.1, None), (0.1, 0.9), (0.4, None), (0.4, 0.6)])
+def test_confidences_hold_although_facts_are_missing(world, hidden, stated):
     truth, table = world
     graph = truth.select(np.flatnonzero(np.random.default_rng(1).random(truth.num_statements) > hidden))
     split = split_graph(graph)
     served = TablePredictor(graph, table)
-    served.calibration, reliability = calibrate(TablePredictor(split.train, table), split, np.inf, Progress(), stated)
-    assert reliability.completeness == pytest.approx(1 - hidden, abs=0.07)
+    served.calibration, reliability = calibrated(table, [split, *islice(other_folds(split, 0), 4)], stated)
+    assert reliability.completeness == pytest.approx(1 - hidden, abs=0.03)
 
     sources, relations = np.array([(s, r) for r in range(0, 2 * TYPES, 2) for s in plausible_sources(served, r)]).T
     rows, targets, confidence = propose(served, sources, relations, 10)
     true = truth.stored.find(sources[rows], relations[rows], targets) >= 0
     bins = (10 * confidence).astype(int)
-    assert np.abs(np.bincount(bins, confidence - true)[1:]).sum() / np.count_nonzero(bins) < most_error
+    assert np.abs(np.bincount(bins, confidence - true)[1:]).sum() / np.count_nonzero(bins) < 0.05
     assert reliability.bins[-1].held_out < 0.6 < reliability.bins[-1].precision  # what a naive fit would have stated
     assert true[confidence >= reliability.threshold(0.8)].mean() > 0.75
     with pytest.raises(InputError, match="does not reach a precision of 1"):
@@ -52,13 +57,13 @@ def test_confidences_hold_although_facts_are_missing(world, hidden, stated, most
 
 def test_a_model_that_knows_nothing_is_sure_of_nothing(world):
     split = split_graph(world[0])
-    _, reliability = calibrate(TablePredictor(split.train, random_table(split.graph)), split, np.inf, Progress())
+    _, reliability = calibrated(random_table(split.graph), [split])
     assert reliability.bins[-1].lowest <= 0.2
 
 
 def test_a_stated_completeness_is_used(world):
     split = split_graph(world[0])
-    assert calibrate(TablePredictor(split.train, world[1]), split, 0.1, Progress(), 0.3)[1].completeness == 0.3
+    assert calibrated(world[1], [split], 0.3)[1].completeness == 0.3
 
 
 def test_proposals_leave_out_stored_excluded_and_looping_links():

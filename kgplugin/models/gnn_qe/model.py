@@ -34,6 +34,7 @@ class GnnQe(Model):
     method = "gnn-qe"
     Settings = GnnQeSettings
     needs_keys = False
+    memorises = False
 
     def __init__(self, settings: GnnQeSettings) -> None:
         super().__init__(settings)

@@ -40,6 +40,7 @@ class Ultra(Model):
     method = "ultra"
     Settings = UltraSettings
     needs_keys = False
+    memorises = False
 
     def __init__(self, settings: UltraSettings) -> None:
         super().__init__(settings)
