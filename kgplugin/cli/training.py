@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -177,19 +178,23 @@ def import_model(run: Run, model: str, file: str, **config: Any) -> None:
 @with_run
 def split(run: Run, model: str, folder: Path) -> None:
     """Write a model's split as train.tsv, valid.tsv and test.tsv, to compare other tools on it."""
-    files = {part: folder / f"{part}.tsv" for part in ("train", "valid", "test")}
-    if existing := [str(file) for file in files.values() if file.exists()]:
-        raise InputError(f"{existing[0]} exists already. Name another folder.")
     rows = run.kg.call("model.split", model)
-    columns = ["source", "type", "target"] + ["confidence"] * any(row["confidence"] is not None for row in rows)
+    triple = ["source", "type", "target"]
+    columns = triple + ["confidence"] * any(row["confidence"] is not None for row in rows)
+    tables: dict[Path, list[list[object]]] = {}
+    for part in "train", "valid", "test":
+        own = [row for row in rows if row["part"] == part]
+        tables[folder / f"{part}.tsv"] = [[row[column] for column in columns] for row in own]
+        if any(row["qualifiers"] for row in rows):
+            lines = [[*(row[column] for column in triple), *chain(*row["qualifiers"])] for row in own]
+            tables[folder / f"{part}.statements"] = lines
+    if existing := [path for path in tables if path.exists()]:
+        raise InputError(f"{existing[0]} exists already. Name another folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    written = []
-    for part, path in files.items():
-        lines = [[row[column] for column in columns] for row in rows if row["part"] == part]
+    for path, lines in tables.items():
         with path.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file, delimiter="\t", lineterminator="\n").writerows(lines)
-        written.append({"file": str(path), "statements": len(lines)})
-    run.show(written)
+            csv.writer(file, delimiter="\t" if path.suffix == ".tsv" else ",", lineterminator="\n").writerows(lines)
+    run.show([{"file": str(path), "statements": len(lines)} for path, lines in tables.items()])
 
 
 def _packed(run: Run, files: Sequence[str], file_format: str | None) -> bytes | None:

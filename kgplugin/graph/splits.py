@@ -121,7 +121,7 @@ def split_graph(graph: Graph, seed: int = 0) -> Split:
 
 
 def other_folds(split: Split, seed: int) -> Iterator[Split]:
-    """Splits with the same test part. Each validates on as many triples as `split`, and none on a triple twice."""
+    """Splits with no test part. Each validates on as many triples as `split`, and none on a triple twice."""
     graph, random = split.train, np.random.default_rng(seed)
     first, triple_of, positive = _triples(graph)
     unused, wanted = positive.copy(), len(split.valid.adjacency) // 2
@@ -131,8 +131,8 @@ def other_folds(split: Split, seed: int) -> Iterator[Split]:
         if not (chosen := _first(order, unused & spare, wanted, wanted)).any():
             return
         unused &= ~chosen
-        train_ids = np.union1d(split.train_ids[~chosen[triple_of]], split.valid_ids)
-        yield Split(split.graph, train_ids, split.train_ids[chosen[triple_of]], split.test_ids)
+        valid_ids = split.train_ids[chosen[triple_of]]
+        yield Split(split.graph, np.delete(np.arange(split.graph.num_statements), valid_ids), valid_ids, valid_ids[:0])
 
 
 def _triples(graph: Graph) -> tuple[Ints, Ints, Mask]:

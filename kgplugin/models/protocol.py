@@ -118,7 +118,7 @@ class Model(nn.Module, ABC):
         self.settings = settings
 
     @classmethod
-    def suits(cls, graph: Graph) -> bool:
+    def suits(cls, graph: Graph, overrides: Mapping[str, Any]) -> bool:
         """Whether `auto` should try this method on the graph."""
         return True
 

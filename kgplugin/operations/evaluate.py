@@ -23,6 +23,7 @@ _METRICS = (
     *("mrr", "hits1", "hits3", "hits10", "popularityMrr", "popularityHits10", "mrrUnseen", "statements", "rankings"),
     *("wmrr", "mse", "mae", "mseOfMean", "maeOfMean", "mseOfTypeMean", "maeOfTypeMean"),
 )
+_SPLIT_COLUMNS = "part", "source", "type", "target", "confidence", "qualifiers"
 
 
 class EvaluateOptions(Options):
@@ -66,11 +67,19 @@ def export_split(context: Context, model: str, config: Options) -> list[Row]:
         sources, targets = (graph.keys.take(ends).to_pylist() for ends in (graph.head, graph.tail))
         stated = np.full(graph.num_statements, np.nan) if graph.confidence is None else graph.confidence
         confidence = [None if np.isnan(value) else round(value, 7) for value in stated.tolist()]
-        rows += [
-            {"part": part, "source": source, "type": graph.types[type_], "target": target, "confidence": value}
-            for source, type_, target, value in zip(sources, graph.type.tolist(), targets, confidence, strict=True)
-        ]
+        types = [graph.types[type_] for type_ in graph.type.tolist()]
+        columns = zip(sources, types, targets, confidence, _qualifier_pairs(graph), strict=True)
+        rows += [dict(zip(_SPLIT_COLUMNS, (part, *values), strict=True)) for values in columns]
     return rows
+
+
+def _qualifier_pairs(graph: Graph) -> list[list[list[str]]]:
+    """For each statement, its [name, value] pairs. A value is a key, or a literal's bucket."""
+    entries, pairs = graph.qualifiers, [list[list[str]]() for _ in range(graph.num_statements)]
+    values = [*graph.keys.to_pylist(), *entries.literals] if len(entries) else []
+    for statement, name, value in zip(entries.statement, entries.name, entries.value, strict=True):
+        pairs[statement].append([entries.names[name], values[value]])
+    return pairs
 
 
 def graph_of(statements: Statements, option: str) -> Graph:

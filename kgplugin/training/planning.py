@@ -60,7 +60,7 @@ def plan(recipe: Recipe, graph: Graph) -> tuple[list[str], list[str]]:
                     f"{len(linked):,} have none. {_KEY_ADVICE}; or use method '{AUTO}', which needs none."
                 )
     else:
-        methods = [method for method in METHODS if model_class(method).suits(graph)]
+        methods = [method for method in METHODS if model_class(method).suits(graph, settings_of(recipe, method))]
         if not has_keys:
             methods = [method for method in methods if not model_class(method).needs_keys]
             notes.append(f"The nodes have no key, so only methods that need none were tried. {_KEY_ADVICE} to try all.")

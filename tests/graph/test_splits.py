@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from kgplugin.graph.files import read_graph
 from kgplugin.graph.merging import concatenate, graph_of_triples, supplied_split
 from kgplugin.graph.qualifiers import Qualifiers
-from kgplugin.graph.splits import find_twins, split_graph
+from kgplugin.graph.splits import find_twins, other_folds, split_graph
 from tests.training.support import towns, triples_of
 
 
@@ -74,3 +74,15 @@ def test_concatenation_renumbers_qualifiers():
         (s, entries.names[n], values[v]) for s, n, v in zip(entries.statement, entries.name, entries.value, strict=True)
     ]
     assert found == [(0, "in", "1990"), (1, "by", "a"), (1, "in", "2000")]
+
+
+def test_folds_hold_out_each_triple_once():
+    split = split_graph(twinned_graph(0))
+    folds = [split, *other_folds(split, 0)]
+    held_out = [set(triples_of(fold.valid)) for fold in folds]
+    assert len(folds) >= 7
+    assert len(set().union(*held_out)) == len(folds) * len(held_out[0])
+    for fold, valid in zip(folds, held_out, strict=True):
+        assert sorted([*fold.train_ids, *fold.valid_ids, *fold.test_ids]) == list(range(split.graph.num_statements))
+        assert not valid & set(triples_of(fold.train))
+        assert fold.train.adjacency.degree.all()

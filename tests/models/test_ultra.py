@@ -18,6 +18,8 @@ from kgplugin.kernels.edges import Edges
 from kgplugin.models.ultra import Ultra, weights
 from kgplugin.models.ultra.network import Network, relation_graph
 from kgplugin.models.ultra.reach import first_reach
+from kgplugin.training.planning import plan
+from kgplugin.training.record import Recipe
 
 
 @pytest.fixture
@@ -103,6 +105,14 @@ def test_other_files_all_get_one_message(tmp_path):
             weights.load_weights(str(tmp_path / name))
         messages.add(str(error.value).replace(str(tmp_path / name), ""))
     assert len(messages) == 1
+
+
+def test_auto_takes_it_up_once_its_weights_are_at_hand(data, umls, tmp_path, monkeypatch):
+    monkeypatch.setattr(weights.paths, "cache", lambda: tmp_path)
+    assert "ultra" not in plan(Recipe(), umls[0])[0]
+    assert "ultra" in plan(Recipe(settings={"ultra": {"weights": "ultra_3g"}}), umls[0])[0]
+    (tmp_path / "ultra").symlink_to(data / "ultra")
+    assert "ultra" in plan(Recipe(), umls[0])[0]
 
 
 def test_a_download_is_checked_and_kept(tmp_path, monkeypatch):

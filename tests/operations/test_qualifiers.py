@@ -56,6 +56,12 @@ class TestStudies:
     def best(self, kg, node, **config):
         return [row["node"]["name"] for row in kg.predict(node, "STUDIED_AT", model="m", **config)]
 
+    def test_the_exported_split_keeps_the_qualifiers(self, kg, cli, tmp_path):
+        cli("model", "split", "m", tmp_path)
+        lines = [line for file in tmp_path.glob("*.statements") for line in file.read_text().splitlines()]
+        [studied] = [line.split(",") for line in lines if line.startswith("p12,STUDIED_AT,")]
+        assert dict(zip(studied[3::2], studied[4::2], strict=True))["degree"] == degree_of(12, 1)
+
     def test_the_summary_names_the_qualifiers(self, studies):
         assert studies[1]["qualifiers"] == ["degree", "fee", "mode", "year"]
 

@@ -44,7 +44,7 @@ class Quest(ComplEx):
         self.rates_confidences = nn.Buffer(torch.tensor(False))  # whether it had any to learn from
 
     @classmethod
-    def suits(cls, graph: Graph) -> bool:
+    def suits(cls, graph: Graph, overrides: Mapping[str, Any]) -> bool:
         return graph.confidence is not None and not np.isnan(graph.confidence).all()
 
     @classmethod

@@ -50,7 +50,7 @@ class StarE(Model):
         self.learned_roles = nn.Buffer(torch.zeros(settings.roles, dtype=torch.bool))
 
     @classmethod
-    def suits(cls, graph: Graph) -> bool:
+    def suits(cls, graph: Graph, overrides: Mapping[str, Any]) -> bool:
         return len(graph.qualifiers) > 0
 
     @classmethod

@@ -21,11 +21,12 @@ from kgplugin.models.set_predictor import SetPredictor
 from kgplugin.models.ultra.network import DEPTH, WIDTH, Conditioning, Network, relation_graph
 from kgplugin.models.ultra.reach import first_reach
 from kgplugin.models.ultra.trainer import FineTuner, ZeroShot
-from kgplugin.models.ultra.weights import load_weights
+from kgplugin.models.ultra.weights import is_downloaded, load_weights
 from kgplugin.options import Options, parse_options
 
 _QUERY_WEIGHTS = "ultraquery"
 _LINK_THRESHOLD = 0.8  # of the strongest member: the other checkpoints have only ever seen one source
+_QUICK_EDGES = 200_000  # every question passes over them all, and a blend needs thousands of questions
 _CACHED_VALUES = 2**25
 _STATES_AT_ONCE = 2**14  # larger batches leave the processor's cache
 
@@ -47,9 +48,9 @@ class Ultra(Model):
         self.network = Network(conditions_forwards=settings.weights != _QUERY_WEIGHTS)
 
     @classmethod
-    def suits(cls, graph: Graph) -> bool:
-        """Never: pretrained weights are fetched and used only on request."""
-        return False
+    def suits(cls, graph: Graph, overrides: Mapping[str, Any]) -> bool:
+        """Only with weights that the user names, or has downloaded before."""
+        return "weights" in overrides or (len(graph.adjacency) <= _QUICK_EDGES and is_downloaded(_QUERY_WEIGHTS))
 
     @classmethod
     def memory(cls, graph: Graph) -> int:

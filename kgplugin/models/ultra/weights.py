@@ -36,6 +36,14 @@ def load_weights(name_or_path: str) -> tuple[str, dict[str, Tensor]]:
     return name, {key.removeprefix("model.model."): tensor for key, tensor in tensors.items()}
 
 
+def is_downloaded(name: str) -> bool:
+    return _identify(_read(_cached(name))) == name
+
+
+def _cached(name: str) -> Path:
+    return paths.cache() / "ultra" / f"{name}.pth"
+
+
 def _identify(content: bytes) -> str | None:
     digest = hashlib.sha256(content).hexdigest()
     return next((name for name, published in SHA256.items() if published == digest), None)
@@ -49,7 +57,7 @@ def _read(path: Path) -> bytes:
 
 
 def _fetch(name: str) -> bytes:
-    cached, url = paths.cache() / "ultra" / f"{name}.pth", f"{PUBLISHER}/{name}.pth"
+    cached, url = _cached(name), f"{PUBLISHER}/{name}.pth"
     if _identify(content := _read(cached)) == name:
         return content
     advice = "Try again, or fetch it yourself and give its path as the setting `weights`."

@@ -113,7 +113,7 @@ def test_tiny_graphs_train(stated):
     graph = graph_of_triples([(f"a{n}", "r", f"b{n}") for n in range(len(stated or "ab"))])
     graph = replace(graph, confidence=stated and np.array(stated, np.float32))
     estimates = bound(fit(graph, 40), graph).estimate_confidence(*torch.tensor([[0], [0], [1]]))
-    assert (estimates is not None) == Quest.suits(graph)
+    assert (estimates is not None) == Quest.suits(graph, {})
     assert estimates is None or 0 <= estimates.item() <= 1
 
 

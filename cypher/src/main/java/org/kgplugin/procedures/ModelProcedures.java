@@ -16,7 +16,8 @@ public class ModelProcedures extends Forwarding {
 
     public record Exported(String model, byte[] bytes) {}
 
-    public record Statement(String part, String source, String type, String target, Double confidence) {}
+    public record Statement(
+            String part, String source, String type, String target, Double confidence, List<Object> qualifiers) {}
 
     public record Model(
             String model,
