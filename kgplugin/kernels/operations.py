@@ -41,6 +41,11 @@ def read_out(states: Tensor, weight: Tensor, bias: Tensor, direction: Tensor) ->
     return _backend(states).read_out(states, weight, bias, direction)
 
 
+def layer_bytes(nodes: int, edges: int, width: int, aggregation: Aggregation) -> int:
+    """Roughly what `propagate` holds on a GPU for one query, with gradients. Without Triton it stores each message."""
+    return 4 * width * ((2 * LAYER_INPUTS[aggregation] + 6) * nodes + (0 if _HAS_TRITON else 6 * edges))
+
+
 def _backend(states: Tensor) -> ModuleType:
     if states.is_cuda and _HAS_TRITON:
         return import_module("kgplugin.kernels.gpu.functions")

@@ -64,8 +64,9 @@ class BeamPredictor(Predictor):
         log_absent = torch.zeros(len(members), device=self.device)
         beam = self._beam(members, relation)
         predictor = self if len(beam) <= FEW_SOURCES else self.in_bulk()
-        for start in range(0, len(beam), batch_size(self)):
-            part = beam[start : start + batch_size(self)]
+        size = batch_size(self)
+        for start in range(0, len(beam), size):
+            part = beam[start : start + size]
             sources = torch.as_tensor(part, device=self.device)
             given = [qualifiers] * len(part) if qualifiers and self.uses_qualifiers else None
             probabilities = guess(predictor, sources, torch.full_like(sources, relation), given)

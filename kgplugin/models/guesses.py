@@ -10,16 +10,21 @@ from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.memory import fitting_batch
 from kgplugin.models.protocol import Predictor
 from kgplugin.models.roles import roles_of
 
 _LOWEST_LOG = -15.0
-_BATCH_SCORES = 2**21
+_BATCH_SCORES = 2**21  # that stay in the processor's cache
+_GPU_BATCH_SCORES = 2**25
+_BYTES_A_SCORE = 64  # with the copies that a blend and a calibration make
 
 
 def batch_size(predictor: Predictor) -> int:
-    """How many sources to score at once, so that their scores stay in the processor's cache."""
-    return int(np.clip(_BATCH_SCORES // max(predictor.graph.num_entities, 1), 8, 256))
+    """How many sources to score at once. On a GPU it follows the free memory, so ask once for each loop."""
+    entities, device = max(predictor.graph.num_entities, 1), predictor.device
+    scores = _BATCH_SCORES if device.type == "cpu" else _GPU_BATCH_SCORES
+    return fitting_batch(int(np.clip(scores // entities, 8, 256)), _BYTES_A_SCORE * entities, device)
 
 
 def stored_positions(

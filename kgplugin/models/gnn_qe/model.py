@@ -83,8 +83,9 @@ class GnnQePredictor(SetPredictor):
     def _guess(self, sets: Tensor, relations: Tensor) -> tuple[Tensor, Tensor]:
         """The logits of guessed edges, and what stored edges carry. Both are [batch, entities]."""
         logits, carried = torch.empty_like(sets), torch.empty_like(sets)
-        for start in range(0, len(sets), _QUERIES_AT_ONCE):
-            part = slice(start, start + _QUERIES_AT_ONCE)
+        step = self._network.batch_size(_QUERIES_AT_ONCE, self._surveyor)
+        for start in range(0, len(sets), step):
+            part = slice(start, start + step)
             around = self._surveyor.survey(sets[part].cpu().numpy(), relations[part].cpu().numpy(), self.device)
             logits[part] = everywhere(around, self._network(around, relations[part], self._rows))
             carried[part] = around.carried

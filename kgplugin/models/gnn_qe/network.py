@@ -5,8 +5,9 @@ from torch import Tensor, nn
 
 from kgplugin.kernels.edges import Edges, Messages
 from kgplugin.kernels.layers import Layer, ReadOut
-from kgplugin.kernels.operations import aggregate
-from kgplugin.models.gnn_qe.neighborhood import NODE_FEATURES, PAIR_FEATURES, SET_FEATURES, Neighborhoods
+from kgplugin.kernels.operations import aggregate, layer_bytes
+from kgplugin.memory import fitting_batch
+from kgplugin.models.gnn_qe.neighborhood import NODE_FEATURES, PAIR_FEATURES, SET_FEATURES, Neighborhoods, Surveyor
 from kgplugin.models.gnn_qe.settings import GnnQeSettings
 
 _PRIOR_LOGIT = -7.0
@@ -15,13 +16,21 @@ _PRIOR_LOGIT = -7.0
 class Network(nn.Module):
     def __init__(self, settings: GnnQeSettings) -> None:
         super().__init__()
-        width = settings.width
+        self._settings, width = settings, settings.width
         # The last row, never trained, stands for every relation that the model has not seen.
         self.queries = nn.Parameter(0.3 * torch.randn(settings.relations + 1, width))
         self.describe_query = nn.Linear(SET_FEATURES, width)
         self.encode = nn.Parameter(torch.randn(NODE_FEATURES, width) / NODE_FEATURES**0.5)
         self.body = NbfNet(settings) if settings.projection == "nbfnet" else CompGcn(settings)
         self.read_out = ReadOut(width, 2 * width)
+
+    def batch_size(self, wanted: int, surveyor: Surveyor) -> int:
+        """As many of the wanted queries as the device has room for."""
+        settings, nodes = self._settings, surveyor.size
+        layer = layer_bytes(nodes + len(self.queries), nodes * surveyor.fan_in, settings.width, settings.aggregation)
+        return fitting_batch(
+            wanted, settings.layers * layer + 32 * surveyor.adjacency.num_entities, self.queries.device
+        )
 
     def forward(self, around: Neighborhoods, relations: Tensor, rows: Tensor) -> Tensor:
         """The logit that a guessed edge reaches each node, float32 [batch, size].

@@ -42,11 +42,12 @@ class GnnQeTrainer(Trainer):
         self._network, self._settings, self._adjacency = network, settings, adjacency
         self._surveyor = Surveyor(adjacency, settings.neighborhood, settings.fan_in)
         self._sampler, self._rng = QuerySampler(adjacency, seed), np.random.default_rng(seed)
+        self._batch_size = network.batch_size(settings.batch_size, self._surveyor)
         self._chains: list[_Chain] = []
         self._steps = 0
         self._dropout = Dropout(adjacency, settings.traversal_dropout, self._rng)
         # Gains are slow beside the noise of validation, so a plateau is believed only after a hop for every triple.
-        self.fewest_steps = max(self.fewest_steps, len(adjacency) // 2 // settings.batch_size)
+        self.fewest_steps = max(self.fewest_steps, len(adjacency) // 2 // self._batch_size)
         self.optimizers = [torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)]
 
     def imitate(self, missing: Graph) -> None:
@@ -54,7 +55,7 @@ class GnnQeTrainer(Trainer):
 
     def step(self, elapsed: float) -> float:
         adjacency, device = self._adjacency, self._network.queries.device
-        chains = self._chains + self._new_chains(self._settings.batch_size - len(self._chains))
+        chains = self._chains + self._new_chains(self._batch_size - len(self._chains))
         relations = np.array([chain.relations.pop(0) for chain in chains])
         answers, hidden = np.zeros((len(chains), adjacency.num_entities), bool), []
         for chain, relation, row in zip(chains, relations.tolist(), answers, strict=True):

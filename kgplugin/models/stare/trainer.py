@@ -15,6 +15,7 @@ from torch.nn import functional
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.kernels.ragged import point
+from kgplugin.memory import fitting_batch
 from kgplugin.models.complex.gradients import fastest_dtype
 from kgplugin.models.complex.trainer import adagrad
 from kgplugin.models.protocol import Trainer
@@ -42,9 +43,13 @@ class StarETrainer(Trainer):
         self._index = index_of(graph, numbering, model.settings)
         self._statements = self._index.statements
         self._uses = np.bincount(self._statements.value, minlength=model.settings.values)
-        self._size = min(model.settings.batch_size, len(self._statements))
+        wanted = min(model.settings.batch_size, len(self._statements))
+        # A statement brings about three questions, three candidates, and those candidates' neighbours.
+        each = 48 * (3 * wanted + _RANDOM_CANDIDATES) + 2400 * model.settings.width
+        self._size = fitting_batch(wanted, each, model.values.device)
         self._batches, self._steps = self._draw_batches(), 0
-        self._most_steps = max(model.settings.passes * len(self._statements) // self._size, self.fewest_steps)
+        # The schedule ignores free memory, since every process of a crew must follow the same one.
+        self._most_steps = max(model.settings.passes * len(self._statements) // wanted, self.fewest_steps)
         self._squares = torch.ones_like(model.values)
         tables = [model.roles, model.decoder.marks, model.keys]
         others = [p for p in model.parameters() if p.requires_grad and all(p is not table for table in tables)]

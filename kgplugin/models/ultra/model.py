@@ -16,9 +16,10 @@ from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.kernels.edges import Edges
+from kgplugin.memory import fitting_batch
 from kgplugin.models.protocol import Model, Trainer
 from kgplugin.models.set_predictor import SetPredictor
-from kgplugin.models.ultra.network import DEPTH, WIDTH, Conditioning, Network, relation_graph
+from kgplugin.models.ultra.network import DEPTH, WIDTH, Conditioning, Network, query_bytes, relation_graph
 from kgplugin.models.ultra.reach import first_reach
 from kgplugin.models.ultra.trainer import FineTuner, ZeroShot
 from kgplugin.models.ultra.weights import load_weights
@@ -28,6 +29,7 @@ _QUERY_WEIGHTS = "ultraquery"
 _LINK_THRESHOLD = 0.8  # of the strongest member: the other checkpoints have only ever seen one source
 _CACHED_VALUES = 2**25
 _STATES_AT_ONCE = 2**14  # larger batches leave the processor's cache
+_GPU_QUERIES_AT_ONCE = 32
 
 
 class UltraSettings(Options):
@@ -90,7 +92,8 @@ class UltraPredictor(SetPredictor):
         return self.rule_out(self.logits(sets, relations), sets, relations).sigmoid_().mul_(scale)
 
     def logits(self, sets: Tensor, relations: Tensor) -> Tensor:
-        logits, step = torch.empty_like(sets), max(_STATES_AT_ONCE // max(sets.shape[1], 1), 1)
+        wanted = max(_STATES_AT_ONCE // max(sets.shape[1], 1), 1) if sets.is_cpu else _GPU_QUERIES_AT_ONCE
+        logits, step = torch.empty_like(sets), fitting_batch(wanted, query_bytes(self._edges), self.device)
         for start in range(0, len(sets), step):
             part = slice(start, start + step)
             each = [self._conditioning(relation) for relation in relations[part].tolist()]

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.kernels.edges import Edges, Messages
 from kgplugin.kernels.layers import Layer, ReadOut
+from kgplugin.kernels.operations import layer_bytes
 from kgplugin.models.cooccurrence import incidence, overlaps
 from kgplugin.models.ultra.reach import Reach
 
@@ -27,6 +28,11 @@ def relation_graph(adjacency: Adjacency) -> Edges:
     meetings = sparse.hstack([heads, heads[inverse][:, inverse], heads[:, inverse], heads[inverse]], format="csr")
     meeting, sender = np.divmod(meetings.indices[None], max(adjacency.num_relations, 1))
     return Edges.of_arrays(meetings.indptr[None], sender, meeting, np.ones(sender.shape, np.float32), _MEETINGS)
+
+
+def query_bytes(edges: Edges) -> int:
+    """What one layer over these edges holds on a GPU for one query."""
+    return layer_bytes(edges.num_nodes + edges.num_relations, edges.sender.shape[1], WIDTH, "sum")
 
 
 class Conditioning(NamedTuple):

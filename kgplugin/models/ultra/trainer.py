@@ -10,8 +10,9 @@ from torch.nn import functional
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Ints
 from kgplugin.kernels.edges import Edges
+from kgplugin.memory import fitting_batch
 from kgplugin.models.protocol import Trainer
-from kgplugin.models.ultra.network import Network, relation_graph
+from kgplugin.models.ultra.network import DEPTH, Network, query_bytes, relation_graph
 from kgplugin.query.dropout import TraversalDropout
 from kgplugin.query.sampler import QuerySampler
 
@@ -37,7 +38,9 @@ class FineTuner(Trainer):
         self._relation_edges = relation_graph(adjacency).to(self._device)
         self._rng, self._sampler = np.random.default_rng(seed), QuerySampler(adjacency, seed)
         self._dropout = TraversalDropout(self._project, adjacency, _TRAVERSAL_DROPOUT, self._rng, self._device)
-        self._batch_size = int(np.clip(_STEP_WORK // (len(adjacency) + 20 * adjacency.num_entities), 1, 16))
+        wanted = int(np.clip(_STEP_WORK // (len(adjacency) + 20 * adjacency.num_entities), 1, 16))
+        each = DEPTH * (query_bytes(self._edges) + query_bytes(self._relation_edges))
+        self._batch_size = fitting_batch(wanted, each, self._device)
         self._steps = 0
         self.optimizers = [torch.optim.Adam(network.parameters(), fused=True)]
 
