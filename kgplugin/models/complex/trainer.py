@@ -9,6 +9,7 @@ from torch import Tensor
 
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.memory import fitting_batch
 from kgplugin.models.complex.gradients import Batch, automatic_gradients, fastest_dtype, kernel, manual_gradients
 from kgplugin.models.pooling import pool_rows
 from kgplugin.models.protocol import Trainer
@@ -25,7 +26,7 @@ class ComplExTrainer(Trainer):
     ) -> None:
         self._entities, self._relations, self._settings = entities, relations, settings
         self._squares = {"entities": torch.zeros_like(entities), "relations": torch.zeros_like(relations)}
-        self._batches = draw_batches(adjacency, settings.batch_size, settings.negatives, seed, entities.device)
+        self._batches = fitting_batches(adjacency, settings, seed, entities.device)
 
     def step(self, elapsed: float) -> float:
         settings, batch = self._settings, next(self._batches)
@@ -75,6 +76,13 @@ def inclusion_chances(degree: Ints, count: int) -> Floats:
             break
         chances = np.minimum(chances, 1)
     return chances
+
+
+def fitting_batches(
+    adjacency: Adjacency, settings: "ComplExSettings", seed: int, device: torch.device
+) -> Iterator[Batch]:
+    each = 24 * (settings.negatives + settings.relations) + 256 * settings.rank
+    return draw_batches(adjacency, fitting_batch(settings.batch_size, each, device), settings.negatives, seed, device)
 
 
 def draw_batches(adjacency: Adjacency, size: int, negatives: int, seed: int, device: torch.device) -> Iterator[Batch]:

@@ -18,7 +18,7 @@ from torch import Tensor
 from kgplugin.graph.arrays import Floats
 from kgplugin.graph.graph import Graph
 from kgplugin.models.complex.gradients import Gradients, automatic_gradients, fastest_dtype, manual_gradients
-from kgplugin.models.complex.trainer import adagrad, draw_batches
+from kgplugin.models.complex.trainer import adagrad, fitting_batches
 from kgplugin.models.protocol import Trainer
 from kgplugin.models.quest.evidence import type_means
 from kgplugin.models.quest.learner import ConfidenceLearner
@@ -53,7 +53,7 @@ class QuestTrainer(Trainer):
         self._squares = {"entities": torch.zeros_like(self._entities), "relations": torch.zeros_like(self._relations)}
         confidences = edge_confidences(graph)
         self._confidences, self._mean_confidence = torch.as_tensor(confidences, device=device), confidences.mean()
-        self._batches = draw_batches(graph.adjacency, settings.batch_size, settings.negatives, seed, device)
+        self._batches = fitting_batches(graph.adjacency, settings, seed, device)
         self._learner = ConfidenceLearner(model, graph, seed) if model.rates_confidences else None
         self.optimizers = self._learner.optimizers if self._learner else ()
         self._spectral_start = self._start_spectrally(graph, confidences, seed)
