@@ -112,6 +112,7 @@ class Model(nn.Module, ABC):
     Settings: ClassVar[type[Options]]
     needs_keys: ClassVar[bool]  # true if it keeps a vector per entity
     memorises: ClassVar[bool] = True  # false if it scores a hidden training edge as it would one that it never saw
+    uses_device: ClassVar[bool] = True  # false if it works on the CPU wherever its scores are wanted
 
     def __init__(self, settings: Any) -> None:
         super().__init__()

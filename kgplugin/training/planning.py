@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import msgspec
 import numpy as np
+import torch
 
 from kgplugin.errors import InputError, unknown
 from kgplugin.graph.graph import Graph
@@ -50,7 +51,7 @@ def plan(recipe: Recipe, graph: Graph) -> tuple[list[str], list[str]]:
     linked = np.flatnonzero(graph.adjacency.degree)
     keyless = graph.keys.take(linked).null_count
     has_keys = keyless <= len(linked) / 2
-    notes = []
+    notes, device = [], choose_device(recipe.device)
     if named := recipe.members if recipe.method == AUTO else [recipe.method]:
         methods = [method for method in METHODS if method in named]
         for method in methods:
@@ -64,13 +65,17 @@ def plan(recipe: Recipe, graph: Graph) -> tuple[list[str], list[str]]:
         if not has_keys:
             methods = [method for method in methods if not model_class(method).needs_keys]
             notes.append(f"The nodes have no key, so only methods that need none were tried. {_KEY_ADVICE} to try all.")
-        while len(methods) > 1 and _memory(methods, graph) > free_memory():
+        while len(methods) > 1 and any(size > free_memory(on) for on, size in _memory(methods, graph, device).items()):
             notes.append(f"There was not enough memory to try {methods.pop()} as well.")
     if keyless and (keyed := [method for method in methods if model_class(method).needs_keys]):
         notes.append(f"{keyless:,} nodes have no key of their own, so {', '.join(keyed)} cannot score them.")
-    require_memory(_memory(methods, graph), f"training {', '.join(methods)}")
+    for on, size in _memory(methods, graph, device).items():
+        require_memory(size, f"training {', '.join(methods)}", on)
     return methods, notes
 
 
-def _memory(methods: list[str], graph: Graph) -> int:
-    return sum(model_class(method).memory(graph) for method in methods)
+def _memory(methods: list[str], graph: Graph, device: torch.device) -> dict[torch.device, int]:
+    """The bytes needed on each device. Beside a GPU, the host still holds the indexes and copies of the weights."""
+    sizes = {kind: kind.memory(graph) for kind in map(model_class, methods)}
+    on_device = sum(size for kind, size in sizes.items() if kind.uses_device)
+    return {device: on_device} | {torch.device("cpu"): sum(sizes.values())}

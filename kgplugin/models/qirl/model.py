@@ -25,6 +25,7 @@ class Qirl(Model):
     method = "qirl"
     Settings = QirlSettings
     needs_keys = False
+    uses_device = False
 
     def __init__(self, settings: QirlSettings) -> None:
         super().__init__(settings)
