@@ -3,11 +3,14 @@
 import json
 import time
 from functools import partial
+from typing import Any
 
 import click
+import torch
 
 from benchmarks.query_sets import DATA, read_query_set
 from kgplugin.graph.splits import Split
+from kgplugin.graph.tensors import choose_device
 from kgplugin.query.evaluation import rank_answers, summarize
 from kgplugin.query.fuzzy import execute
 from kgplugin.query.guided import GuidedSets
@@ -15,21 +18,23 @@ from kgplugin.training import api
 from kgplugin.training.clock import clock
 
 
-@click.command()
-@click.argument("name", type=click.Choice(["fb15k-237-queries", "nell995-betae"]))
-@click.option("--method", type=click.Choice(["gnn-qe", "ultra"]), default="gnn-qe")
-@click.option("--minutes", default=10.0, help="Of CPU time, over all threads.")
-@click.option("--settings", default="{}", help="The method's settings, as JSON.")
-@click.option("--per-shape", default=500)
-@click.option("--plain", is_flag=True, help="Use the papers' executor, not the one that serves kg.query.")
-def main(name: str, method: str, minutes: float, settings: str, per_shape: int, plain: bool) -> None:
+def train_and_judge(
+    name: str,
+    method: str,
+    minutes: float,
+    settings: dict[str, Any],
+    per_shape: int | None,
+    device: torch.device,
+    plain: bool = False,
+) -> dict[str, dict[str, Any]]:
+    """The metrics of each shape. `minutes` are of CPU time on the CPU, and by the clock elsewhere."""
     data = read_query_set(name)
     split = Split.of_sizes(data.train_and_valid, data.train.num_statements, data.valid.num_statements)
     weights = {"weights": str(DATA / "ultra" / "ultraquery.pth")} if method == "ultra" else {}
-    clock.source = time.process_time
-    model = api.train(split, method=method, minutes=minutes, settings=weights | json.loads(settings))
+    clock.source = time.process_time if device.type == "cpu" else time.monotonic
+    model = api.train(split, method=method, minutes=minutes, settings=weights | settings, device=str(device))
     (member,) = model.record.members
-    click.echo(f"{model.record.seconds:.0f} s of CPU, {member.steps} steps, validation {member.validation}")
+    click.echo(f"{model.record.seconds:.0f} s, {member.steps} steps, validation {member.validation}")
 
     predictor = model.bind(data.train)
     answer = (
@@ -37,7 +42,20 @@ def main(name: str, method: str, minutes: float, settings: str, per_shape: int, 
         if plain
         else GuidedSets(predictor, data.train, predictor.device).execute
     )
-    for shape, row in summarize(rank_answers(answer, data.test_queries(per_shape))).items():
+    return summarize(rank_answers(answer, data.test_queries(per_shape)))
+
+
+@click.command()
+@click.argument("name", type=click.Choice(["fb15k-237-queries", "nell995-betae"]))
+@click.option("--method", type=click.Choice(["gnn-qe", "ultra"]), default="gnn-qe")
+@click.option("--minutes", default=10.0, help="On the CPU, of its time over all threads.")
+@click.option("--settings", default="{}", help="The method's settings, as JSON.")
+@click.option("--per-shape", default=500)
+@click.option("--plain", is_flag=True, help="Use the papers' executor, not the one that serves kg.query.")
+@click.option("--device", default="cpu")
+def main(name: str, method: str, minutes: float, settings: str, per_shape: int, plain: bool, device: str) -> None:
+    rows = train_and_judge(name, method, minutes, json.loads(settings), per_shape, choose_device(device), plain)
+    for shape, row in rows.items():
         click.echo(f"{shape:6} MRR {100 * row['mrr']:5.1f}   count Spearman {row['spearman'] or 0:.3f}")
 
 

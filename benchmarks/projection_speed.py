@@ -51,13 +51,20 @@ def on_torch_scatter(edges: Edges, messages: Messages, update: Update, aggregati
 
     _, sender, relation, _ = edges.listed[0]
     sent = messages.states[:, sender] * messages.vectors[:, relation]
+    reduce = partial(segment_csr, indptr=edges.offsets)
+    reduced = reduce(sent), reduce(sent.square()), reduce(sent, reduce="max"), reduce(sent, reduce="min")
+    return finish_pna(edges, messages, update, *reduced)
+
+
+def finish_pna(
+    edges: Edges, messages: Messages, update: Update, sums: Tensor, squares: Tensor, largest: Tensor, smallest: Tensor
+) -> Tensor:
+    """The rest of a layer, after a peer has reduced each node's edges to [batch, nodes, width]."""
     boundary, size = messages.seeds[..., None] * messages.query[:, None], edges.bag_size[..., None]
-    reduce, isolated = partial(segment_csr, indptr=edges.offsets), size == 1
-    mean, squares = (reduce(sent) + boundary) / size, (reduce(sent.square()) + boundary.square()) / size
-    largest = boundary.where(isolated, reduce(sent, reduce="max").maximum(boundary))
-    smallest = boundary.where(isolated, reduce(sent, reduce="min").minimum(boundary))
+    mean, squares, isolated = (sums + boundary) / size, (squares + boundary.square()) / size, size == 1
+    largest, smallest = (boundary.where(isolated, it) for it in (largest.maximum(boundary), smallest.minimum(boundary)))
     bags = torch.cat([mean, largest, smallest, (squares - mean.square()).clamp(min=VARIANCE_FLOOR).sqrt()], 2)
-    return reference.apply_update(edges, messages.states, bags, update, aggregation)
+    return reference.apply_update(edges, messages.states, bags, update, "pna")
 
 
 def milliseconds(work: Callable[[], object], seconds: float = 0.5) -> float:
@@ -88,23 +95,29 @@ def sample_hops(graph: Graph, count: int, device: torch.device) -> tuple[Tensor,
     return nn.functional.one_hot(sources, graph.num_entities).float(), relations
 
 
-def measure(graph: Graph, device: torch.device) -> Iterator[tuple[str, float]]:
-    """What was timed, and its milliseconds a query."""
-    sets, relations = sample_hops(graph, 16, device)
+def paper_passes(
+    graph: Graph, device: torch.device, batch: int
+) -> tuple[Callable[[Propagate], Tensor], Callable[[Propagate], None]]:
+    """The paper's network on one batch, with the given kernel: forward, and forward and backward."""
+    sets, relations = sample_hops(graph, batch, device)
     edges, network = Edges.of(graph.adjacency).to(device), PaperNetwork(graph.num_relations).to(device)
-
-    def forward(propagate: Propagate) -> Tensor:
-        return network(propagate, edges, sets[:1], relations[:1])
 
     def train(propagate: Propagate) -> None:
         network.zero_grad()
-        forward(propagate).sum().backward()
+        network(propagate, edges, sets, relations).sum().backward()
 
+    return torch.no_grad()(lambda propagate: network(propagate, edges, sets, relations)), train
+
+
+def measure(graph: Graph, device: torch.device) -> Iterator[tuple[str, float]]:
+    """What was timed, and its milliseconds a query."""
+    forward, train = paper_passes(graph, device, 1)
     peers = {"torch-scatter": on_torch_scatter} if find_spec("torch_scatter") else {}
     for name, propagate in ({"fused": operations.propagate, "scatter_reduce": reference.propagate} | peers).items():
-        yield f"paper's network, {name}, forward", milliseconds(partial(torch.no_grad()(forward), propagate))
+        yield f"paper's network, {name}, forward", milliseconds(partial(forward, propagate))
         yield f"paper's network, {name}, forward and backward", milliseconds(partial(train, propagate))
 
+    sets, relations = sample_hops(graph, 16, device)
     model = GnnQe.create(graph, 600, {}).to(device)
     yield "gnn-qe, training", milliseconds(partial(model.trainer(graph, 0).step, 0)) / model.settings.batch_size
     ultra = Ultra.create(graph, 0, {"weights": str(DATA / "ultra" / "ultraquery.pth")}).to(device)
