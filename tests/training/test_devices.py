@@ -54,7 +54,7 @@ def small_graph(people=48):
 @pytest.fixture(autouse=True)
 def _counted_time(monkeypatch):
     """Each look at the clock takes as long, so every run makes the same steps."""
-    monkeypatch.setattr(clock, "source", partial(next, count(0, 0.02)))
+    monkeypatch.setattr(clock, "now", partial(next, count(0, 0.02)))
 
 
 def answers(model):
