@@ -28,6 +28,7 @@ from kgplugin.training.ranking import Batches
 _TOP_K = 10
 _MOST_ROWS = 15_000  # of each stratum
 _UNLIKELY_KEPT = 0.05
+_LOG_MASS, _LEVEL = 2, 4  # columns of the features
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +41,26 @@ class Sample:
     held_out_share: float  # of the graph's edges
 
     def select(self, chosen: Mask) -> "Sample":
-        return Sample(*(column[chosen] for column in self._columns), self.scale, self.held_out_share)
+        columns = self.features[chosen], self.relations[chosen], self.held_out[chosen], self.weights[chosen]
+        return Sample(*columns, self.scale, self.held_out_share)
 
-    def __add__(self, other: "Sample") -> "Sample":
-        """`other` is of the same graph, with as many other edges held out."""
-        features, relations, held_out, weights = map(np.concatenate, zip(self._columns, other._columns, strict=True))
+    def __add__(self, fold: "Sample") -> "Sample":
+        """`fold` holds out as many other edges of the same graph, and is scored by a model of its own.
+
+        How far a model sets stored edges above the rest depends on how long it has trained, so the fold's scores are
+        brought to this sample's level.
+        """
+        features = fold.features.copy()
+        own, other = self.features[self.held_out].mean(0), features[fold.held_out].mean(0)
+        features[:, _LOG_MASS] *= (own[_LOG_MASS] - 0.01) / (other[_LOG_MASS] - 0.01)
+        features[:, _LEVEL] += own[_LEVEL] - other[_LEVEL]
         return Sample(
-            features, relations, held_out, weights, 1 / (1 / self.scale + 1 / other.scale), self.held_out_share
+            np.concatenate([self.features, features]),
+            np.concatenate([self.relations, fold.relations]),
+            np.concatenate([self.held_out, fold.held_out]),
+            np.concatenate([self.weights, fold.weights]),
+            1 / (1 / self.scale + 1 / fold.scale),
+            self.held_out_share,
         )
 
     def thinned(self) -> "Sample":
@@ -56,10 +70,6 @@ class Sample:
         return replace(self, weights=self.weights / chance).select(
             np.random.default_rng(0).random(len(chance)) < chance
         )
-
-    @property
-    def _columns(self) -> tuple[Floats, Ints, Mask, Floats]:
-        return self.features, self.relations, self.held_out, self.weights
 
 
 class _Restored(BeamPredictor):
