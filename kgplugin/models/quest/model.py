@@ -49,7 +49,7 @@ class Quest(ComplEx):
 
     @classmethod
     def needed(cls, graph: Graph) -> bool:
-        return cls.suits(graph)
+        return cls.suits(graph, {})
 
     @classmethod
     def memory(cls, graph: Graph) -> int:

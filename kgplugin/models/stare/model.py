@@ -55,7 +55,7 @@ class StarE(Model):
 
     @classmethod
     def needed(cls, graph: Graph) -> bool:
-        return cls.suits(graph)
+        return cls.suits(graph, {})
 
     @classmethod
     def memory(cls, graph: Graph) -> int:
