@@ -31,7 +31,7 @@ def main(name: str, file: Path, per_shape: int, shapes: tuple[str, ...]) -> None
     outcomes = rank_answers(GuidedSets(model.bind(graph), graph).execute, queries)
     bounded, stored = (
         summarize(rank_answers(GuidedSets(projector, graph).execute, queries))
-        for projector in (BoundedModel(model, graph), None)
+        for projector in (BoundedModel.of(model, model.bind(graph)), None)
     )
     by_missing = summarize_by_missing_edges(outcomes, graph.stored, split.graph.stored)
     click.echo("shape     MRR bounded    MAPE  stored  Spearman  stored   MRR by missing edges")

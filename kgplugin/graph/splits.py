@@ -21,6 +21,7 @@ FEWEST_TEST_TRIPLES = 30
 _FEWEST_VALIDATION_TRIPLES = 15
 _TWIN_OVERLAP = 0.8
 _FEWEST_TWIN_PAIRS = 3
+_MOST_COMPARED = 2_000_000  # edges
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +79,11 @@ class Twins:
 def find_twins(graph: Graph) -> list[Twins]:
     adjacency = graph.adjacency
     proper = adjacency.source != adjacency.target
+    if len(adjacency) > _MOST_COMPARED:  # of the common types, a sample of the sources tells as much
+        is_rare = np.bincount(adjacency.relation) < _MOST_COMPARED / adjacency.num_relations
+        chosen = np.arange(adjacency.num_entities) % (len(adjacency) // _MOST_COMPARED + 1) == 0
+        chosen[adjacency.source[is_rare[adjacency.relation]]] = True
+        proper &= chosen[adjacency.source]
     _, pair = np.unique(_pair_codes(graph, adjacency.source[proper], adjacency.target[proper]), return_inverse=True)
     relation = adjacency.relation[proper]
     # Counting overlaps is quadratic in a pair's relations, so a very dense graph is judged on a sample of its pairs.
@@ -137,8 +143,8 @@ def other_folds(split: Split, seed: int) -> Iterator[Split]:
 
 def _triples(graph: Graph) -> tuple[Ints, Ints, Mask]:
     """Each triple's first statement, each statement's triple, and the triples that are stated as true."""
-    edges = graph.stored.find(graph.head, 2 * graph.type, graph.tail)
-    _, first, triple_of = np.unique(edges, return_index=True, return_inverse=True)
+    codes = (graph.head.astype(np.int64) * len(graph.types) + graph.type) * graph.num_entities + graph.tail
+    _, first, triple_of = np.unique(codes, return_index=True, return_inverse=True)
     return first, triple_of, np.bincount(triple_of, graph.positive, len(first)) > 0
 
 
@@ -151,9 +157,11 @@ def _twin_groups(graph: Graph, head: Ints, type_: Ints, tail: Ints) -> Ints:
     twins = np.array([(twin.first, twin.second) for twin in find_twins(graph)], np.int64).reshape(-1, 2)
     links = sparse.coo_array((np.ones(len(twins)), twins.T), shape=(len(graph.types),) * 2)
     family = connected_components(links, directed=False)[1]
-    pairs = _pair_codes(graph, np.minimum(head, tail), np.maximum(head, tail))
-    codes = np.where(np.isin(type_, twins), pairs * len(graph.types) + family[type_], -1 - np.arange(len(head)))
-    return np.unique(codes, return_inverse=True)[1]
+    twinned, group = np.flatnonzero(np.isin(type_, twins)), np.arange(len(head))
+    pairs = _pair_codes(graph, np.minimum(head, tail)[twinned], np.maximum(head, tail)[twinned])
+    _, first, same = np.unique(pairs * len(graph.types) + family[type_[twinned]], True, True)
+    group[twinned] = twinned[first][same]
+    return group
 
 
 def _spare(graph: Graph, head: Ints, type_: Ints, tail: Ints, order: Ints) -> Mask:

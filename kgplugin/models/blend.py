@@ -131,6 +131,9 @@ class BlendPredictor(BeamPredictor):
         by_member = [member.evidence(sources, relations, targets) for member in self._all_members]
         return [next(filter(None, found), None) for found in zip(*by_member, strict=True)]
 
+    def routes(self, relation: int) -> list[tuple[int, ...]]:
+        return [route for member in self._all_members for route in member.routes(relation)]
+
     def estimate_confidence(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor | None:
         estimates = (member.estimate_confidence(heads, relations, tails) for member in self._all_members)
         return next((estimate for estimate in estimates if estimate is not None), None)

@@ -67,6 +67,10 @@ class Predictor(ABC):
         """The single methods' predictors, for what only one of them can tell."""
         return (self,)
 
+    def routes(self, relation: int) -> list[tuple[int, ...]]:
+        """The sequences of directed relations that best lead to this one's missing targets, if the method knows any."""
+        return []
+
     def in_bulk(self) -> "Predictor":
         """The predictor for whole-graph completion: this one, less any part that is too slow for it."""
         return self
@@ -132,6 +136,11 @@ class Model(nn.Module, ABC):
     def memory(cls, graph: Graph) -> int:
         """Roughly the most bytes that training needs."""
         return 16_000 * graph.num_entities + 200 * graph.num_statements
+
+    @classmethod
+    def fewest_seconds(cls, graph: Graph) -> float:
+        """The budget below which it learns nothing on a CPU, so that `auto` need not try it."""
+        return 0.0
 
     @classmethod
     @abstractmethod

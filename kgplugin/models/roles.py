@@ -10,7 +10,7 @@ from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats
 from kgplugin.models.cooccurrence import incidence
 
-_CACHED_VALUES = 2**26
+_CACHED_VALUES = 2**27
 _RAREST_SHARE = 1e-3
 
 

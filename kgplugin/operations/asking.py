@@ -111,11 +111,10 @@ class Asker:
 
 def bounded(served: Served) -> BoundedModel | None:
     """What guesses in place of the predictor on a large graph."""
-    graph = served.snapshot.graph
     if not needs_bounds(served.predictor):
         return None
     if served not in _bounded:
-        _bounded[served] = BoundedModel(served.model, graph)
+        _bounded[served] = BoundedModel.of(served.model, served.predictor)
     return _bounded[served]
 
 

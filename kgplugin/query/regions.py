@@ -1,9 +1,10 @@
 """The bounded part of a large graph that one hop looks at.
 
-It holds what a short random walk from the sources is likeliest to reach, the relation's commonest targets, and a sample
-of the relation's edges, which shows a model how common they are.
+It holds where the model's best rules lead from the sources, what a short random walk is likeliest to reach, the
+relation's commonest targets, and a sample of the relation's edges, which shows a model how common they are.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,26 +26,42 @@ class Region:
 
 
 class Regions:
-    """The walk adds at most `size` entities to a region, and the relation half as many."""
+    """The walk adds at most `size` entities to a region, the routes as many again, and the relation half as many."""
 
     def __init__(self, graph: Graph, size: int) -> None:
         self._graph, self._size = graph, size
         self._typical: dict[int, tuple[Ints, Ints]] = {}
 
-    def around(self, sources: Ints, weights: Floats, relation: int) -> Region:
+    def around(self, sources: Ints, weights: Floats, relation: int, routes: Sequence[Sequence[int]] = ()) -> Region:
+        """`routes` are sequences of directed relations, the best first."""
         adjacency = self._graph.adjacency
         near, walked = self._walk(sources, weights)
         common, sampled = self._typical_of(relation)
-        entities = distinct(np.concatenate([near, common]))
+        followed = self._follow(sources, routes)
+        entities = distinct(np.concatenate([near, common, adjacency.target[followed]]))
         local = np.zeros(adjacency.num_entities, np.int32)  # only the pages that are written are ever made
         local[entities] = np.arange(1, len(entities) + 1)
         _, between = self._some_edges(entities, _EDGES_AN_ENTITY)
-        edges = np.concatenate([walked, sampled, between])
+        _, answered = adjacency.edges_from(sources, relation)
+        edges = np.concatenate([walked, followed, sampled, between, answered])
         edges = edges[local[adjacency.target[edges]] > 0]
         start, end = local[adjacency.source[edges]] - 1, local[adjacency.target[edges]] - 1
         type_, backwards = np.divmod(adjacency.relation[edges], 2)
         head, tail = np.where(backwards, end, start), np.where(backwards, start, end)
         return Region(entities, Graph(self._graph.keys.take(entities), self._graph.types, head, type_, tail))
+
+    def _follow(self, sources: Ints, routes: Sequence[Sequence[int]]) -> Ints:
+        """The edges along the routes. A route may use half of the room that the better ones have left."""
+        adjacency, room = self._graph.adjacency, self._size
+        followed: list[Ints] = [np.empty(0, np.int64)]
+        for route in routes:
+            frontier, share = sources, room // 2 // max(len(route), 1)
+            for relation in route:
+                start, stop = adjacency.spans(frontier, relation)
+                _, edges = expand_ranges(start, np.minimum(stop, start + max(share // max(len(frontier), 1), 1)))
+                followed.append(edges[:share])
+                frontier, room = distinct(adjacency.target[edges[:share]]), room - len(edges[:share])
+        return np.concatenate(followed)
 
     def _walk(self, frontier: Ints, mass: Floats) -> tuple[Ints, Ints]:
         """The entities reached and the edges tried. Each step spends its edges where the walk's mass is."""

@@ -24,6 +24,7 @@ _COMPLETENESS_RANGE = 0.5, 0.98
 _USUAL_BEND = 1.0  # near 1 - exp(-exp(z))
 _PULL, _PULL_ON_BIAS, _PULL_ON_BEND = 0.5, 2.0, 4.0  # the precisions of the priors
 _FEWEST_ON_TOP = 150  # held-out edges, among the proposals that are taken to be true
+_TRUE_ON_TOP = 0.97
 _BINS = 10
 
 
@@ -63,7 +64,7 @@ def _regress(sample: Sample, num_biases: int, ratio: float) -> tuple[Floats, Flo
         return np.concatenate([values @ features, of_biases, [of_bend]])
 
     # Parameters are searched in units of their rough standard errors, which takes far fewer steps.
-    held_out = sample.held_out.astype(float)
+    held_out = sample.held_out * sample.weights
     unit = 1 / np.sqrt(by_parameter(np.square(sample.features), held_out, held_out.sum() / 100) + pull)
 
     def objective(steps: Floats) -> tuple[float, Floats]:
@@ -99,14 +100,15 @@ def _ceiling(scores: Floats, sample: Sample, usual: float) -> float:
     """Held-out edges over other proposals, above the score at which that is surely highest (Garg et al., 2021)."""
     order = np.argsort(-scores)
     held_out, weights = sample.held_out[order], sample.weights[order]
-    found, others = np.cumsum(held_out) + 0.5, np.cumsum(weights * ~held_out) + 0.5
-    variance = 1 / found + (np.cumsum(np.square(weights) * ~held_out) + weights.max()) / np.square(others)
+    found, others = np.cumsum(weights * held_out) + 0.5, np.cumsum(weights * ~held_out) + 0.5
+    folds = max(1 / sample.scale, 1)  # all of them see the same unknown facts
+    variance = 1 / found + folds * (np.cumsum(np.square(weights) * ~held_out) + weights.max()) / np.square(others)
     error = np.sqrt(2 * variance)  # a link is seen from both its ends
     log_ratio = np.log(found / others)
     enough = found >= min(_FEWEST_ON_TOP, found[-1] / 2)
     best = np.argmax(np.where(enough, log_ratio - 3 * error, -np.inf))
     trust = 1 / (1 + error[best] ** 2)  # few edges leave it near the usual ratio
-    found_ratio = log_ratio[best] - error[best] / 2  # the best of many cuts looks better than it is
+    found_ratio = log_ratio[best] - np.log(_TRUE_ON_TOP)
     return float(np.exp(trust * found_ratio + (1 - trust) * np.log(usual)))
 
 

@@ -6,27 +6,31 @@ it alone were missing. The scores of both come from a model that has seen no hel
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from torch import Tensor
 
 from kgplugin.graph.adjacency import Adjacency
-from kgplugin.graph.arrays import Floats, Ints, Mask
+from kgplugin.graph.arrays import Floats, Ints, Mask, find_sorted
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.splits import Split
+from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.beam import BeamPredictor
 from kgplugin.models.calibration import Calibration
 from kgplugin.models.guesses import batch_size
 from kgplugin.models.protocol import Predictor
 from kgplugin.models.roles import roles_of
 from kgplugin.progress import Progress
+from kgplugin.training.bounded import SOURCES_A_REGION, Binder, BoundedModel, needs_bounds
 from kgplugin.training.clock import clock
 from kgplugin.training.proposals import plausible_sources, shortlist
 from kgplugin.training.ranking import Batches
 
 _TOP_K = 10
 _MOST_ROWS = 15_000  # of each stratum
+_FEWEST_RELATIONS = 32  # of a large graph, however short the time
 _UNLIKELY_KEPT = 0.05
 _LOG_MASS, _LEVEL = 2, 4  # columns of the features
 
@@ -36,7 +40,7 @@ class Sample:
     features: Floats  # [proposals, 1 + CONTEXT]: the log share, then the context
     relations: Ints
     held_out: Mask
-    weights: Floats  # how many proposals each stands for, with 1 for a held-out edge
+    weights: Floats  # how many proposals each stands for, with a mean of 1 for held-out edges
     scale: float  # the weights times this count proposals in the whole graph
     held_out_share: float  # of the graph's edges
 
@@ -84,64 +88,81 @@ class _Restored(BeamPredictor):
         return self._predictor.score(sources, relations, qualifiers)
 
 
-def draw_sample(predictor: Predictor, split: Split, seconds: float, progress: Progress) -> Sample | None:
-    """`predictor` is bound to the training graph. The strata share the time, and are weighted to their sizes."""
-    whole, held_out, deadline = split.known, split.valid.adjacency, clock.now() + seconds
+def draw_sample(bind: Binder, split: Split, seconds: float, progress: Progress) -> Sample | None:
+    """The strata share the time, and are weighted back to their sizes."""
+    whole, held_out, identity = split.known, split.valid.adjacency, Alignment.identity(split.train)
     if not len(held_out):
         return None
-    restored = _Restored(predictor, whole)
-    parts = []
-    for stratum, (codes, size) in enumerate(_strata(predictor, held_out, restored, progress)):
-        pairs, answers = np.divmod(codes, whole.num_entities)
-        sources, relations = np.divmod(pairs, whole.num_relations)
-        batches = Batches(len(codes), batch_size(predictor), (deadline - clock.now()) / (3 - stratum), progress)
-        found = []
-        for part in batches:
-            hidden = answers[part] if stratum == 0 else None
-            best = shortlist(restored, sources[part], relations[part], _TOP_K, hidden=hidden)
-            listed = best.log_shares.isfinite().numpy()
-            rows, places = (listed if hidden is None else listed & (best.targets.numpy() == hidden[:, None])).nonzero()
-            found.append(
-                np.column_stack(
-                    [relations[part][rows], best.log_shares.numpy()[rows, places], best.context.numpy()[rows]]
-                )
-            )
-        parts += [
-            (table, np.full(len(table), stratum == 0), np.full(len(table), size / batches.done)) for table in found
-        ]
+    predictor = bind(split.train, identity)
+    restored, relations = _Restored(predictor, whole), np.arange(whole.num_relations)
+    if needs_bounds(predictor):  # the rows of a region have one relation, so each has strata of its own
+        describe = partial(_describe_in_regions, BoundedModel(bind, identity, predictor), split)
+        commonest_first = np.argsort(-np.bincount(held_out.relation, minlength=len(relations)), kind="stable")
+        groups, first, largest = list(commonest_first[:, None]), SOURCES_A_REGION, SOURCES_A_REGION
+    else:
+        describe, groups, first, largest = partial(_describe, restored), [relations], 2, batch_size(predictor)
+    parts, deadline = [], clock.now() + seconds
+    for number, group in enumerate(groups):
+        if number >= _FEWEST_RELATIONS and clock.now() > deadline:
+            break
+        for stratum, (rows, size) in enumerate(_strata(predictor, held_out, restored, group, progress)):
+            share = (deadline - clock.now()) / (3 * (len(groups) - number) - stratum)
+            batches = Batches(len(rows), largest, share, progress, first)
+            for table in [describe(rows[part]) for part in batches]:
+                parts.append((table, np.full(len(table), stratum == 0), np.full(len(table), size / batches.done)))
     if not parts:
         return None
     table, is_held_out, weights = map(np.concatenate, zip(*parts, strict=True))
     if is_held_out.all() or not is_held_out.any():
         return None
-    scale = float(weights[is_held_out][0])
-    share = len(held_out) / len(whole.adjacency)
+    scale, share = float(weights[is_held_out].mean()), len(held_out) / len(whole.adjacency)
     return Sample(table[:, 1:], table[:, 0].astype(np.int64), is_held_out, weights / scale, scale, share).thinned()
 
 
-def _strata(
-    predictor: Predictor, held_out: Adjacency, restored: Predictor, progress: Progress
-) -> list[tuple[Ints, int]]:
-    """Held-out edges, rows that have a stored edge, and rows that have none: a random part of each, and its full size.
+def _describe(restored: Predictor, rows: Ints) -> Floats:
+    """The relation and features of each proposal. rows: source, relation and perhaps the one target to list."""
+    sources, relations, *hidden = np.ascontiguousarray(rows.T)
+    best = shortlist(restored, sources, relations, _TOP_K, hidden=hidden[0] if hidden else None)
+    listed = best.log_shares.isfinite().numpy()
+    row, place = (listed & (best.targets.numpy() == rows[:, 2:]) if hidden else listed).nonzero()
+    return np.column_stack([relations[row], best.log_shares.numpy()[row, place], best.context.numpy()[row]])
 
-    All are given as an adjacency's codes.
-    """
+
+def _describe_in_regions(bounded: BoundedModel, split: Split, rows: Ints) -> Floats:
+    """As completion sees a large graph. The held-out edges are restored only after the region is chosen."""
+    [(_, entities, predictor)] = bounded.in_regions(rows[:, 0], rows[:, 1])
+    ids = split.valid_ids if split.supplied else np.concatenate([split.valid_ids, split.test_ids])
+    head, tail = find_sorted(entities, split.graph.head[ids]), find_sorted(entities, split.graph.tail[ids])
+    inside, region = (head >= 0) & (tail >= 0), predictor.graph
+    columns = (region.head, head[inside]), (region.type, split.graph.type[ids][inside]), (region.tail, tail[inside])
+    head, type_, tail = map(np.concatenate, columns)
+    local = rows.copy()
+    local[:, ::2] = find_sorted(entities, rows[:, ::2].ravel()).reshape(len(rows), -1)
+    return _describe(_Restored(predictor, Graph(region.keys, region.types, head, type_, tail)), local)
+
+
+def _strata(
+    predictor: Predictor, held_out: Adjacency, restored: Predictor, relations: Ints, progress: Progress
+) -> list[tuple[Ints, int]]:
+    """Held-out edges, rows that have a stored edge, and rows that have none: a random part of each, and its size."""
     graph, random = restored.graph, np.random.default_rng(0)
     new = predictor.graph.stored.find(held_out.source, held_out.relation, held_out.target) < 0
     strata: list[list[Ints]] = [[], [], []]
     sizes = [0, 0, 0]
-    keep = 100 * _MOST_ROWS / (graph.num_relations * graph.num_entities)  # bounds the memory
-    for relation in range(graph.num_relations):
+    keep = 100 * _MOST_ROWS / (len(relations) * graph.num_entities)  # bounds the memory
+    for relation in relations.tolist():
         progress.check()
         edges = np.flatnonzero(new & (held_out.relation == relation))
         edges = edges[np.isin(held_out.source[edges], plausible_sources(predictor, relation))]
         sources = plausible_sources(restored, relation)
-        rows = (sources * graph.num_relations + relation) * graph.num_entities
+        rows = np.column_stack([sources, np.full(len(sources), relation)])
         has_stored = roles_of(graph.adjacency).counts(relation)[sources] > 0
-        for number, codes in enumerate([held_out.codes[edges], rows[has_stored], rows[~has_stored]]):
-            sizes[number] += len(codes)
-            strata[number].append(codes[random.random(len(codes)) < keep] if number == 2 else codes)
+        answered = np.column_stack([held_out.source[edges], held_out.relation[edges], held_out.target[edges]])
+        for number, part in enumerate([answered, rows[has_stored], rows[~has_stored]]):
+            sizes[number] += len(part)
+            strata[number].append(part[random.random(len(part)) < keep] if number == 2 else part)
+    joined = map(np.concatenate, strata)
     return [
-        (random.permutation(np.concatenate(codes))[:_MOST_ROWS], size)
-        for codes, size in zip(strata, sizes, strict=True)
+        (rows[random.choice(len(rows), min(len(rows), _MOST_ROWS), replace=False)], size)
+        for rows, size in zip(joined, sizes, strict=True)
     ]

@@ -16,6 +16,7 @@ from kgplugin.training.trained import Head
 
 _LEAST_GAIN = 0.001  # of MRR, for which a member is worth its time at every query
 _FEWEST_QUESTIONS = 300  # on which that can be told
+_HOPELESS = 0.05  # of the best member's MRR; that shows on a few questions
 _CHECKED_QUESTIONS = 4000
 _SLOW = 3.0  # times the quickest member
 _BULK_SECONDS = 60.0  # for scoring every stored (source, relation), within which no member counts as slow
@@ -71,7 +72,8 @@ def choose(runs: Mapping[str, Run], seconds: float, progress: Progress) -> Choic
 
 def _useful(contests: Contests) -> list[str]:
     """The members that the blend would miss. The slowest are the first to go."""
-    members = list(contests.ranks)
+    best = max(map(contests.mrr, contests.ranks))
+    members = [method for method in contests.ranks if contests.mrr(method) >= _HOPELESS * best]
     if contests.count >= _FEWEST_QUESTIONS and len(members) > 1:
         whole = contests.blended_mrr(members)
         for method in sorted(members, key=contests.seconds.__getitem__, reverse=True):

@@ -5,14 +5,15 @@ edges held out, and every fold adds to the sample. Those extra models are thrown
 """
 
 from collections.abc import Mapping
+from functools import partial
 
 from kgplugin.graph.splits import Split, other_folds
-from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.protocol import Model
 from kgplugin.training.calibration_sample import Sample, draw_sample
 from kgplugin.training.choosing import Choice
 from kgplugin.training.clock import clock
 from kgplugin.training.loop import Run
+from kgplugin.training.trained import bind_heads
 
 _FEW_EDGES, _ENOUGH_EDGES = 3000, 12_000  # held out, in both directions
 
@@ -26,13 +27,14 @@ def gather_samples(
 ) -> list[Sample | None]:
     """One for each head. A split is sampled for at most `seconds`, and the other folds take `fold_seconds` in all."""
     first = next(iter(runs.values()))
-    split, budget, identity = first.split, first.budget, Alignment.identity(first.split.train)
+    split, budget = first.split, first.budget
     used = {method: runs[method] for head in choice.heads for method in head.members}
 
     def draw(models: Mapping[str, Model], fold: Split) -> list[Sample | None]:
-        members = {method: model.eval().bind(fold.train, identity) for method, model in models.items()}
-        share = seconds / len(choice.heads)
-        return [draw_sample(head.bind(members, identity), fold, share, budget.progress) for head in choice.heads]
+        binders = [
+            partial(bind_heads, {m: models[m].eval() for m in head.members}, [head], None) for head in choice.heads
+        ]
+        return [draw_sample(bind, fold, seconds / len(binders), budget.progress) for bind in binders]
 
     began = clock.now()
     samples = draw({method: run.model for method, run in used.items()}, split)

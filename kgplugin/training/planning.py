@@ -65,6 +65,11 @@ def plan(recipe: Recipe, graph: Graph) -> tuple[list[str], list[str]]:
         if not has_keys:
             methods = [method for method in methods if not model_class(method).needs_keys]
             notes.append(f"The nodes have no key, so only methods that need none were tried. {_KEY_ADVICE} to try all.")
+        if device.type == "cpu":
+            for method in [m for m in methods if model_class(m).fewest_seconds(graph) > 60 * recipe.minutes]:
+                methods.remove(method)
+                needed = model_class(method).fewest_seconds(graph) / 60
+                notes.append(f"On a graph of this size, {method} is tried from {needed:.1f} minutes up.")
         while len(methods) > 1 and any(size > free_memory(on) for on, size in _memory(methods, graph, device).items()):
             notes.append(f"There was not enough memory to try {methods.pop()} as well.")
     if keyless and (keyed := [method for method in methods if model_class(method).needs_keys]):

@@ -119,11 +119,13 @@ def _by_qualifiers(held_out: Graph, known: Graph) -> tuple[Adjacency, Ints]:
 class Batches:
     """Slices of range(count) that each take a fraction of a second, until all are done or the time is up."""
 
-    def __init__(self, count: int, largest: int, seconds: float = np.inf, progress: Progress | None = None) -> None:
+    def __init__(
+        self, count: int, largest: int, seconds: float = np.inf, progress: Progress | None = None, first: int = 2
+    ) -> None:
         self._count, self._largest, self._progress = count, largest, progress
         self._began = clock.now()
         self._deadline = self._began + seconds
-        self._size, self.done = 2, 0
+        self._size, self.done = first, 0
 
     def __iter__(self) -> "Batches":
         return self

@@ -15,6 +15,7 @@ from kgplugin.graph.tensors import choose_device
 from kgplugin.graph.vocabulary import Alignment, Vocabulary
 from kgplugin.models.registry import AUTO, model_class
 from kgplugin.training import archive
+from kgplugin.training.bounded import MOST_ENTITIES_UNBOUNDED
 from kgplugin.training.calibration import calibrate
 from kgplugin.training.choosing import Choice, choose
 from kgplugin.training.clock import clock
@@ -30,6 +31,7 @@ from kgplugin.training.trained import Head, TrainedModel, bind_heads, read_split
 
 # Shares of the budget for what follows the training proper, and the most seconds that each can use.
 _BLENDING, _CALIBRATION, _JUDGING, _SAVING = (0.08, 90), (0.05, 40), (0.03, 30), (0.03, 10)
+_CALIBRATION_IN_REGIONS = 0.2, 60
 _FOLDS, _SHORTEST_WITH_FOLDS = (0.25, 120), 20
 _FINAL_PASS = 0.08
 _CHECKPOINT_SECONDS = 60.0
@@ -87,7 +89,7 @@ class Session:
         final_pass = held_out and (not split.supplied if recipe.final_pass is None else recipe.final_pass)
         final_pass = final_pass and any(model_class(method).needs_keys for method in methods)
         judged = len(split.test_ids) > 0 and not split.supplied
-        steps = [_CALIBRATION, _SAVING, *[_BLENDING] * (recipe.method == AUTO), *[_JUDGING] * judged]
+        steps = [self._calibration_step, _SAVING, *[_BLENDING] * (recipe.method == AUTO), *[_JUDGING] * judged]
         reserved = sum(map(self._seconds, steps)) + final_pass * _FINAL_PASS * budget.seconds
         reserved += wants_folds(split) * self._fold_seconds()
         try:
@@ -135,6 +137,10 @@ class Session:
         """More than was reserved, if the training stopped early."""
         return min(max(self._seconds(step), self.budget.left / 4), step[1])
 
+    @property
+    def _calibration_step(self) -> tuple[float, float]:
+        return _CALIBRATION_IN_REGIONS if self.split.graph.num_entities > MOST_ENTITIES_UNBOUNDED else _CALIBRATION
+
     def _fold_seconds(self) -> float:
         """A very short budget has no time for even one."""
         share, most = _FOLDS
@@ -160,7 +166,7 @@ class Session:
     def _calibrate(self, choice: Choice) -> tuple[tuple[Head, ...], Reliability | None]:
         """The reliability is that of the last head, which completion uses."""
         self.budget.report("Calibrating")
-        seconds, fold_seconds = 0.7 * self._allowance(_CALIBRATION), 0.9 * self._fold_seconds()
+        seconds, fold_seconds = 0.7 * self._allowance(self._calibration_step), 0.9 * self._fold_seconds()
         samples = gather_samples(self.runs, choice, seconds, fold_seconds, self.recipe.seed)
         fits = [calibrate(sample, self.split.graph.num_relations, self.recipe.completeness) for sample in samples]
         heads = tuple(replace(head, calibration=fit[0]) for head, fit in zip(choice.heads, fits, strict=True))

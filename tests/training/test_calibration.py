@@ -31,7 +31,9 @@ def world():
 
 
 def calibrated(table, splits, completeness=None):
-    first, *others = (draw_sample(TablePredictor(split.train, table), split, np.inf, Progress()) for split in splits)
+    first, *others = (
+        draw_sample(lambda graph, _: TablePredictor(graph, table), split, np.inf, Progress()) for split in splits
+    )
     return calibrate(sum(others, first), 2 * TYPES, completeness)
 
 

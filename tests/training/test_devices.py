@@ -60,7 +60,7 @@ def _counted_time(monkeypatch):
 def answers(model):
     """By each way of asking, on a graph that has gained a node since the training."""
     graph = concatenate([small_graph(), graph_of_triples([("new", "BORN_IN", "t3")])])
-    predictor, bounded = model.bind(graph), BoundedModel(model, graph)
+    predictor, bounded = model.bind(graph), BoundedModel.of(model, model.bind(graph))
     programs = [query.program for query in QuerySampler(graph.adjacency, 0).training(2, {"2in": 1, "2p": 1})]
     sources, relations = graph.head[-2:].astype(np.int64), np.array([2, 4])
     early = ((0, graph.num_entities),)

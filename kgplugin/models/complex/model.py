@@ -21,6 +21,7 @@ from kgplugin.options import Options, parse_options
 
 _FEWEST_ROUGH_VALUES = 2**20  # of the entity table, below which scores are always exact
 _MOST_VALUES = 2**24  # of the entity table, unless that leaves fewer than 32 complex numbers an entity
+_EDGES_A_SECOND = 60_000
 
 
 class ComplExSettings(Options):
@@ -65,6 +66,11 @@ class ComplEx(Model):
     @classmethod
     def memory(cls, graph: Graph) -> int:
         return 5 * 8 * default_rank(graph, np.inf) * graph.num_entities + 200 * graph.num_statements
+
+    @classmethod
+    def fewest_seconds(cls, graph: Graph) -> float:
+        """Every vector must be trained some dozens of times."""
+        return min(len(graph.adjacency), 40 * graph.num_entities) / _EDGES_A_SECOND
 
     def variants(self) -> list[dict[str, Any]]:
         return [{"regularization": round(self.settings.regularization * factor, 6)} for factor in (0.5, 2)]

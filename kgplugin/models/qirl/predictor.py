@@ -22,6 +22,7 @@ from kgplugin.models.qirl.scoring import Head, Sheet
 from kgplugin.models.qirl.table import RuleTable
 
 _ROWS_A_TASK = 32
+_MOST_ROUTES, _LEAST_CREDIT = 12, 0.005
 
 
 class RulePredictor(BeamPredictor):
@@ -61,6 +62,14 @@ class RulePredictor(BeamPredictor):
 
         self._by_relation(np.asarray(relations), np.argsort(sources, kind="stable"), explain)
         return found
+
+    def routes(self, relation: int) -> list[tuple[int, ...]]:
+        own = self._table.rules_of(relation)
+        values = self._table.values[own]
+        credit = values[:, scoring.CREDIT] / np.maximum(values[:, scoring.ASKED], 1)
+        best = np.argsort(-credit)[:_MOST_ROUTES]
+        rows = self._table.format.unpack(self._table.keys[own][best[credit[best] > _LEAST_CREDIT]])
+        return [Rule.of(row).body for row in rows]
 
     def rules(self, type_: int) -> list[tuple[Rule, float]]:
         """The rules for a relationship type, with their weights, heaviest first. Each is stated forwards, once."""

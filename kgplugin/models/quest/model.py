@@ -70,7 +70,7 @@ class Quest(ComplEx):
 
     def trainer(self, graph: Graph, seed: int) -> QuestTrainer:
         self.mark_learned(graph)
-        self.rates_confidences.fill_(self.suits(graph))
+        self.rates_confidences.fill_(self.suits(graph, {}))
         return QuestTrainer(self, graph, seed)
 
     def bind(self, graph: Graph, alignment: Alignment) -> "QuestPredictor":
