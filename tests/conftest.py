@@ -1,6 +1,7 @@
 """Fixtures for a real Neo4j, started by the same code as `kgplugin db start`.
 
 KGPLUGIN_TEST_HOME names a home whose server is kept between runs, to save its start while developing. Tests wipe it.
+KGPLUGIN_TEST_CYPHER, 5 or 25, sets the database's default language, on a Neo4j that has both.
 """
 
 import filecmp
@@ -24,6 +25,13 @@ ROOT = Path(__file__).parents[1]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "server" in item.fixturenames:
+            item.add_marker("integration")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -63,6 +71,9 @@ def server(home):
                         engine.kill()
         try:
             server.start()
+            if language := os.environ.get("KGPLUGIN_TEST_CYPHER"):
+                with kgplugin.connect() as kg:
+                    kg.cypher(f"ALTER DATABASE neo4j SET DEFAULT LANGUAGE CYPHER {int(language)}")
             yield server
         finally:
             if "KGPLUGIN_TEST_HOME" not in os.environ:
@@ -85,7 +96,7 @@ def kg_bolt(kg):
 
 
 @pytest.fixture(params=["jar", "bolt"])
-def kg_either(request):
+def kg_either(request, server):
     return request.getfixturevalue("kg" if request.param == "jar" else "kg_bolt")
 
 
