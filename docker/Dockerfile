@@ -5,20 +5,23 @@ COPY . /source
 RUN pip wheel --no-deps --wheel-dir /wheel /source \
  && python -m zipfile --extract /wheel/kgplugin-*.whl /unpacked
 
-FROM python:3.12-slim-bookworm AS engine
-COPY --from=wheel /wheel /wheel
-# Set to the index of torch's CPU build for a much smaller image.
-ARG PIP_EXTRA_INDEX_URL
-RUN pip install --no-cache-dir /wheel/*.whl \
- && useradd --create-home engine \
- && install --directory --owner engine /models
-USER engine
-ENV KGPLUGIN_HOME=/models
-ENTRYPOINT ["kgplugin"]
-CMD ["serve"]
-
+# Before the engine, since the classic builder runs every stage above its target.
 FROM neo4j:5.26-community AS neo4j
 COPY --from=wheel /unpacked/kgplugin/local/kgplugin.jar /var/lib/neo4j/plugins/kgplugin.jar
 ENV NEO4J_dbms_usage__report_enabled=false \
     NEO4J_client_allow__telemetry=false \
     KG_ENGINE_ADDRESS=127.0.0.1:7690
+
+FROM python:3.12-slim-bookworm AS engine
+# Triton compiles its GPU driver module on first use.
+RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
+COPY --from=wheel /wheel /wheel
+# Set to the index of torch's CPU build for a much smaller image.
+ARG PIP_EXTRA_INDEX_URL
+RUN pip install --no-cache-dir /wheel/*.whl \
+ && useradd --create-home engine \
+ && install --directory --owner engine /models /import
+USER engine
+ENV KGPLUGIN_HOME=/models
+ENTRYPOINT ["kgplugin"]
+CMD ["serve"]

@@ -8,7 +8,10 @@ x-engine: &engine
   environment:
     KG_ENGINE_TOKEN_FILE: /run/secrets/engine_token
   secrets: [engine_token]
-  volumes: [models:/models]
+  # The engine opens the files of kg.load itself, at the path that Neo4j names.
+  volumes: [models:/models, import:/import]
+  # As process 1, Python would ignore the signal to stop.
+  init: true
   restart: unless-stopped
 
 services:
@@ -19,7 +22,7 @@ services:
       KG_ENGINE_TOKEN_FILE: /run/secrets/engine_token
     secrets: [engine_token]
     ports: ["127.0.0.1:7474:7474", "127.0.0.1:7687:7687"]
-    volumes: [data:/data]
+    volumes: [data:/data, import:/import]
     restart: unless-stopped
 
   engine:
@@ -41,3 +44,4 @@ secrets:
 volumes:
   data:
   models:
+  import:
