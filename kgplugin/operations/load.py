@@ -46,7 +46,10 @@ def load(context: Context, file: str | list[str], config: LoadConfig) -> list[Ro
     """Load one file or a list of files from Neo4j's import folder, as a job. Its result is the load's summary."""
     folder = context.database.import_folder
     if folder is None:
-        raise InputError("kg.load reads from Neo4j's import folder, and server.directories.import is not set.")
+        raise InputError(
+            "kg.load reads from Neo4j's import folder, which needs the jar and server.directories.import. "
+            "`kgplugin load` and Python's kg.load(path) need neither."
+        )
     if config.rejects:
         raise InputError("kg.load names the rejects file itself, in the import folder.")
     names = as_list(file)
