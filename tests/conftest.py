@@ -1,8 +1,4 @@
-"""Fixtures for a real Neo4j, started by the same code as `kgplugin db start`.
-
-KGPLUGIN_TEST_HOME names a home whose server is kept between runs, to save its start while developing. Tests wipe it.
-KGPLUGIN_TEST_CYPHER, 5 or 25, sets the database's default language, on a Neo4j that has both.
-"""
+"""Fixtures for a real Neo4j. docs/architecture.md lists the variables that choose it."""
 
 import filecmp
 import os
@@ -17,8 +13,10 @@ from hypothesis import HealthCheck, settings
 
 import kgplugin
 from kgplugin.cli.main import main
+from kgplugin.client.client import connect_locally
 from kgplugin.local.server import LocalServer
 from kgplugin.local.tools import plugin_jar
+from tests.container import ContainerServer, container_is_wanted
 from tests.support import wipe
 
 ROOT = Path(__file__).parents[1]
@@ -30,7 +28,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "server" in item.fixturenames:
+        if {"server", "local_server"} & set(item.fixturenames):
             item.add_marker("integration")
 
 
@@ -59,7 +57,8 @@ def cases():
 
 
 @pytest.fixture(scope="session")
-def server(home):
+def local_server(home):
+    """Started by the same code as `kgplugin db start`. A test that asks for it talks to no other."""
     server = LocalServer(home)
     with FileLock(home / "tests.lock"):
         if running := server.process():
@@ -72,12 +71,28 @@ def server(home):
         try:
             server.start()
             if language := os.environ.get("KGPLUGIN_TEST_CYPHER"):
-                with kgplugin.connect() as kg:
+                with connect_locally(server) as kg:
                     kg.cypher(f"ALTER DATABASE neo4j SET DEFAULT LANGUAGE CYPHER {int(language)}")
             yield server
         finally:
             if "KGPLUGIN_TEST_HOME" not in os.environ:
                 server.stop()
+
+
+@pytest.fixture(scope="session")
+def server(request, home):
+    """A container where Docker runs, and otherwise the local server."""
+    if container_is_wanted():
+        with ContainerServer(home).running() as container:
+            yield container
+    else:
+        yield request.getfixturevalue("local_server")
+
+
+@pytest.fixture(autouse=True)
+def _leave_the_container(request, monkeypatch):
+    if "local_server" in request.fixturenames:
+        monkeypatch.delenv("NEO4J_URI", raising=False)
 
 
 @pytest.fixture

@@ -1,12 +1,16 @@
 """What tests of several layers share."""
 
 import json
+import re
 import shutil
+import subprocess
+import sys
 import time
 from contextlib import suppress
 
 import psutil
 
+from kgplugin import paths
 from kgplugin.store.database import quote
 
 
@@ -18,7 +22,17 @@ def wipe(kg):
         kg.cypher(f"DROP CONSTRAINT {quote(row['name'])}")
     for row in kg.cypher("SHOW INDEXES YIELD name, type WHERE type <> 'LOOKUP'"):
         kg.cypher(f"DROP INDEX {quote(row['name'])}")
-    shutil.rmtree(kg.server.home / "catalogs", ignore_errors=True)
+    shutil.rmtree(paths.home() / "catalogs", ignore_errors=True)
+
+
+def start_engine(token_file, *flags):
+    """The process of a `kgplugin serve` on a free loopback port, and its address."""
+    command = [sys.executable, "-m", "kgplugin", "serve", "--port", "0", "--token-file", token_file, *flags]
+    log = token_file.with_name("serve.log")
+    # Not a pipe, which would block the engine once it is full.
+    with log.open("w") as file:
+        process = subprocess.Popen(command, stderr=file)
+    return process, eventually(lambda: re.search(r"Listening on (.+)\n", log.read_text()))[1]
 
 
 def eventually(condition, seconds=30):
@@ -32,7 +46,8 @@ def eventually(condition, seconds=30):
 
 def has_ended(process):
     with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
+        # It shows as a zombie once its first thread ends, while the others still hold its sockets.
+        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
     return True
 
 

@@ -1,12 +1,10 @@
 import secrets
-import subprocess
-import sys
 from contextlib import contextmanager, nullcontext
 
 import psutil
 import pytest
 
-from tests.support import eventually, has_ended
+from tests.support import eventually, has_ended, start_engine
 
 
 class Engine:
@@ -41,19 +39,17 @@ class Engine:
         finally:
             self.settings.write_bytes(original)
             self.served.kill()
-            self.served.communicate()
+            self.served.wait()
 
     def _start(self):
-        command = [sys.executable, "-m", "kgplugin", "serve", "--port", "0", "--token-file", self.folder / "token"]
-        self.served = subprocess.Popen([*command, *self._flags], stderr=subprocess.PIPE, text=True)
-        self.address = self.served.stderr.readline().split()[-1]
+        self.served, self.address = start_engine(self.folder / "token", *self._flags)
         settings = {"address": self.address, "token_file": self.folder / "token"} | self._settings
         self.settings.write_text("".join(f"engine.{key}={value}\n" for key, value in settings.items()))
 
 
 @pytest.fixture
-def child(kg, server, tmp_path):
-    return Engine(kg, server, tmp_path)
+def child(kg, local_server, tmp_path):
+    return Engine(kg, local_server, tmp_path)
 
 
 @pytest.fixture(params=["child", "remote"])

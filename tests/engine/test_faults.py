@@ -199,15 +199,15 @@ def test_a_remote_engine_speaks_tls(child, kg, tmp_path):
         assert kg.status()[0]["pid"] == child.served.pid
 
 
-def test_killing_neo4j_leaves_no_orphan_and_keeps_the_catalog(child, kg, server):
+def test_killing_neo4j_leaves_no_orphan_and_keeps_the_catalog(child, kg, local_server):
     create_towns(kg)
     kg.graph.project("people", labels=["Person", "Country"])
     train(kg, graph="people")
-    for end in lambda: server.process().kill(), server.stop:
-        processes = child.process(), server.process()
+    for end in lambda: local_server.process().kill(), local_server.stop:
+        processes = child.process(), local_server.process()
         end()
         eventually(lambda: all(map(has_ended, processes)))  # noqa: B023
-        server.start()
+        local_server.start()
         child.kg = kgplugin.connect()
         assert [row["name"] for row in child.kg.graph.list()] == ["people"]
     assert child.kg.predict("p1", "CITIZEN_OF", include_known=True)[0]["node"]["name"] == "c1"

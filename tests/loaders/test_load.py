@@ -127,8 +127,8 @@ def test_a_killed_load_is_finished_by_running_it_again(kg, mixed, tmp_path, monk
     assert contents(kg) == whole
 
 
-def test_the_procedure_loads_as_a_job_and_two_at_once_repeat_nothing(kg, mixed):
-    (kg.server.folder / "import" / "mixed data.ttl").write_bytes(mixed.read_bytes())
+def test_the_procedure_loads_as_a_job_and_two_at_once_repeat_nothing(kg, server, mixed):
+    (server.folder / "import" / "mixed data.ttl").write_bytes(mixed.read_bytes())
     jobs = [kg.call("load", name)[0]["jobId"] for name in ("mixed data.ttl", ["file:///mixed%20data.ttl"])]
     summaries = [kg.wait(job) for job in jobs]
     by_procedure = contents(kg)
@@ -137,8 +137,8 @@ def test_the_procedure_loads_as_a_job_and_two_at_once_repeat_nothing(kg, mixed):
     assert contents(kg) == by_procedure
 
 
-def test_the_procedure_reads_only_the_import_folder(kg, mixed):
-    link = kg.server.folder / "import" / "link.ttl"
+def test_the_procedure_reads_only_the_import_folder(kg, server, mixed):
+    link = server.folder / "import" / "link.ttl"
     link.unlink(missing_ok=True)
     link.symlink_to(mixed)
     for name in str(mixed), "../conf/neo4j.conf", "link.ttl", mixed.as_uri(), "-":
@@ -160,6 +160,8 @@ def test_a_newer_layout_is_refused(kg, mixed, tmp_path):
 
 
 def test_the_offline_import_gives_the_graph_that_batches_give(kg, mixed, cases, tmp_path, monkeypatch):
+    if not kg.server:
+        pytest.skip("needs the local server's files: set KGPLUGIN_TEST_SERVER=local")
     paths = [mixed, cases / "15_names.tsv", cases / "16_quoted.csv", tmp_path / "weighed.tsv"]
     paths[-1].write_text('a\\\t say "p"\t x,y \t0.25\n')
     options = {"skip_invalid": True, "rejects": str(tmp_path / "rejects")}
@@ -174,8 +176,8 @@ def test_the_offline_import_gives_the_graph_that_batches_give(kg, mixed, cases, 
     assert kg.context().snapshot().graph.num_statements == column(kg, "MATCH ()-[r]->() RETURN count(r)")[0]
 
 
-def test_the_manuals_queries(kg, cases):
-    shutil.copy(cases / "13a_wd_dump.json", kg.server.folder / "import" / "mayors.json")
+def test_the_manuals_queries(kg, server, cases):
+    shutil.copy(cases / "13a_wd_dump.json", server.folder / "import" / "mayors.json")
     loaded, office = map(kg.cypher, statements("loading.md"))
     assert loaded == [{"result.stored": 3}]
     assert office == [{"person.name": "Sample Name", "since": 2001, "replacing": ["Q900000002"]}]

@@ -15,9 +15,9 @@ from kgplugin.local.tools import find_maven
 from kgplugin.verbs import VERBS
 
 
-def test_every_socket_is_on_loopback(kg, server):
+def test_every_socket_is_on_loopback(kg, local_server):
     kg.status()
-    java = server.process()
+    java = local_server.process()
     sockets = [socket for process in [java, *java.children()] for socket in process.net_connections("inet")]
     assert sockets
     for socket in sockets:
@@ -33,11 +33,11 @@ def test_nothing_is_reported_or_broadcast(kg):
     assert server_settings("2026.08.1", 1)["server.fleet_discovery.enabled"] == "false"
 
 
-def test_the_password_is_random_and_private(server, cli):
+def test_the_password_is_random_and_private(local_server, cli):
     login = json.loads(cli("db", "env", "--json").stdout)
     assert set(login) == {"uri", "user", "password"}
     assert len(login["password"]) >= 32
-    assert stat.S_IMODE((server.folder / "password").stat().st_mode) == 0o600
+    assert stat.S_IMODE((local_server.folder / "password").stat().st_mode) == 0o600
     with pytest.raises(InputError, match="refused the login"):
         kgplugin.connect(login["uri"], "neo4j", "neo4j")
     assert json.loads(cli("db", "status", "--json").stdout)["running"] is True
@@ -60,7 +60,7 @@ def test_a_missing_tool_gets_one_line(monkeypatch, tmp_path):
         find_maven()
 
 
-def test_install_adds_two_files_and_can_be_reversed(server, cli, tmp_path):
+def test_install_adds_two_files_and_can_be_reversed(cli, tmp_path):
     (tmp_path / "conf").mkdir()
     (tmp_path / "extras").mkdir()
     (tmp_path / "conf" / "neo4j.conf").write_text("#server.directories.plugins=x\nserver.directories.plugins=extras\n")
@@ -77,9 +77,11 @@ def test_install_adds_two_files_and_can_be_reversed(server, cli, tmp_path):
     assert "neo4j.conf" in cli("install", tmp_path / "extras", code=1).stderr
 
 
-def test_doctor_names_the_broken_link(kg, server, cli):
+def test_doctor_names_the_broken_link(kg, local_server, cli):
     assert [json.loads(line)["ok"] for line in cli("doctor", "--json").stdout.splitlines()] == [True] * 6
-    failed = json.loads(cli("doctor", "--json", "--uri", server.start().uri, "--password", "wrong", code=1).stdout)
+    failed = json.loads(
+        cli("doctor", "--json", "--uri", local_server.start().uri, "--password", "wrong", code=1).stdout
+    )
     assert (failed["check"], failed["ok"]) == ("neo4j", False)
     assert "NEO4J_URI" in failed["fix"]
 
