@@ -1,7 +1,4 @@
-"""Fixtures for a real Neo4j, started by the same code as `kgplugin db start`.
-
-KGPLUGIN_TEST_HOME names a home whose server is kept between runs, to save its start while developing. Tests wipe it.
-"""
+"""Fixtures for a real Neo4j. docs/architecture.md lists the variables that choose it."""
 
 import filecmp
 import os
@@ -16,14 +13,23 @@ from hypothesis import HealthCheck, settings
 
 import kgplugin
 from kgplugin.cli.main import main
+from kgplugin.client.client import connect_locally
 from kgplugin.local.server import LocalServer
 from kgplugin.local.tools import plugin_jar
+from tests.container import ContainerServer, container_is_wanted
 from tests.support import wipe
 
 ROOT = Path(__file__).parents[1]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"server", "local_server"} & set(item.fixturenames):
+            item.add_marker("integration")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -51,7 +57,8 @@ def cases():
 
 
 @pytest.fixture(scope="session")
-def server(home):
+def local_server(home):
+    """Started by the same code as `kgplugin db start`. A test that asks for it talks to no other."""
     server = LocalServer(home)
     with FileLock(home / "tests.lock"):
         if running := server.process():
@@ -63,10 +70,29 @@ def server(home):
                         engine.kill()
         try:
             server.start()
+            if language := os.environ.get("KGPLUGIN_TEST_CYPHER"):
+                with connect_locally(server) as kg:
+                    kg.cypher(f"ALTER DATABASE neo4j SET DEFAULT LANGUAGE CYPHER {int(language)}")
             yield server
         finally:
             if "KGPLUGIN_TEST_HOME" not in os.environ:
                 server.stop()
+
+
+@pytest.fixture(scope="session")
+def server(request, home):
+    """A container where Docker runs, and otherwise the local server."""
+    if container_is_wanted():
+        with ContainerServer(home).running() as container:
+            yield container
+    else:
+        yield request.getfixturevalue("local_server")
+
+
+@pytest.fixture(autouse=True)
+def _leave_the_container(request, monkeypatch):
+    if "local_server" in request.fixturenames:
+        monkeypatch.delenv("NEO4J_URI", raising=False)
 
 
 @pytest.fixture
@@ -85,7 +111,7 @@ def kg_bolt(kg):
 
 
 @pytest.fixture(params=["jar", "bolt"])
-def kg_either(request):
+def kg_either(request, server):
     return request.getfixturevalue("kg" if request.param == "jar" else "kg_bolt")
 
 
