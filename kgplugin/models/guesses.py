@@ -74,9 +74,10 @@ def shares_and_context(
     learned = torch.stack([torch.ones_like(log_mass), log_mass, best_share, level * predictor.levelled], 1).clamp(
         min=_LOWEST_LOG
     )
-    structure = structure_of(
-        predictor.graph.adjacency, sources.cpu().numpy(), relations.cpu().numpy(), hidden is not None
-    )
+    adjacency, ids = predictor.graph.adjacency, sources.cpu().numpy()
+    if predictor.within:  # a region's statistics depend on which sources it was drawn for
+        adjacency, ids = predictor.within[0], predictor.within[1][ids]
+    structure = structure_of(adjacency, ids, relations.cpu().numpy(), hidden is not None)
     return log_shares, torch.cat([learned, learned.new_tensor(structure)], 1)
 
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
+from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Ints, Mask
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
@@ -33,6 +34,7 @@ class Predictor(ABC):
     levelled: bool = True  # whether a score means something by itself, and not only beside the others of its row
     blank: float | None = None  # the score of a target for which the model has no evidence; it is never guessed
     calibration: Calibration = Calibration()  # a trained model's own replaces this
+    within: tuple[Adjacency, Ints] | None = None  # if `graph` is a region: the whole graph, and each entity's id there
 
     @abstractmethod
     def score(self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:

@@ -99,4 +99,6 @@ class BoundedModel:
     def _bind(self, sources: Ints, weights: Floats, relation: int) -> tuple[Ints, Predictor]:
         region = self._regions.around(sources, weights, relation, self._routes(relation))
         alignment = replace(self._alignment, entities=self._alignment.entities[region.entities])
-        return region.entities, self._bind_to(region.graph, alignment)
+        predictor = self._bind_to(region.graph, alignment)
+        predictor.within = predictor.in_bulk().within = self._graph.adjacency, region.entities
+        return region.entities, predictor

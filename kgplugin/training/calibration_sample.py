@@ -98,7 +98,7 @@ def draw_sample(bind: Binder, split: Split, seconds: float, progress: Progress) 
     if needs_bounds(predictor):  # the rows of a region have one relation, so each has strata of its own
         describe = partial(_describe_in_regions, BoundedModel(bind, identity, predictor), split)
         commonest_first = np.argsort(-np.bincount(held_out.relation, minlength=len(relations)), kind="stable")
-        groups, first, largest = list(commonest_first[:, None]), SOURCES_A_REGION, SOURCES_A_REGION
+        groups, first, largest = list(commonest_first[:, None]), 64, SOURCES_A_REGION
     else:
         describe, groups, first, largest = partial(_describe, restored), [relations], 2, batch_size(predictor)
     parts, deadline = [], clock.now() + seconds
@@ -138,7 +138,9 @@ def _describe_in_regions(bounded: BoundedModel, split: Split, rows: Ints) -> Flo
     head, type_, tail = map(np.concatenate, columns)
     local = rows.copy()
     local[:, ::2] = find_sorted(entities, rows[:, ::2].ravel()).reshape(len(rows), -1)
-    return _describe(_Restored(predictor, Graph(region.keys, region.types, head, type_, tail)), local)
+    restored = _Restored(predictor, Graph(region.keys, region.types, head, type_, tail))
+    restored.within = split.known.adjacency, entities
+    return _describe(restored, local)
 
 
 def _strata(

@@ -27,8 +27,18 @@ final class Engine {
         boolean remote = settings.address() != null;
         String token = remote && settings.tokenFile() != null ? Files.readString(Path.of(settings.tokenFile())) : "";
         String version = String.valueOf(Engine.class.getPackage().getImplementationVersion());
-        Connection fresh = remote ? RemoteEngine.connect(settings) : ChildEngine.connect(settings);
-        return exchange(exchange(fresh, codec, Map.of("version", version, "token", token.strip())), codec, opening);
+        Map<String, String> greeting = Map.of("version", version, "token", token.strip());
+        Connection fresh;
+        try {
+            fresh = exchange(remote ? RemoteEngine.connect(settings) : ChildEngine.connect(settings), codec, greeting);
+        } catch (IOException dying) {
+            // A killed child's socket accepts connections until its last thread has ended.
+            if (remote) {
+                throw dying;
+            }
+            fresh = exchange(ChildEngine.connect(settings), codec, greeting);
+        }
+        return exchange(fresh, codec, opening);
     }
 
     /** Stops the engine's work on a conversation whose connection was closed. */
