@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_MOST_FOLDED_ROWS = 300  # fitting a table to the terminal takes long
 _FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
 
 
@@ -33,14 +34,18 @@ def printable(text: str) -> str:
 
 
 def _print_table(rows: list[dict[str, Any]]) -> None:
+    columns = [column for column in rows[0] if any(row.get(column) not in (None, [], "") for row in rows)] or [*rows[0]]
+    lines = [[printable(column) for column in columns]]
+    lines += [[printable(_text(row.get(column), digits=4)) for column in columns] for row in rows]
+    if len(rows) > _MOST_FOLDED_ROWS:
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+        return
     from rich.console import Console
     from rich.table import Table
 
     console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 1000)
     table = Table(box=None, pad_edge=False, header_style="bold")
-    columns = [column for column in rows[0] if any(row.get(column) not in (None, [], "") for row in rows)] or [*rows[0]]
-    lines = [[printable(column) for column in columns]]
-    lines += [[printable(_text(row.get(column), digits=4)) for column in columns] for row in rows]
     if len(rows) == 1 and len(columns) > 4:
         table.show_header, lines = False, [["", ""], *map(list, zip(*lines, strict=True))]
     for heading in lines[0]:

@@ -20,7 +20,7 @@ from kgplugin.graph.graph import Graph
 FEWEST_TEST_TRIPLES = 30
 _FEWEST_VALIDATION_TRIPLES = 15
 _TWIN_OVERLAP = 0.8
-_FEWEST_TWIN_PAIRS = 3
+_FEWEST_TWIN_PAIRS, _FEWEST_SAMPLED_PAIRS = 3, 30
 _MOST_COMPARED = 2_000_000  # edges
 
 
@@ -79,7 +79,7 @@ class Twins:
 def find_twins(graph: Graph) -> list[Twins]:
     adjacency = graph.adjacency
     proper = adjacency.source != adjacency.target
-    if len(adjacency) > _MOST_COMPARED:  # of the common types, a sample of the sources tells as much
+    if is_large := len(adjacency) > _MOST_COMPARED:  # of the common types, a sample of the sources tells as much
         is_rare = np.bincount(adjacency.relation) < _MOST_COMPARED / adjacency.num_relations
         chosen = np.arange(adjacency.num_entities) % (len(adjacency) // _MOST_COMPARED + 1) == 0
         chosen[adjacency.source[is_rare[adjacency.relation]]] = True
@@ -92,7 +92,8 @@ def find_twins(graph: Graph) -> list[Twins]:
     shape = pair.max(initial=0) + 1, graph.num_relations
     incidence = sparse.csr_array((np.ones(len(pair), np.int32), (pair, relation)), shape=shape)
     overlap, sizes = (incidence.T @ incidence).tocoo(), np.bincount(relation, minlength=graph.num_relations)
-    enough = np.maximum(_TWIN_OVERLAP * np.minimum(sizes[overlap.row], sizes[overlap.col]), _FEWEST_TWIN_PAIRS)
+    fewest = _FEWEST_SAMPLED_PAIRS if is_large or stride > 1 else _FEWEST_TWIN_PAIRS
+    enough = np.maximum(_TWIN_OVERLAP * np.minimum(sizes[overlap.row], sizes[overlap.col]), fewest)
     found = (overlap.data >= enough) & (overlap.row % 2 == 0) & (overlap.row < overlap.col)
     return [
         Twins(a // 2, b // 2, "symmetric" if a // 2 == b // 2 else "inverse" if b % 2 else "duplicate")

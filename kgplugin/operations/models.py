@@ -1,6 +1,7 @@
 """kg.model.list, drop, export and import."""
 
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import msgspec
 
@@ -95,7 +96,10 @@ def _describe(context: Context, name: str) -> Row:
     try:
         record = catalog.record(name)
         row = record.summary() | {"trainedAt": record.trained_at, "members": msgspec.to_builtins(record.members)}
-        graph = context.snapshot(projection_of(record)).graph
-        return row | {"status": "ready"} | drift(record, *catalog.training_data(name), graph)
+        snapshot, version = context.snapshot(projection_of(record)), (name, catalog.version(name))
+        measured = context.cache.setdefault(drift, WeakKeyDictionary()).setdefault(snapshot, {})
+        if version not in measured:
+            measured[version] = drift(record, *catalog.training_data(name), snapshot.graph)
+        return row | {"status": "ready"} | measured[version]
     except InputError as error:
         return row | {"status": "unusable", "notes": [str(error)]}

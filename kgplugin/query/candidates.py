@@ -13,13 +13,18 @@ from scipy import sparse
 from kgplugin.graph.arrays import Ints, Mask
 from kgplugin.graph.graph import Graph
 
+_DENSE = 50  # edges an entity
+
 
 class Candidates:
     """The limits on one graph's guesses. Masks are shared: do not change them."""
 
     def __init__(self, graph: Graph) -> None:
         self.connected: Mask = graph.adjacency.degree > 0  # [entities]
-        self._adjacency = graph.adjacency
+        self._source, self._relation = graph.adjacency.source, graph.adjacency.relation
+        if len(graph.adjacency) > _DENSE * graph.num_entities:  # one edge of each source and relation is enough
+            first = np.diff(graph.adjacency.codes // graph.num_entities, prepend=-1) != 0
+            self._source, self._relation = self._source[first], self._relation[first]
         self._kinds = _kinds(graph.labels, graph.num_entities)
         self._targets: dict[int, Mask] = {}
         self._looping = set(graph.type[graph.positive & (graph.head == graph.tail)].tolist())
@@ -28,7 +33,7 @@ class Candidates:
         """bool [entities]: where a guessed edge of this directed relation may end."""
         if relation not in self._targets:
             reached = np.zeros(len(self.connected), bool)
-            reached[self._adjacency.target[self._adjacency.relation == relation]] = True
+            reached[self._source[self._relation == relation ^ 1]] = True
             self._targets[relation] = self.connected & (self._kinds @ (self._kinds.T @ reached))
         return self._targets[relation]
 

@@ -30,6 +30,7 @@ from kgplugin.training.ranking import Batches
 
 _TOP_K = 10
 _MOST_ROWS = 15_000  # of each stratum
+_MOST_RELATIONS = 512  # the commonest
 _FEWEST_RELATIONS = 32  # of a large graph, however short the time
 _UNLIKELY_KEPT = 0.05
 _LOG_MASS, _LEVEL = 2, 4  # columns of the features
@@ -94,11 +95,13 @@ def draw_sample(bind: Binder, split: Split, seconds: float, progress: Progress) 
     if not len(held_out):
         return None
     predictor = bind(split.train, identity)
-    restored, relations = _Restored(predictor, whole), np.arange(whole.num_relations)
+    restored = _Restored(predictor, whole)
+    relations = np.argsort(-np.bincount(held_out.relation, minlength=whole.num_relations), kind="stable")[
+        :_MOST_RELATIONS
+    ]
     if needs_bounds(predictor):  # the rows of a region have one relation, so each has strata of its own
         describe = partial(_describe_in_regions, BoundedModel(bind, identity, predictor), split)
-        commonest_first = np.argsort(-np.bincount(held_out.relation, minlength=len(relations)), kind="stable")
-        groups, first, largest = list(commonest_first[:, None]), 64, SOURCES_A_REGION
+        groups, first, largest = list(relations[:, None]), 64, SOURCES_A_REGION
     else:
         describe, groups, first, largest = partial(_describe, restored), [relations], 2, batch_size(predictor)
     parts, deadline = [], clock.now() + seconds

@@ -51,6 +51,13 @@ class GnnQe(Model):
     def memory(cls, graph: Graph) -> int:
         return 2**27 + 1000 * graph.num_entities + 200 * graph.num_statements
 
+    @classmethod
+    def fewest_seconds(cls, graph: Graph) -> float:
+        """Each question reads a value of every entity, and the edges of its neighbourhood."""
+        degree = np.sort(graph.adjacency.degree)
+        typical = degree[np.cumsum(degree).searchsorted(len(graph.adjacency) / 2)]  # at the median edge's end
+        return graph.num_entities / 4000 + min(typical / 30, len(graph.adjacency) / 20_000)
+
     def trainer(self, graph: Graph, seed: int) -> GnnQeTrainer:
         edges = np.bincount(graph.adjacency.relation, minlength=len(self.learned))
         self.learned.logical_or_(torch.as_tensor(edges > 0, device=self.learned.device))

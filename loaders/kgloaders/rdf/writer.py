@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import count, islice
 from typing import IO, Any
 
@@ -20,6 +20,7 @@ from kgloaders.statements import NO_VALUE, SOME_VALUE, TRIPLE, Statement
 from kgloaders.wikidata.triples import Triple, statement_triples, truthy_triple
 
 _BLANK = re.compile(r"_:[0-9a-f]{16}.*", re.DOTALL)
+_BARE = Statement("", "", "")[3:]
 _LINES_AT_ONCE = 20_000
 _PREFIXES = {"rdf": RDF, "xsd": XSD, "kg": PLAIN_NAME}
 
@@ -38,7 +39,13 @@ def write_rdf(subjects: Iterable[list[Statement]], predicates: Names, format_: F
 
 def _lines(subjects: Iterable[list[Statement]], predicates: Names, format_: Format) -> Iterator[str]:
     blanks = (f"_:{0:016}r{number}" for number in count())
+    predicate = cache(lambda name: _node(predicates.iri(name)))
     for statements in subjects:
+        others = [statement for statement in statements if statement[3:] != _BARE]
+        if all(statement.datatype for statement in others):  # as in most graphs, nothing is said about any link
+            bare = (statement for statement in statements if statement[3] is None)
+            yield from dict.fromkeys(f"{_node(s[0])} {predicate(s[1])} {_node(s[2])} .\n" for s in bare)
+            statements = others
         annotated = {statement.triple for statement in statements if not statement.is_plain and statement.asserted}
         lines: dict[str, None] = {}
         for statement in statements:
