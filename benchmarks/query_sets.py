@@ -9,7 +9,6 @@ import pyarrow as pa
 from benchmarks.scratch import DATA
 from kgplugin.graph.graph import Graph
 from kgplugin.query.files import read_edges, read_names, read_records
-from kgplugin.query.sampler import QuerySampler
 from kgplugin.query.shapes import Query
 
 
@@ -26,10 +25,6 @@ class QuerySet:
 
     def test_queries(self, per_shape: int | None = None, seed: int = 0) -> list[Query]:
         return [record.to_query() for record in read_records(self.folder / "test-queries.jsonl.gz", per_shape, seed)]
-
-    def validation_queries(self, per_shape: int, seed: int = 0) -> list[Query]:
-        """All 14 shapes, with hard answers that need a validation edge."""
-        return QuerySampler(self.train_and_valid.stored, seed).held_out(self.train.stored, per_shape)
 
 
 def read_query_set(name: str, data: Path = DATA) -> QuerySet:

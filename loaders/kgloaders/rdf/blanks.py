@@ -16,10 +16,6 @@ def scope_of(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:_SCOPE_DIGITS]
 
 
-def is_blank(key: str) -> bool:
-    return key.startswith("_:")
-
-
 class Blanks:
     """A written label is kept: `_:scope-label`. Anonymous nodes are numbered as they appear: `_:scope_7`."""
 
