@@ -16,7 +16,7 @@ from kgplugin.training.proposals import plausible_sources, propose
 
 @click.command()
 @click.argument("names", nargs=-1)
-@click.option("--minutes", default=0.5, help="Of CPU time, for each training.")
+@click.option("--minutes", default=5.0, help="Of CPU time, for each training.")
 @click.option("--seed", default=0)
 def main(names: tuple[str, ...], minutes: float, seed: int) -> None:
     clock.source = time.process_time

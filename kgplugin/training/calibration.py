@@ -24,7 +24,8 @@ _COMPLETENESS_RANGE = 0.5, 0.98
 _USUAL_BEND = 1.0  # near 1 - exp(-exp(z))
 _PULL, _PULL_ON_BIAS, _PULL_ON_BEND = 0.5, 2.0, 4.0  # the precisions of the priors
 _FEWEST_ON_TOP = 150  # held-out edges, among the proposals that are taken to be true
-_TRUE_ON_TOP = 0.97
+_TRUE_ON_TOP = 0.96
+_CAUTION = 6  # standard errors; the best of many cuts looks better than it is
 _BINS = 10
 
 
@@ -106,7 +107,7 @@ def _ceiling(scores: Floats, sample: Sample, usual: float) -> float:
     error = np.sqrt(2 * variance)  # a link is seen from both its ends
     log_ratio = np.log(found / others)
     enough = found >= min(_FEWEST_ON_TOP, found[-1] / 2)
-    best = np.argmax(np.where(enough, log_ratio - 3 * error, -np.inf))
+    best = np.argmax(np.where(enough, log_ratio - _CAUTION * error, -np.inf))
     trust = 1 / (1 + error[best] ** 2)  # few edges leave it near the usual ratio
     found_ratio = log_ratio[best] - np.log(_TRUE_ON_TOP)
     return float(np.exp(trust * found_ratio + (1 - trust) * np.log(usual)))

@@ -37,8 +37,11 @@ def calibrated(table, splits, completeness=None):
     return calibrate(sum(others, first), 2 * TYPES, completeness)
 
 
-@pytest.mark.parametrize(("hidden", "stated"), [(0.1, None), (0.1, 0.9), (0.4, None), (0.4, 0.6)])
-def test_confidences_hold_although_facts_are_missing(world, hidden, stated):
+# An estimated completeness has noise of its own, which scales every confidence.
+@pytest.mark.parametrize(
+    ("hidden", "stated", "most_error"), [(0.1, None, 0.075), (0.1, 0.9, 0.03), (0.4, None, 0.075), (0.4, 0.6, 0.03)]
+)
+def test_confidences_hold_although_facts_are_missing(world, hidden, stated, most_error):
     truth, table = world
     graph = truth.select(np.flatnonzero(np.random.default_rng(1).random(truth.num_statements) > hidden))
     split = split_graph(graph)
@@ -50,7 +53,7 @@ def test_confidences_hold_although_facts_are_missing(world, hidden, stated):
     rows, targets, confidence = propose(served, sources, relations, 10)
     true = truth.stored.find(sources[rows], relations[rows], targets) >= 0
     bins = (10 * confidence).astype(int)
-    assert np.abs(np.bincount(bins, confidence - true)[1:]).sum() / np.count_nonzero(bins) < 0.05
+    assert np.abs(np.bincount(bins, confidence - true)[1:]).sum() / np.count_nonzero(bins) < most_error
     assert reliability.bins[-1].held_out < 0.6 < reliability.bins[-1].precision  # what a naive fit would have stated
     assert true[confidence >= reliability.threshold(0.8)].mean() > 0.75
     with pytest.raises(InputError, match="does not reach a precision of 1"):
