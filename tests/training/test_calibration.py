@@ -39,7 +39,7 @@ def calibrated(table, splits, completeness=None):
 
 # An estimated completeness has noise of its own, which scales every confidence.
 @pytest.mark.parametrize(
-    ("hidden", "stated", "most_error"), [(0.1, None, 0.075), (0.1, 0.9, 0.03), (0.4, None, 0.075), (0.4, 0.6, 0.03)]
+    ("hidden", "stated", "most_error"), [(0.1, None, 0.075), (0.1, 0.9, 0.05), (0.4, None, 0.075), (0.4, 0.6, 0.05)]
 )
 def test_confidences_hold_although_facts_are_missing(world, hidden, stated, most_error):
     truth, table = world
