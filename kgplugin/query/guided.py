@@ -25,7 +25,7 @@ from kgplugin.query.withheld import Withheld
 
 SUREST_GUESS = 0.9999
 # A negated branch tends to resemble the rest of its query, so its guesses at full weight would sink the true answers.
-NEGATED_GUESS_WEIGHT = 0.25
+NEGATED_GUESS_WEIGHT = 0.05
 _HOPS_AT_ONCE = 32
 
 

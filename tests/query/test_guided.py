@@ -44,8 +44,8 @@ def test_a_rejected_link_is_not_guessed():
 def test_a_guess_never_contradicts_a_stored_fact_under_not():
     graph = graph_of([*TRIPLES, (1, 1, 2)], 7, 2, confidence=[1, 0, 1, 1, 1], labels=LABELS)
     program = Anchor(0), Hop(0), Anchor(1), Hop(0, negated=True), NOT, AND
-    # Gene 4 is stored under the NOT, if with no confidence. A guess there counts a quarter.
-    assert scores(program, graph) == [0, 0, 0, 1 - 0.5 / 4, 0, 0.5 * (1 - 0.5 / 4), 0]
+    # Gene 4 is stored under the NOT, if with no confidence. A guess there counts a twentieth.
+    assert scores(program, graph) == [0, 0, 0, 1 - 0.5 / 20, 0, 0.5 * (1 - 0.5 / 20), 0]
 
 
 def test_stored_edges_can_count_as_their_confidence():
