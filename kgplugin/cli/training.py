@@ -181,11 +181,12 @@ def split(run: Run, model: str, folder: Path) -> None:
     rows = run.kg.call("model.split", model)
     triple = ["source", "type", "target"]
     columns = triple + ["confidence"] * any(row["confidence"] is not None for row in rows)
+    qualified = any(row["qualifiers"] for row in rows)
     tables: dict[Path, list[list[object]]] = {}
     for part in "train", "valid", "test":
         own = [row for row in rows if row["part"] == part]
         tables[folder / f"{part}.tsv"] = [[row[column] for column in columns] for row in own]
-        if any(row["qualifiers"] for row in rows):
+        if qualified:
             lines = [[*(row[column] for column in triple), *chain(*row["qualifiers"])] for row in own]
             tables[folder / f"{part}.statements"] = lines
     if existing := [path for path in tables if path.exists()]:

@@ -96,9 +96,8 @@ def draw_sample(bind: Binder, split: Split, seconds: float, progress: Progress) 
         return None
     predictor = bind(split.train, identity)
     restored = _Restored(predictor, whole)
-    relations = np.argsort(-np.bincount(held_out.relation, minlength=whole.num_relations), kind="stable")[
-        :_MOST_RELATIONS
-    ]
+    counts = np.bincount(held_out.relation, minlength=whole.num_relations)
+    relations = np.argsort(-counts, kind="stable")[:_MOST_RELATIONS]
     if needs_bounds(predictor):  # the rows of a region have one relation, so each has strata of its own
         describe = partial(_describe_in_regions, BoundedModel(bind, identity, predictor), split)
         groups, first, largest = list(relations[:, None]), 64, SOURCES_A_REGION

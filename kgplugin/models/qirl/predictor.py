@@ -65,8 +65,7 @@ class RulePredictor(BeamPredictor):
 
     def routes(self, relation: int) -> list[tuple[int, ...]]:
         own = self._table.rules_of(relation)
-        values = self._table.values[own]
-        credit = values[:, scoring.CREDIT] / np.maximum(values[:, scoring.ASKED], 1)
+        credit = self._table.credit(own)
         best = np.argsort(-credit)[:_MOST_ROUTES]
         rows = self._table.format.unpack(self._table.keys[own][best[credit[best] > _LEAST_CREDIT]])
         return [Rule.of(row).body for row in rows]

@@ -7,7 +7,7 @@ import numpy as np
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints, find_sorted
 from kgplugin.models.qirl.rules import Bodies, Keys
-from kgplugin.models.qirl.scoring import FEATURES, FIRST_WEIGHTS, RULE_COLUMNS, Head
+from kgplugin.models.qirl.scoring import ASKED, CREDIT, FEATURES, FIRST_WEIGHTS, RULE_COLUMNS, Head
 from kgplugin.models.roles import roles_of
 
 
@@ -25,6 +25,10 @@ class RuleTable:
         weights = np.zeros((keys.relations, 2, FEATURES), np.float32)
         weights[:, 0] = FIRST_WEIGHTS
         return cls(keys, np.empty(0, np.int64), np.empty((0, RULE_COLUMNS), np.float32), weights)
+
+    def credit(self, rules: slice = slice(None)) -> Floats:
+        """float32 [rules]: each one's mean share of an answer's evidence, over the questions that it was asked."""
+        return self.values[rules, CREDIT] / np.maximum(self.values[rules, ASKED], 1)
 
     def check(self) -> None:
         """Kernels index with these arrays unchecked, so a table that comes from a file must pass this first."""

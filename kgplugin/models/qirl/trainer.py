@@ -15,7 +15,7 @@ from kgplugin.models.qirl.fitting import Fitter
 from kgplugin.models.qirl.index import index_of
 from kgplugin.models.qirl.pool import FEWEST_EDGES, Pool
 from kgplugin.models.qirl.rota import Rota, edges_like
-from kgplugin.models.qirl.scoring import ASKED, CREDIT, HITS
+from kgplugin.models.qirl.scoring import ASKED, HITS
 from kgplugin.models.qirl.search import Found, all_paths
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ class QirlTrainer(Trainer):
         heads, values = table.format.heads(table.keys), table.values
         measured = values[:, ASKED] >= sizes[heads]
         self._pool.bar(table.keys[measured & (values[:, HITS] < FEWEST_EDGES)])
-        order = np.lexsort((-values[:, CREDIT] / np.maximum(values[:, ASKED], 1), heads))
+        order = np.lexsort((-table.credit(), heads))
         weakest = order[np.arange(len(heads)) - np.searchsorted(heads, heads) >= (1 - _TURNOVER) * places]
         tried = measured | (values[:, ASKED] >= _FAIR_TRIAL)
         self._pool.bar(table.keys[weakest[tried[weakest]]])
