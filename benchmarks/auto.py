@@ -8,17 +8,17 @@ import numpy as np
 import torch
 
 from benchmarks.query_sets import DATA, read_query_set
+from kgplugin.clock import clock
+from kgplugin.evaluation.queries.metrics import rank_answers, summarize
+from kgplugin.evaluation.report import evaluate_links
 from kgplugin.graph.files import read_graph, read_graphs
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import concatenate, supplied_split
 from kgplugin.graph.splits import Split
-from kgplugin.models.guesses import guess
+from kgplugin.inference.guesses import guess
 from kgplugin.models.protocol import Predictor
-from kgplugin.query.evaluation import rank_answers, summarize
 from kgplugin.query.guided import GuidedSets
 from kgplugin.training import api
-from kgplugin.training.clock import clock
-from kgplugin.training.report import judge
 
 QUERY_SETS = "nell995-betae", "fb15k-237-queries"
 
@@ -83,7 +83,7 @@ def main(name: str, method: str, minutes: float, file: Path | None, per_shape: i
 
     predictor = model.bind(split.train)
     if link_seconds:
-        report = judge(predictor, split.test, split.graph, seconds=link_seconds)
+        report = evaluate_links(predictor, split.test, split.graph, seconds=link_seconds)
         click.echo("Test MRR {mrr:.4f}, Hits@1 {hits1:.4f}, Hits@10 {hits10:.4f}, {rankings} rankings".format(**report))
     if (DATA / name / "test_negatives.txt").exists():
         click.echo(f"Accuracy on hard negatives {hard_negative_accuracy(predictor, split, DATA / name):.4f}")

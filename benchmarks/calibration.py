@@ -9,9 +9,9 @@ import click
 import numpy as np
 
 from benchmarks.auto import read_split
+from kgplugin.clock import clock
+from kgplugin.inference.proposals import plausible_sources, propose
 from kgplugin.training import api
-from kgplugin.training.clock import clock
-from kgplugin.training.proposals import plausible_sources, propose
 
 
 @click.command()

@@ -9,13 +9,13 @@ import click
 import torch
 
 from benchmarks.query_sets import DATA, read_query_set
+from kgplugin.clock import clock
+from kgplugin.evaluation.queries.metrics import rank_answers, summarize
 from kgplugin.graph.splits import Split
 from kgplugin.graph.tensors import choose_device
-from kgplugin.query.evaluation import rank_answers, summarize
 from kgplugin.query.fuzzy import execute
 from kgplugin.query.guided import GuidedSets
 from kgplugin.training import api
-from kgplugin.training.clock import clock
 
 
 def train_and_judge(

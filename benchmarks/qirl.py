@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from benchmarks.scratch import DATA
+from kgplugin.evaluation.ranking import Protocol, Questions, rank, ranking_metrics
 from kgplugin.graph.files import read_graph, read_graphs
 from kgplugin.graph.merging import supplied_split
 from kgplugin.graph.splits import Split
@@ -30,7 +31,6 @@ from kgplugin.models.qirl.scoring import BEST, VOTE
 from kgplugin.models.qirl.search import Found, all_paths
 from kgplugin.progress import Progress
 from kgplugin.training import api
-from kgplugin.training.ranking import Protocol, Questions, rank, ranking_metrics
 
 _NAME = click.argument("name", type=click.Choice(["kinship", "umls", "wn18rr", "fb15k-237"]))
 _SAMPLE = 3000  # test questions, where not all are ranked
@@ -133,7 +133,7 @@ def policies(name: str, episodes: int) -> None:
     def new_rota() -> Rota:
         return Rota(index_of(adjacency), edges, np.random.default_rng(0))
 
-    def judge(pool: Pool) -> dict[str, Any]:
+    def describe(pool: Pool) -> dict[str, Any]:
         model, rota = Qirl.create(split.train, 0, {}), new_rota()
         model.table = model.table.with_rules(pool.best(60, model.table.keys))
         fitter = Fitter(adjacency, rota, np.random.default_rng(0))
@@ -153,12 +153,19 @@ def policies(name: str, episodes: int) -> None:
             for mark in marks & {"episodes" * (done >= episodes), "time" * (seconds >= circuit_seconds)}:
                 marks.remove(mark)
                 success = successes / max(done, 1)
-                report(finder=finder, equal=mark, episodes=done, cpuSeconds=seconds, success=success, **judge(pool))
+                report(
+                    finder=finder,
+                    equal=mark,
+                    episodes=done,
+                    cpuSeconds=seconds,
+                    success=success,
+                    **describe(pool),
+                )
             if not marks:
                 break
             began = time.process_time()
         else:
-            report(finder=finder, equal="ran out of edges", cpuSeconds=seconds, **judge(pool))
+            report(finder=finder, equal="ran out of edges", cpuSeconds=seconds, **describe(pool))
         circuit_seconds = seconds if finder == "circuit" else circuit_seconds
 
 

@@ -9,11 +9,11 @@ import click
 
 from benchmarks.auto import QUERY_SETS, read_split
 from benchmarks.query_sets import read_query_set
-from kgplugin.query.evaluation import rank_answers, summarize, summarize_by_missing_edges
+from kgplugin.evaluation.queries.metrics import rank_answers, summarize, summarize_by_missing_edges
+from kgplugin.inference.bounded import BoundedModel
+from kgplugin.logic.sampler import QuerySampler
 from kgplugin.query.guided import GuidedSets
-from kgplugin.query.sampler import QuerySampler
 from kgplugin.training import api
-from kgplugin.training.bounded import BoundedModel
 
 
 @click.command()

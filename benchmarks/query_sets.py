@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.scratch import DATA
+from kgplugin.evaluation.queries.files import read_edges, read_names, read_records
 from kgplugin.graph.graph import Graph
-from kgplugin.query.files import read_edges, read_names, read_records
-from kgplugin.query.shapes import Query
+from kgplugin.logic.shapes import Query
 
 
 @dataclass(frozen=True)

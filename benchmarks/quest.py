@@ -13,6 +13,8 @@ from scipy.stats import mannwhitneyu
 from xopen import xopen
 
 from benchmarks.scratch import DATA
+from kgplugin.clock import clock
+from kgplugin.evaluation.ranking import Protocol, Questions, error_metrics, rank
 from kgplugin.graph.files import read_graph
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import graph_of_triples
@@ -22,9 +24,7 @@ from kgplugin.models.quest import Quest
 from kgplugin.models.quest.evidence import type_means
 from kgplugin.progress import Progress
 from kgplugin.training import api
-from kgplugin.training.clock import clock
 from kgplugin.training.doubts import find_doubts
-from kgplugin.training.ranking import Protocol, Questions, error_metrics, rank
 
 ABLATIONS: dict[str, dict[str, Any]] = {
     "every part on": {},

@@ -16,13 +16,13 @@ import numpy as np
 
 from benchmarks.scratch import DATA
 from kgloaders.options import ReadOptions
+from kgplugin.clock import clock
 from kgplugin.graph.files import read_graphs
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import concatenate, supplied_split
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.models.stare.predictor import StarEPredictor
 from kgplugin.training import api
-from kgplugin.training.clock import clock
 
 PARTS = "train", "valid", "test"
 JF17K = "jf17k-original"

@@ -18,14 +18,14 @@ from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
 from benchmarks.auto import read_split
+from kgplugin.clock import clock
+from kgplugin.evaluation.ranking import Questions, rank
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
-from kgplugin.models.beam import BeamPredictor
+from kgplugin.inference.beam import BeamPredictor
+from kgplugin.inference.proposals import plausible_sources, propose
 from kgplugin.models.protocol import Predictor
 from kgplugin.training import api
-from kgplugin.training.clock import clock
-from kgplugin.training.proposals import plausible_sources, propose
-from kgplugin.training.ranking import Questions, rank
 
 _WIDTH = 256  # real numbers an entity
 

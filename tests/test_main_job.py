@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kgplugin.cli.common import Run
+from kgplugin.cli.common import Invocation
 from kgplugin.cli.demo import tour
 from tests.support import everything
 
@@ -47,7 +47,7 @@ def test_from_cypher_in_every_version_of_it(kg, server, people):
 
 
 def test_the_demo_recovers_hidden_answers(kg, capsys):
-    tour(Run("json"), kg, seconds=10)
+    tour(Invocation("json"), kg, seconds=10)
     rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     guessed = [row["country"]["name"] for row in rows if row.get("known") is False]
     assert {"Venezuela", "Argentina", "Uruguay"} <= set(guessed)

@@ -28,7 +28,7 @@ SHARED_FLAGS = *_CONNECTION_FLAGS, "as_json", "as_csv"
 
 
 @dataclass
-class Run:
+class Invocation:
     """One run of a command."""
 
     style: str = "table"  # or json, or csv
@@ -70,13 +70,13 @@ def _import_driver_alone() -> None:
             del sys.modules[name]
 
 
-def with_run(function: Callable[..., None], connects: bool = True) -> Callable[..., None]:
-    """Add the shared flags to a command, whose function then takes a `Run` first."""
+def with_invocation(function: Callable[..., None], connects: bool = True) -> Callable[..., None]:
+    """Add the shared flags to a command, whose function then takes an `Invocation` first."""
 
     @functools.wraps(function)
     def command(as_json: bool, as_csv: bool, **arguments: Any) -> None:
         login = {flag: arguments.pop(flag) for flag in _CONNECTION_FLAGS if connects}
-        function(Run("json" if as_json else "csv" if as_csv else "table", login), **arguments)
+        function(Invocation("json" if as_json else "csv" if as_csv else "table", login), **arguments)
 
     for flag, help_text in _CONNECTION_FLAGS.items() if connects else ():
         click.option(f"--{flag}", help=help_text)(command)
@@ -84,7 +84,7 @@ def with_run(function: Callable[..., None], connects: bool = True) -> Callable[.
     return click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")(command)
 
 
-without_connection = functools.partial(with_run, connects=False)
+without_connection = functools.partial(with_invocation, connects=False)
 
 
 def pairs(texts: tuple[str, ...]) -> dict[str, Any]:

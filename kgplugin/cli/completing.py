@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from kgplugin.cli.common import Run, pairs, spinner, with_run
+from kgplugin.cli.common import Invocation, pairs, spinner, with_invocation
 from kgplugin.store.reserved import PREDICTED, RUN_MARK
 
 
@@ -20,8 +20,8 @@ from kgplugin.store.reserved import PREDICTED, RUN_MARK
 @click.option("--precision", type=float, help="The share of the links that should be true.")
 @click.option("--write", is_flag=True, help="Write them as PREDICTED relationships, in a run that can be undone.")
 @click.option("--estimate", is_flag=True, help="Only say how much time and memory it would take.")
-@with_run
-def complete(run: Run, write: bool, estimate: bool, qualifiers: tuple[str, ...], **options: Any) -> None:
+@with_invocation
+def complete(run: Invocation, write: bool, estimate: bool, qualifiers: tuple[str, ...], **options: Any) -> None:
     """List the links most likely to be missing, or write them."""
     config = {key: value for key, value in options.items() if value != ()} | {"qualifiers": pairs(qualifiers)}
     if estimate:
@@ -37,8 +37,8 @@ def complete(run: Run, write: bool, estimate: bool, qualifiers: tuple[str, ...],
 @click.command()
 @click.option("--run", "run_id", help="Only this run's.")
 @click.option("--limit", type=click.IntRange(0), default=50, show_default=True)
-@with_run
-def review(run: Run, run_id: str | None, limit: int) -> None:
+@with_invocation
+def review(run: Invocation, run_id: str | None, limit: int) -> None:
     """List the written predictions that await a verdict, with the ids that accept and reject take."""
     rows = run.kg.cypher(
         f"MATCH (source)-[p:{PREDICTED}]->(target) WHERE p.{RUN_MARK} = coalesce($run, p.{RUN_MARK}) "
@@ -53,8 +53,8 @@ def review(run: Run, run_id: str | None, limit: int) -> None:
 def _verdict(verb: str, summary: str) -> click.Command:
     @click.command(verb, help=f"{summary} `kgplugin review` lists the IDS.")
     @click.argument("ids", nargs=-1, required=True)
-    @with_run
-    def command(run: Run, ids: tuple[str, ...]) -> None:
+    @with_invocation
+    def command(run: Invocation, ids: tuple[str, ...]) -> None:
         for element_id in ids:
             run.show(run.kg.call(verb, element_id))
 
@@ -62,21 +62,21 @@ def _verdict(verb: str, summary: str) -> click.Command:
 
 
 @click.command()
-@with_run
-def runs(run: Run) -> None:
+@with_invocation
+def runs(run: Invocation) -> None:
     """List the runs that can be undone, newest first."""
     run.show(run.kg.call("run.list"), "No runs.")
 
 
 @click.command()
 @click.argument("run_id", metavar="RUN")
-@with_run
-def undo(run: Run, run_id: str) -> None:
+@with_invocation
+def undo(run: Invocation, run_id: str) -> None:
     """Remove what a run wrote, and restore what it replaced."""
     _write_in_background(run, "Undoing", "undo", run_id)
 
 
-def _write_in_background(run: Run, title: str, verb: str, *arguments: Any, **config: Any) -> None:
+def _write_in_background(run: Invocation, title: str, verb: str, *arguments: Any, **config: Any) -> None:
     [started] = run.kg.call(verb, *arguments, background=True, **config)
     summary = run.wait(started.pop("jobId"), title)
     run.show([{column: summary[column] for column in started}])

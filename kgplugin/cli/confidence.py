@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from kgplugin.cli.common import Run, with_run
+from kgplugin.cli.common import Invocation, with_invocation
 
 
 @click.command()
@@ -17,8 +17,8 @@ from kgplugin.cli.common import Run, with_run
 @click.option("--graph", help="With --doubts: a projection. Default: the whole database.")
 @click.option("--minutes", type=float, help="With --doubts: the most time to take. Default: 1.")
 @click.option("--seed", type=int, help="With --doubts. Default: 0.")
-@with_run
-def confidence(run: Run, write: bool, doubts: bool, **config: Any) -> None:
+@with_invocation
+def confidence(run: Invocation, write: bool, doubts: bool, **config: Any) -> None:
     """Estimate the confidence of edges, or list those most in doubt."""
     if write and doubts:
         raise click.UsageError("Choose either --write or --doubts.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kgplugin.cli.common import Run, pairs, with_run, without_connection
+from kgplugin.cli.common import Invocation, pairs, with_invocation, without_connection
 
 if TYPE_CHECKING:
     from kgplugin.local.server import LocalServer
@@ -22,7 +22,7 @@ def _server() -> "LocalServer":
     return LocalServer()
 
 
-def _show_state(run: Run, server: "LocalServer") -> None:
+def _show_state(run: Invocation, server: "LocalServer") -> None:
     process = server.process()
     running = {"uri": server.start().uri, "pid": process.pid} if process else {"uri": None, "pid": None}
     run.show([{"running": bool(process), **running, "version": server.version, "home": str(server.folder)}])
@@ -35,7 +35,7 @@ def db() -> None:
 
 @db.command()
 @without_connection
-def start(run: Run) -> None:
+def start(run: Invocation) -> None:
     """Start it, fetching Neo4j the first time."""
     server = _server()
     server.start()
@@ -44,7 +44,7 @@ def start(run: Run) -> None:
 
 @db.command()
 @without_connection
-def stop(run: Run) -> None:
+def stop(run: Invocation) -> None:
     """Stop it. Its data stays."""
     server = _server()
     server.stop()
@@ -53,14 +53,14 @@ def stop(run: Run) -> None:
 
 @db.command("status")
 @without_connection
-def db_status(run: Run) -> None:
+def db_status(run: Invocation) -> None:
     """Say whether it runs, and where."""
     _show_state(run, _server())
 
 
 @db.command()
 @without_connection
-def env(run: Run) -> None:
+def env(run: Invocation) -> None:
     """Print its login for a shell to eval, starting it if need be."""
     login = _server().start()
     if run.style != "table":
@@ -73,15 +73,15 @@ def env(run: Run) -> None:
 @click.command()
 @click.argument("statement")
 @click.option("--param", "params", multiple=True, metavar="NAME=VALUE", help="A parameter, as JSON or text.")
-@with_run
-def cypher(run: Run, statement: str, params: tuple[str, ...]) -> None:
+@with_invocation
+def cypher(run: Invocation, statement: str, params: tuple[str, ...]) -> None:
     """Run one Cypher statement, or with - the one on standard input."""
     run.show(run.kg.cypher(sys.stdin.read() if statement == "-" else statement, **pairs(params)))
 
 
 @click.command()
-@with_run
-def status(run: Run) -> None:
+@with_invocation
+def status(run: Invocation) -> None:
     """Show the engine's version, process and load."""
     run.show(run.kg.call("status"))
 
@@ -103,7 +103,7 @@ def serve(host: str, port: int, token_file: Path, certificate: Path | None, key:
 @click.argument("neo4j_home", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--remove", is_flag=True, help="Take the jar and its settings out again. Models and data stay.")
 @without_connection
-def install(run: Run, neo4j_home: Path, remove: bool) -> None:
+def install(run: Invocation, neo4j_home: Path, remove: bool) -> None:
     """Put the plugin into an existing Neo4j."""
     from kgplugin.local import install as installer
 
@@ -114,8 +114,8 @@ def install(run: Run, neo4j_home: Path, remove: bool) -> None:
 
 
 @click.command()
-@with_run
-def doctor(run: Run) -> None:
+@with_invocation
+def doctor(run: Invocation) -> None:
     """Check each link from here to the graph, and name the fix."""
     from kgplugin.local.doctor import examine
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kgplugin import paths
-from kgplugin.cli.common import Run, progress_bar, spinner, without_connection
+from kgplugin.cli.common import Invocation, progress_bar, spinner, without_connection
 
 if TYPE_CHECKING:
     from kgplugin.client.client import Client
@@ -30,7 +30,7 @@ _QUESTION = "MATCH ({name: 'Brazil'})<-[:BORDERS]-(country)-[:SPEAKS]->({name: '
 @click.command()
 @click.option("--seconds", type=click.FloatRange(1), default=30, show_default=True, help="The most time to train.")
 @without_connection
-def demo(run: Run, seconds: float) -> None:
+def demo(run: Invocation, seconds: float) -> None:
     """Load a small graph, hide some facts, train, and find them again. Your own database is left alone."""
     from kgplugin.client.client import connect_locally
     from kgplugin.local.server import LocalServer
@@ -59,7 +59,7 @@ Then your own graph: kgplugin load FILE, and kgplugin train MODEL.""",
     )
 
 
-def tour(run: Run, kg: "Client", seconds: float) -> None:
+def tour(run: Invocation, kg: "Client", seconds: float) -> None:
     loaded = kg.load(Path(__file__).with_name("countries.ttl"))
     kg.cypher(
         "MATCH (source)-[r]->(target) WHERE [source.name, type(r), target.name] IN $facts DELETE r", facts=_HIDDEN
@@ -88,7 +88,7 @@ def tour(run: Run, kg: "Client", seconds: float) -> None:
     )
 
 
-def _say(run: Run, text: str) -> None:
+def _say(run: Invocation, text: str) -> None:
     click.secho(f"\n{text}", bold=True, err=run.style != "table")
 
 

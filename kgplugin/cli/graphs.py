@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from kgplugin.cli.common import Run, pairs, with_run
+from kgplugin.cli.common import Invocation, pairs, with_invocation
 
 
 @click.group()
@@ -23,8 +23,8 @@ def graph() -> None:
 @click.option("--key", "keys", multiple=True, metavar="[LABEL=]PROPERTY", help="What identifies a node.")
 @click.option("--qualifier", "qualifiers", multiple=True, help="A relationship property to use as a qualifier.")
 @click.option("--confidence", help="The relationship property that holds the confidence.")
-@with_run
-def project(run: Run, name: str, keys: tuple[str, ...], params: tuple[str, ...], **config: Any) -> None:
+@with_invocation
+def project(run: Invocation, name: str, keys: tuple[str, ...], params: tuple[str, ...], **config: Any) -> None:
     """Name a subgraph."""
     key = keys[0] if len(keys) == 1 and "=" not in keys[0] else pairs(keys) or None
     given = {option: value for option, value in config.items() if value != ()}
@@ -32,16 +32,16 @@ def project(run: Run, name: str, keys: tuple[str, ...], params: tuple[str, ...],
 
 
 @graph.command("list")
-@with_run
-def list_graphs(run: Run) -> None:
+@with_invocation
+def list_graphs(run: Invocation) -> None:
     """List your projections."""
     run.show(run.kg.call("graph.list"), "No projections: models train on the whole database.")
 
 
 @graph.command()
 @click.argument("name")
-@with_run
-def drop(run: Run, name: str) -> None:
+@with_invocation
+def drop(run: Invocation, name: str) -> None:
     """Forget a projection."""
     run.show(run.kg.call("graph.drop", name))
 
@@ -52,8 +52,8 @@ def job() -> None:
 
 
 @job.command("list")
-@with_run
-def list_jobs(run: Run) -> None:
+@with_invocation
+def list_jobs(run: Invocation) -> None:
     """List your jobs, newest first."""
     hidden = () if run.json else ("log", "result")
     run.show([{key: row[key] for key in row if key not in hidden} for row in run.kg.call("job.list")], "No jobs.")
@@ -61,16 +61,16 @@ def list_jobs(run: Run) -> None:
 
 @job.command()
 @click.argument("job_id")
-@with_run
-def wait(run: Run, job_id: str) -> None:
+@with_invocation
+def wait(run: Invocation, job_id: str) -> None:
     """Wait for a job, and show its result."""
     run.show([run.wait(job_id, "Waiting")])
 
 
 @job.command()
 @click.argument("job_id")
-@with_run
-def cancel(run: Run, job_id: str) -> None:
+@with_invocation
+def cancel(run: Invocation, job_id: str) -> None:
     """Stop a job."""
     run.show(run.kg.call("job.cancel", job_id))
 

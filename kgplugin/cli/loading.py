@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from kgplugin.cli.common import Run, progress_bar, with_run
+from kgplugin.cli.common import Invocation, progress_bar, with_invocation
 from kgplugin.cli.output import printable
 
 _WRITABLE = "turtle", "ntriples", "nquads", "trig", "table", "statements"
@@ -42,8 +42,8 @@ def _listed(context: click.Context, parameter: click.Parameter, values: tuple[st
     "--class", "classes", multiple=True, callback=_listed, metavar="Q5", help="Wikidata: keep instances of these."
 )
 @click.option("--languages", multiple=True, callback=_listed, metavar="TAG,...", help="Keep text in these, or `all`.")
-@with_run
-def load(run: Run, files: tuple[str, ...], **flags: Any) -> None:
+@with_invocation
+def load(run: Invocation, files: tuple[str, ...], **flags: Any) -> None:
     """Load RDF, Wikidata or tables. `-` is standard input."""
     if not files and not flags["labels"]:
         raise click.UsageError("Name at least one file, or - for standard input.")
@@ -85,8 +85,8 @@ def _report(summary: dict[str, Any]) -> list[str]:
 @click.argument("file")
 @click.option("--format", type=click.Choice(_WRITABLE), help="Default: from the file's name.")
 @click.option("--predictions", is_flag=True, help="Add predicted links, as unasserted statements (RDF only).")
-@with_run
-def export(run: Run, file: str, **config: Any) -> None:
+@with_invocation
+def export(run: Invocation, file: str, **config: Any) -> None:
     """Write the graph as RDF 1.2, a table or statements. `-` is standard output."""
     with progress_bar("Exporting") as progress:
         summary = run.kg.export(file, progress=progress, **config)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from kgplugin.cli.common import Run, pairs, with_run
+from kgplugin.cli.common import Invocation, pairs, with_invocation
 
 
 @click.command()
@@ -15,8 +15,8 @@ from kgplugin.cli.common import Run, pairs, with_run
 @click.option("--top-k", type=int, help="At most this many guesses. Default: 10.")
 @click.option("--min-score", type=float, help="Leave out lower scores.")
 @click.option("--include-known/--no-known", default=None, help="Show stored values. Default: no.")
-@with_run
-def qualifier(run: Run, statement: tuple[str, ...], name: str, having: tuple[str, ...], **config: Any) -> None:
+@with_invocation
+def qualifier(run: Invocation, statement: tuple[str, ...], name: str, having: tuple[str, ...], **config: Any) -> None:
     """Rank the values of the qualifier NAME on a stored statement. Give its nodes by key or by name."""
     run.show(run.kg.call("predict.qualifier", list(statement), name, qualifiers=pairs(having), **config), "No values.")
 

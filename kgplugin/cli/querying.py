@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from kgplugin.cli.common import Run, pairs, with_run
+from kgplugin.cli.common import Invocation, pairs, with_invocation
 from kgplugin.cli.output import printable
 from kgplugin.errors import InputError
 
@@ -45,8 +45,8 @@ _ranking_options = _together(
 @_ranking_options
 @click.option("--include-known/--no-known", default=None, help="Show stored answers. Default: yes.")
 @_pattern_options
-@with_run
-def query(run: Run, pattern: str, params: tuple[str, ...], **config: Any) -> None:
+@with_invocation
+def query(run: Invocation, pattern: str, params: tuple[str, ...], **config: Any) -> None:
     """Answer a Cypher pattern: stored answers first, then the likeliest missing ones."""
     _show_answers(run, "query", pattern, params=pairs(params), **config)
 
@@ -54,8 +54,8 @@ def query(run: Run, pattern: str, params: tuple[str, ...], **config: Any) -> Non
 @click.command()
 @click.argument("pattern")
 @_pattern_options
-@with_run
-def count(run: Run, pattern: str, params: tuple[str, ...], **config: Any) -> None:
+@with_invocation
+def count(run: Invocation, pattern: str, params: tuple[str, ...], **config: Any) -> None:
     """Count a pattern's stored answers, and estimate how many there really are."""
     _show_answers(run, "count", pattern, params=pairs(params), **config)
 
@@ -69,8 +69,8 @@ def count(run: Run, pattern: str, params: tuple[str, ...], **config: Any) -> Non
 @_ranking_options
 @click.option("--include-known/--no-known", default=None, help="Show stored relationships. Default: no.")
 @_guess_options
-@with_run
-def predict(run: Run, node: str, type_: str, qualifiers: tuple[str, ...], **config: Any) -> None:
+@with_invocation
+def predict(run: Invocation, node: str, type_: str, qualifiers: tuple[str, ...], **config: Any) -> None:
     """Rank the missing relationships of one TYPE for a NODE, given by its key or its name."""
     _show_answers(run, "predict", node, type_, qualifiers=pairs(qualifiers), **config)
 
@@ -81,9 +81,9 @@ def predict(run: Run, node: str, type_: str, qualifiers: tuple[str, ...], **conf
 @click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Also draw it as a page in this file.")
 @_ranking_options
 @_pattern_options
-@with_run
+@with_invocation
 def explain(
-    run: Run, pattern: str, answer: str | None, html: Path | None, params: tuple[str, ...], **config: Any
+    run: Invocation, pattern: str, answer: str | None, html: Path | None, params: tuple[str, ...], **config: Any
 ) -> None:
     """Show why ANSWER (a key or a name; by default the best guess) answers a pattern."""
     from kgplugin.cli.explanation import Explanation
@@ -100,7 +100,7 @@ def explain(
         run.show(rows)
 
 
-def _show_answers(run: Run, verb: str, *arguments: str, **config: Any) -> None:
+def _show_answers(run: Invocation, verb: str, *arguments: str, **config: Any) -> None:
     rows = run.kg.call(verb, *arguments, **config)
     notice = rows[0]["notice"] if rows else None
     if not rows:

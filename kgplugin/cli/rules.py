@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from kgplugin.cli.common import Run, with_run
+from kgplugin.cli.common import Invocation, with_invocation
 
 _TABLE = "rule", "support", "confidence", "pcaConfidence", "headCoverage", "weight", "sampled"
 
@@ -17,8 +17,8 @@ _TABLE = "rule", "support", "confidence", "pcaConfidence", "headCoverage", "weig
 @click.option("--min-confidence", type=float, help="Default: 0.")
 @click.option("--details", is_flag=True, help="Show each rule with its examples and the query that counts it.")
 @click.option("--write", is_flag=True, help="Store the rules in the graph, in a run that can be undone.")
-@with_run
-def rules(run: Run, details: bool, write: bool, **config: Any) -> None:
+@with_invocation
+def rules(run: Invocation, details: bool, write: bool, **config: Any) -> None:
     """List a model's rules by relationship type, or store them."""
     given = {option: value for option, value in config.items() if value != ()}
     rows = run.kg.call("rules.write" if write else "rules.stream", **given)

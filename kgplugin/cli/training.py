@@ -8,7 +8,7 @@ from typing import Any, cast, get_args
 
 import click
 
-from kgplugin.cli.common import Run, pairs, with_run
+from kgplugin.cli.common import Invocation, pairs, with_invocation
 from kgplugin.cli.output import printable
 from kgplugin.errors import InputError, unknown
 from kgplugin.models.registry import AUTO, METHODS
@@ -47,9 +47,9 @@ _SUMMARY_COLUMNS = (
     "--completeness", type=float, help="The share of all true facts that the graph holds. Default: estimated."
 )
 @click.option("--final-pass/--no-final-pass", default=None, help="End by learning the held-out statements too.")
-@with_run
+@with_invocation
 def train(
-    run: Run,
+    run: Invocation,
     model: str,
     valid: str | None,
     file_format: str | None,
@@ -75,9 +75,9 @@ def train(
 )
 @click.option("--per-shape", type=int, help="How many queries of each shape. Default: 50.")
 @click.option("--plot", type=_NEW_FILE, help="Draw the reliability diagram into this file (.png, .svg or .pdf).")
-@with_run
+@with_invocation
 def evaluate(
-    run: Run,
+    run: Invocation,
     model: str,
     tests: tuple[str, ...],
     filters: tuple[str, ...],
@@ -112,8 +112,8 @@ def model_commands() -> None:
 
 
 @click.command("models")
-@with_run
-def list_models(run: Run) -> None:
+@with_invocation
+def list_models(run: Invocation) -> None:
     """List your models, and how far the graph has moved since each was trained."""
     rows = run.kg.call("model.list")
     if run.style == "table":
@@ -132,8 +132,8 @@ model_commands.add_command(list_models, "list")
 @click.argument("model")
 @click.option("--minutes", type=float, help="Default: 5.")
 @click.option("--device", help="cpu, cuda or auto.")
-@with_run
-def resume(run: Run, model: str, **config: Any) -> None:
+@with_invocation
+def resume(run: Invocation, model: str, **config: Any) -> None:
     """Train on from the last checkpoint."""
     [job] = run.kg.call("model.resume", model, **config)
     _show_with_notes(run, run.wait(job["jobId"], f"Training {model}"))
@@ -141,8 +141,8 @@ def resume(run: Run, model: str, **config: Any) -> None:
 
 @model_commands.command()
 @click.argument("model")
-@with_run
-def drop(run: Run, model: str) -> None:
+@with_invocation
+def drop(run: Invocation, model: str) -> None:
     """Delete a model."""
     run.show(run.kg.call("model.drop", model))
 
@@ -150,8 +150,8 @@ def drop(run: Run, model: str) -> None:
 @model_commands.command()
 @click.argument("model")
 @click.argument("file", type=_NEW_FILE)
-@with_run
-def export(run: Run, model: str, file: Path) -> None:
+@with_invocation
+def export(run: Invocation, model: str, file: Path) -> None:
     """Write a model to a file."""
     from kgplugin.paths import write_atomically
 
@@ -165,8 +165,8 @@ def export(run: Run, model: str, file: Path) -> None:
 @click.argument("file", type=_FILE)
 @click.option("--graph", help="The projection to serve it on. Default: the one that it was trained on.")
 @click.option("--replace", is_flag=True, help="Replace a model of that name.")
-@with_run
-def import_model(run: Run, model: str, file: str, **config: Any) -> None:
+@with_invocation
+def import_model(run: Invocation, model: str, file: str, **config: Any) -> None:
     """Add a model that was exported, or trained from files."""
     [row] = run.kg.call("model.import", model, Path(file).read_bytes(), **config)
     _show_with_notes(run, row)
@@ -175,8 +175,8 @@ def import_model(run: Run, model: str, file: str, **config: Any) -> None:
 @model_commands.command()
 @click.argument("model")
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
-@with_run
-def split(run: Run, model: str, folder: Path) -> None:
+@with_invocation
+def split(run: Invocation, model: str, folder: Path) -> None:
     """Write a model's split as train.tsv, valid.tsv and test.tsv, to compare other tools on it."""
     rows = run.kg.call("model.split", model)
     triple = ["source", "type", "target"]
@@ -198,7 +198,7 @@ def split(run: Run, model: str, folder: Path) -> None:
     run.show([{"file": str(path), "statements": len(lines)} for path, lines in tables.items()])
 
 
-def _packed(run: Run, files: Sequence[str], file_format: str | None) -> bytes | None:
+def _packed(run: Invocation, files: Sequence[str], file_format: str | None) -> bytes | None:
     """The files' statements, named as a load into this database would name them."""
     if not files:
         return None
@@ -219,7 +219,7 @@ def _in_order(rows: list[dict[str, Any]], columns: Sequence[str]) -> list[dict[s
     return [{column: row[column] for column in columns} for row in rows]
 
 
-def _show_with_notes(run: Run, row: dict[str, Any]) -> None:
+def _show_with_notes(run: Invocation, row: dict[str, Any]) -> None:
     if run.style == "table":
         run.show(_in_order([row], _SUMMARY_COLUMNS))
         _print_notes(row["notes"])
@@ -232,7 +232,7 @@ def _print_notes(notes: list[str]) -> None:
         click.echo(printable(note))
 
 
-def _print_report(run: Run, report: dict[str, Any]) -> None:
+def _print_report(run: Invocation, report: dict[str, Any]) -> None:
     if report["mrr"] is not None:
         run.show([{key: value for key, value in report.items() if not isinstance(value, list)}])
         click.echo()

@@ -19,7 +19,7 @@ from kgplugin.verbs import VERBS
 if TYPE_CHECKING:
     from kgplugin.graph.tensors import GraphTensors
     from kgplugin.local.server import LocalServer
-    from kgplugin.operations.context import Context, Workspace
+    from kgplugin.runtime.context import Context, Workspace
 
 _POLL_SECONDS = 0.25
 
@@ -90,7 +90,7 @@ class Client:
         """Run `kg.<verb>`. Config keys may be in snake_case; those set to None are left out."""
         values = marked([*arguments, _config_map(config)])
         if not self.has_plugin:
-            from kgplugin.operations.dispatch import dispatch
+            from kgplugin.runtime.dispatch import dispatch
 
             return Rows(with_entities(self.database, dispatch(self.context(), verb, values)))
         parameters = {f"a{position}": value for position, value in enumerate(values)}
@@ -150,13 +150,13 @@ class Client:
 
     def context(self, progress: Progress | None = None) -> "Context":
         """For running an operation in this process."""
-        from kgplugin.operations.context import Context
+        from kgplugin.runtime.context import Context
 
         return Context(self.database, self._workspace, progress)
 
     @cached_property
     def _workspace(self) -> "Workspace":
-        from kgplugin.operations.context import Workspace
+        from kgplugin.runtime.context import Workspace
 
         home, database = self.server.home if self.server else paths.home(), self.database
         return Workspace(paths.owner_folder(home, f"{database.server_id()}/{database.name}", database.user))

@@ -12,11 +12,11 @@ import msgspec
 from kgplugin.engine.host import HostDatabase
 from kgplugin.engine.wire import Channel, Message
 from kgplugin.errors import KgError, to_text
-from kgplugin.operations.context import Context, Workspace
-from kgplugin.operations.dispatch import dispatch
-from kgplugin.operations.job_table import Job
 from kgplugin.paths import owner_folder
 from kgplugin.progress import Progress
+from kgplugin.runtime.context import Context, Workspace
+from kgplugin.runtime.dispatch import dispatch
+from kgplugin.runtime.job_table import Job
 from kgplugin.store.database import Row
 from kgplugin.version import __version__
 

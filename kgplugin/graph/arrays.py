@@ -23,3 +23,19 @@ def expand_ranges(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
     sizes = stops - starts
     owner = np.repeat(np.arange(len(sizes)), sizes)
     return owner, np.arange(len(owner)) + (stops - np.cumsum(sizes))[owner]
+
+
+def distinct(ids: Ints) -> Ints:
+    """Ascending and without repeats. Several times faster than `np.unique`, which hashes."""
+    ids = np.sort(ids)
+    first = np.ones(len(ids), bool)
+    np.not_equal(ids[1:], ids[:-1], out=first[1:])
+    return ids[first]
+
+
+def best_first(scores: Floats, entities: Ints, count: int | None = None) -> Ints:
+    """The `count` best of the entities. Ties keep their order."""
+    if count is not None and 0 < count < len(entities):
+        among = scores[entities]
+        entities = entities[among >= np.partition(among, -count)[-count]]
+    return entities[np.argsort(-scores[entities], kind="stable")][:count]

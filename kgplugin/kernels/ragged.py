@@ -73,14 +73,14 @@ def compose_reference(states: Tensor, vectors: Tensor, bags: Bags) -> Tensor:
 
 def attend_reference(projected: Tensor, offsets: Ints) -> Tensor:
     run, _ = expand_ranges(offsets[:-1], offsets[1:])
-    asker, other = _beside(projected, *expand_ranges(offsets[run], offsets[run + 1]))
+    runner, other = _beside(projected, *expand_ranges(offsets[run], offsets[run + 1]))
     queries, keys, values = projected.float().unflatten(1, (3, -1, HEAD)).unbind(1)
-    scores = (queries[asker] * keys[other]).sum(2) / HEAD**0.5
+    scores = (queries[runner] * keys[other]).sum(2) / HEAD**0.5
     zeros = scores.new_zeros(queries.shape[:2])
-    top = zeros.scatter_reduce(0, asker[:, None].expand_as(scores), scores.detach(), "amax", include_self=False)
-    odds = (scores - top[asker]).exp()
-    shares = odds / zeros.index_add(0, asker, odds)[asker]
-    return torch.zeros_like(values).index_add(0, asker, shares[..., None] * values[other]).flatten(1)
+    top = zeros.scatter_reduce(0, runner[:, None].expand_as(scores), scores.detach(), "amax", include_self=False)
+    odds = (scores - top[runner]).exp()
+    shares = odds / zeros.index_add(0, runner, odds)[runner]
+    return torch.zeros_like(values).index_add(0, runner, shares[..., None] * values[other]).flatten(1)
 
 
 def point_reference(logits: Tensor, queries: Tensor, keys: Tensor, pointers: Pointers) -> Tensor:

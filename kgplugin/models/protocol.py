@@ -7,12 +7,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Ints, Mask
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.vocabulary import Alignment
-from kgplugin.models.calibration import Calibration
+from kgplugin.logic.projector import Projector
 from kgplugin.options import Options
 
 
@@ -31,10 +30,10 @@ class Predictor(ABC):
     device: torch.device
     scorable: Mask  # [entities]: false where the model knows nothing of an entity
     uses_qualifiers: bool = False
-    levelled: bool = True  # whether a score means something by itself, and not only beside the others of its row
+    has_absolute_scores: bool = (
+        True  # whether a score means something by itself, and not only beside the others of its row
+    )
     blank: float | None = None  # the score of a target for which the model has no evidence; it is never guessed
-    calibration: Calibration = Calibration()  # a trained model's own replaces this
-    within: tuple[Adjacency, Ints] | None = None  # if `graph` is a region: the whole graph, and each entity's id there
 
     @abstractmethod
     def score(self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
@@ -43,9 +42,10 @@ class Predictor(ABC):
         sources, relations: int64 [batch]. Relations are directed.
         """
 
-    @abstractmethod
-    def project(self, sets: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
-        """See `Projector`. Single-source scorers get this from the beam adapter."""
+    @property
+    def projector(self) -> Projector | None:
+        """The method's own way to follow a relation from a whole fuzzy set, if it has one."""
+        return None
 
     def rough_score(
         self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None
@@ -73,10 +73,6 @@ class Predictor(ABC):
         """The sequences of directed relations that best lead to this one's missing targets, if the method knows any."""
         return []
 
-    def in_bulk(self) -> "Predictor":
-        """The predictor for whole-graph completion: this one, less any part that is too slow for it."""
-        return self
-
 
 class Trainer(ABC):
     """One method's way of learning from one graph. The training loop owns time, validation and checkpoints."""
@@ -89,7 +85,7 @@ class Trainer(ABC):
     def step(self, elapsed: float) -> float:
         """Do well under a second of work and return its loss. `elapsed` is the share of the budget spent."""
 
-    def imitate(self, missing: Graph) -> None:  # noqa: B027
+    def match_missingness(self, missing: Graph) -> None:  # noqa: B027
         """Learn from held-out statements how facts go missing, but not the facts."""
 
     def state(self) -> dict[str, Tensor]:
@@ -117,7 +113,11 @@ class Model(nn.Module, ABC):
     method: ClassVar[str]
     Settings: ClassVar[type[Options]]
     needs_keys: ClassVar[bool]  # true if it keeps a vector per entity
-    memorises: ClassVar[bool] = True  # false if it scores a hidden training edge as it would one that it never saw
+    is_transductive: ClassVar[bool] = (
+        True  # false if it scores a hidden training edge as it would one that it never saw
+    )
+    knows_any_type: ClassVar[bool] = False  # true if it also scores types that it was not trained on
+    is_data_parallel: ClassVar[bool] = True  # every step makes the same updates, so that processes stay in step
     uses_device: ClassVar[bool] = True  # false if it works on the CPU wherever its scores are wanted
 
     def __init__(self, settings: Any) -> None:
@@ -125,12 +125,12 @@ class Model(nn.Module, ABC):
         self.settings = settings
 
     @classmethod
-    def suits(cls, graph: Graph, overrides: Mapping[str, Any]) -> bool:
+    def is_applicable(cls, graph: Graph, overrides: Mapping[str, Any]) -> bool:
         """Whether `auto` should try this method on the graph."""
         return True
 
     @classmethod
-    def needed(cls, graph: Graph) -> bool:
+    def is_required(cls, graph: Graph) -> bool:
         """Whether `auto` should keep it even if it adds nothing to the ranking, for what only it can tell."""
         return False
 
@@ -146,7 +146,7 @@ class Model(nn.Module, ABC):
 
     @classmethod
     @abstractmethod
-    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any]) -> Self:
+    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any], seed: int = 0) -> Self:
         """An untrained model, sized from the graph's shape and the time budget. `overrides` are the user's settings."""
 
     @classmethod

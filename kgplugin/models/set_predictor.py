@@ -8,6 +8,7 @@ from torch import Tensor
 
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.logic.projector import Projector
 from kgplugin.models.protocol import Predictor
 
 
@@ -20,6 +21,14 @@ class SetPredictor(Predictor):
         self.known_relations = known_relations
         self.linked = torch.as_tensor(self.scorable, device=self.device)
         self._isolated = (~self.linked).nonzero()[:, 0]
+
+    @property
+    def projector(self) -> Projector:
+        return self
+
+    @abstractmethod
+    def project(self, sets: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
+        """See `Projector`."""
 
     @abstractmethod
     def logits(self, sets: Tensor, relations: Tensor) -> Tensor:

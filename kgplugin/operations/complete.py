@@ -3,17 +3,17 @@
 import msgspec
 
 from kgplugin.errors import InputError
-from kgplugin.operations.asking import Count, PatternOptions, Share
-from kgplugin.operations.completion import Completion, CompletionOptions
-from kgplugin.operations.context import Context
-from kgplugin.operations.lookup import Lookup
 from kgplugin.operations.query import QueryOptions, query
-from kgplugin.operations.serving import serve
-from kgplugin.store import predictions
+from kgplugin.runtime.context import Context
+from kgplugin.runtime.lookup import Lookup
+from kgplugin.runtime.missing_links import CompletionOptions, MissingLinks
+from kgplugin.runtime.patterns import Count, PatternOptions, Share
+from kgplugin.runtime.serving import serve
 from kgplugin.store.database import NodeRef, Row
-from kgplugin.store.predictions import Target
 from kgplugin.store.reserved import is_reserved
-from kgplugin.store.runs import MOST_IN_ONE_TRANSACTION, new_run
+from kgplugin.store.writeback import predictions
+from kgplugin.store.writeback.predictions import Target
+from kgplugin.store.writeback.runs import MOST_IN_ONE_TRANSACTION, new_run
 
 
 class WriteOptions(CompletionOptions, kw_only=True):
@@ -27,19 +27,19 @@ class AnswerOptions(PatternOptions, kw_only=True):
 
 def stream(context: Context, config: CompletionOptions) -> list[Row]:
     """The links most likely to be missing, most confident first."""
-    links = Completion(context, config).links()
+    links = MissingLinks(context, config).links()
     return [link | {"source": NodeRef(link["source"]), "target": NodeRef(link["target"])} for link in links]
 
 
 def estimate(context: Context, config: WriteOptions) -> list[Row]:
     """About how long finding the links would take, how much memory it would need, and the most it could write."""
-    completion = Completion(context, config)
+    completion = MissingLinks(context, config)
     return [{"model": completion.served.name, **completion.estimate()}]
 
 
 def write(context: Context, config: WriteOptions) -> list[Row]:
     """Write those links as PREDICTED relationships, in place of the model's unreviewed ones in the same scope."""
-    completion = Completion(context, config)
+    completion = MissingLinks(context, config)
     if config.background:
         job = context.start_job("complete", completion.served.name, lambda own: _complete(own, config))
         return [_summary(None, completion.served.name, None, None) | {"jobId": job}]
@@ -71,7 +71,7 @@ def _refuse_if_too_many(key: str, links: int, hint: str = "") -> None:
 
 
 def _complete(context: Context, config: WriteOptions) -> Row:
-    completion = Completion(context, config)
+    completion = MissingLinks(context, config)
     return _write(context, completion.target, completion.links(), background=True)
 
 

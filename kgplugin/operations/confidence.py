@@ -11,19 +11,19 @@ import numpy as np
 from kgplugin.errors import InputError
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.stored_edges import stored_edges
 from kgplugin.models.quest import Quest
 from kgplugin.models.quest.model import QuestPredictor
-from kgplugin.operations.asking import Count, Share, why_no_guesses
-from kgplugin.operations.context import Context
-from kgplugin.operations.lookup import Lookup
 from kgplugin.operations.predict import guesses_from
-from kgplugin.operations.serving import Served, catalog_of, projection_of, serve
 from kgplugin.options import Options
-from kgplugin.query.stored import stored_edges
-from kgplugin.store import confidences
+from kgplugin.runtime.context import Context
+from kgplugin.runtime.lookup import Lookup
+from kgplugin.runtime.patterns import Count, Share, why_no_guesses
+from kgplugin.runtime.serving import Served, catalog_of, projection_of, serve
 from kgplugin.store.database import NodeRef, RelationshipRef, Row
-from kgplugin.store.runs import MOST_IN_ONE_TRANSACTION, new_run
-from kgplugin.store.snapshot import Snapshot
+from kgplugin.store.sync.snapshot import Snapshot
+from kgplugin.store.writeback import confidences
+from kgplugin.store.writeback.runs import MOST_IN_ONE_TRANSACTION, new_run
 from kgplugin.training.doubts import find_doubts
 
 _MOST_TRIPLES = 10_000

@@ -6,15 +6,15 @@ import msgspec
 import numpy as np
 
 from kgplugin.errors import InputError
+from kgplugin.evaluation.ranking import Protocol
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import graph_of_triples
 from kgplugin.graph.packing import unpack
-from kgplugin.operations.context import Context
-from kgplugin.operations.serving import catalog_of, choose_model, serve
 from kgplugin.options import Options
+from kgplugin.runtime.context import Context
+from kgplugin.runtime.serving import catalog_of, choose_model, serve
 from kgplugin.store.database import Row
 from kgplugin.training import api
-from kgplugin.training.ranking import Protocol
 
 # Rows of [source key, type, target key], or a graph that a client has read from files and packed.
 Statements = list[tuple[str | int, str, str | int]] | bytes

@@ -6,25 +6,25 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
+from kgplugin.catalog import archive
+from kgplugin.catalog.trained_model import bind_heads, read_split, restore_model
 from kgplugin.errors import InputError
+from kgplugin.evaluation.queries.files import QueryFile
+from kgplugin.evaluation.queries.metrics import rank_answers, summarize, summarize_by_missing_edges
+from kgplugin.evaluation.queries.renumbering import Renumbering
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import concatenate
 from kgplugin.graph.vocabulary import Alignment
+from kgplugin.logic.sampler import QuerySampler
 from kgplugin.models.protocol import Predictor
-from kgplugin.operations.context import Context
 from kgplugin.operations.evaluate import Statements, graph_of
-from kgplugin.operations.serving import catalog_of, choose_model, serve
 from kgplugin.options import Options
-from kgplugin.query.evaluation import rank_answers, summarize, summarize_by_missing_edges
-from kgplugin.query.files import QueryFile
 from kgplugin.query.guided import GuidedSets
-from kgplugin.query.renumbering import Renumbering
-from kgplugin.query.sampler import QuerySampler
+from kgplugin.runtime.context import Context
+from kgplugin.runtime.serving import catalog_of, choose_model, serve
 from kgplugin.store.database import Row
-from kgplugin.training import archive
 from kgplugin.training.session import Checkpoint
-from kgplugin.training.trained import bind_heads, read_split, restore_model
 
 _BLANK: Row = dict.fromkeys(("shape", "missingEdges", "queries", "mrr", "hits1", "hits3", "hits10", "mape", "spearman"))
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from kgplugin.errors import InputError
-from kgplugin.operations.asking import Asker, Count, PatternOptions, Question, Share
-from kgplugin.operations.context import Context
+from kgplugin.logic.program import Batch
 from kgplugin.query.answers import rank, score_of
 from kgplugin.query.cypher.parser import parse
 from kgplugin.query.grounding import Absence, Grounder, Traversal
 from kgplugin.query.guided import Belief
-from kgplugin.query.program import Batch
+from kgplugin.runtime.context import Context
+from kgplugin.runtime.patterns import Count, PatternOptions, PatternRunner, Question, Share
 from kgplugin.store.database import RelationshipRef, Row
 
 _BLANK: Row = dict.fromkeys(
@@ -29,19 +29,19 @@ def explain(context: Context, pattern: str, answer: object, config: ExplainOptio
     each `hop` and `absent` part at its `depth`, and then each `candidate`.
     """
     parsed = parse(pattern)
-    asker = Asker(context, config)
-    question = asker.plan(parsed, config.params, Batch())
+    runner = PatternRunner(context, config)
+    question = runner.plan(parsed, config.params, Batch())
     plan = question.plan
-    beliefs = asker.believe(plan.batch, [plan.root])
-    entity = _best_answer(question, beliefs[plan.root]) if answer is None else asker.lookup.entity(answer)
+    beliefs = runner.believe(plan.batch, [plan.root])
+    entity = _best_answer(question, beliefs[plan.root]) if answer is None else runner.lookup.entity(answer)
     score, known = score_of(beliefs[plan.root], entity, config.weigh_by_confidence)
     if not score and not known:
         question.require_anchors()
-    node = asker.lookup.node(entity)
+    node = runner.lookup.node(entity)
     rows = [{"kind": "answer", "depth": 0, "variable": plan.returned[0].written, "node": node, "score": score}]
     rows[0] |= {"known": known, "notice": question.notice}
-    rows += (_step_row(asker, step) for step in Grounder(plan, beliefs, asker.sets).ground(entity))
-    return [_BLANK | row for row in rows + _candidate_rows(asker, question, beliefs, config)]
+    rows += (_step_row(runner, step) for step in Grounder(plan, beliefs, runner.sets).ground(entity))
+    return [_BLANK | row for row in rows + _candidate_rows(runner, question, beliefs, config)]
 
 
 def _best_answer(question: Question, belief: Belief) -> int:
@@ -50,8 +50,8 @@ def _best_answer(question: Question, belief: Belief) -> int:
     return ranked[-1][0]
 
 
-def _step_row(asker: Asker, step: Traversal | Absence) -> Row:
-    node = asker.lookup.node
+def _step_row(runner: PatternRunner, step: Traversal | Absence) -> Row:
+    node = runner.lookup.node
     row: Row = {"depth": step.depth, "score": step.score}
     if isinstance(step, Absence):
         return row | {"kind": "absent", "node": node(step.entity), "type": step.written, "known": step.known}
@@ -62,9 +62,9 @@ def _step_row(asker: Asker, step: Traversal | Absence) -> Row:
         "variable": step.variable,
         "node": node(step.source),
         "source": node(head),
-        "type": asker.graph.types[step.relation // 2],
+        "type": runner.graph.types[step.relation // 2],
         "target": node(tail),
-        "relationship": RelationshipRef(int(asker.served.snapshot.relationship_ids[step.statement]))
+        "relationship": RelationshipRef(int(runner.served.snapshot.relationship_ids[step.statement]))
         if stored
         else None,
         "known": stored,
@@ -72,7 +72,7 @@ def _step_row(asker: Asker, step: Traversal | Absence) -> Row:
 
 
 def _candidate_rows(
-    asker: Asker, question: Question, beliefs: Mapping[int, Belief], config: ExplainOptions
+    runner: PatternRunner, question: Question, beliefs: Mapping[int, Belief], config: ExplainOptions
 ) -> list[Row]:
     """A variable's candidates satisfy the part of the pattern between it and the anchors."""
     plan = question.plan
@@ -81,5 +81,5 @@ def _candidate_rows(
     for variable, number in variables.items():
         ranked = rank(beliefs[number], config.weigh_by_confidence, config.top_k, config.min_score, config.top_k)
         shared = {"kind": "candidate", "variable": variable.written}
-        rows += (shared | {"node": asker.lookup.node(e), "score": score, "known": known} for e, score, known in ranked)
+        rows += (shared | {"node": runner.lookup.node(e), "score": score, "known": known} for e, score, known in ranked)
     return rows

@@ -17,8 +17,8 @@ from kgloaders.source import Source
 from kgloaders.statements import Statement
 from kgloaders.tables.writer import write_statements, write_table
 from kgplugin.errors import InputError
-from kgplugin.operations.context import Context
 from kgplugin.options import Options
+from kgplugin.runtime.context import Context
 from kgplugin.store.contents import read_contents
 from kgplugin.store.database import Row
 from kgplugin.store.layout import Layout

@@ -7,13 +7,13 @@ import msgspec
 
 from kgplugin.errors import InputError, unknown
 from kgplugin.graph.packing import pack
-from kgplugin.operations.context import Context
 from kgplugin.options import Options
 from kgplugin.paths import checked_name
+from kgplugin.runtime.context import Context
 from kgplugin.store.database import NodeRef, Row
 from kgplugin.store.keys import key_expression
-from kgplugin.store.projection import Projection, Selection
-from kgplugin.store.resolve import resolve
+from kgplugin.store.sync.defaults import with_defaults
+from kgplugin.store.sync.projection import Projection, Selection
 
 
 class ExportOptions(Options):
@@ -30,13 +30,13 @@ def project(context: Context, name: str, config: Selection) -> list[Row]:
             raise InputError(f"'{option}' is empty, so the graph would be too. Leave it out to take all.")
     projection = Projection(**msgspec.structs.asdict(config))
     if config.around:
-        key = resolve(context.database, projection).key or {}
+        key = with_defaults(context.database, projection).key or {}
         projection = msgspec.structs.replace(
             projection, key=key, around=[_key_of(context, key, n) for n in config.around]
         )
     if not _is_plain(config.params):
         raise InputError("A projection is stored, so its 'params' must be text, numbers, booleans or lists of them.")
-    resolved, began = resolve(context.database, projection), time.perf_counter()
+    resolved, began = with_defaults(context.database, projection), time.perf_counter()
     snapshot = context.snapshot(resolved)
     sync = {"syncMillis": 1000 * (time.perf_counter() - began), "notes": list(snapshot.notes)}
     context.workspace.projections.write(name, projection)

@@ -6,8 +6,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from kgplugin.errors import InputError, KgError, from_text
-from kgplugin.operations.context import Context
 from kgplugin.options import Options
+from kgplugin.runtime.context import Context
 from kgplugin.store.database import Database, Row
 
 _POLL_SECONDS = 0.05

@@ -17,13 +17,13 @@ from kgloaders.report import Report
 from kgloaders.source import Source
 from kgloaders.staging import IS_LINK, Staging
 from kgplugin.errors import InputError
-from kgplugin.operations.context import Context
 from kgplugin.options import Options
 from kgplugin.progress import Progress
-from kgplugin.store.batches import has_many_types_a_node
-from kgplugin.store.bulk import BulkWriter
+from kgplugin.runtime.context import Context
 from kgplugin.store.database import Database, Row
 from kgplugin.store.layout import Layout, create_schema
+from kgplugin.store.loading.batches import has_many_types_a_node
+from kgplugin.store.loading.bulk import BulkWriter
 
 # Fills an empty database with some of the staged statements. Returns its counts and the SQL condition that the rest
 # meet, or None if it does not apply.

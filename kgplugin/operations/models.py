@@ -5,16 +5,16 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 
+from kgplugin.catalog import archive
+from kgplugin.catalog.trained_model import TrainedModel
 from kgplugin.errors import InputError
-from kgplugin.operations.context import Context
-from kgplugin.operations.serving import catalog_of, forget, projection_of
+from kgplugin.evaluation.drift import drift
 from kgplugin.operations.train import refuse_while_training
 from kgplugin.options import Options
 from kgplugin.paths import checked_name
+from kgplugin.runtime.context import Context
+from kgplugin.runtime.serving import catalog_of, forget, projection_of
 from kgplugin.store.database import Row
-from kgplugin.training import archive
-from kgplugin.training.drift import drift
-from kgplugin.training.trained import TrainedModel
 
 _COLUMNS = (
     *("model", "status", "method", "chosen", "trainedAt", "seconds", "nodes", "relationships", "qualifiers"),

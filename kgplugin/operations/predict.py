@@ -11,8 +11,17 @@ import torch
 from kgplugin.errors import InputError
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.qualifiers import QualifierSet
-from kgplugin.models.guesses import guess
-from kgplugin.operations.asking import (
+from kgplugin.graph.sets import EVERYTHING, EntitySet
+from kgplugin.graph.stored_edges import stored_edges
+from kgplugin.inference.candidates import candidates_of
+from kgplugin.inference.guesses import guess
+from kgplugin.logic.program import Hop
+from kgplugin.query.answers import rank
+from kgplugin.query.guided import Belief
+from kgplugin.runtime.context import Context
+from kgplugin.runtime.evidence import evidence_columns
+from kgplugin.runtime.lookup import Lookup
+from kgplugin.runtime.patterns import (
     Count,
     GuessOptions,
     Share,
@@ -22,16 +31,7 @@ from kgplugin.operations.asking import (
     unlearned,
     why_no_guesses,
 )
-from kgplugin.operations.context import Context
-from kgplugin.operations.evidence import evidence_columns
-from kgplugin.operations.lookup import Lookup
-from kgplugin.operations.serving import Served, serve
-from kgplugin.query.answers import rank
-from kgplugin.query.candidates import candidates_of
-from kgplugin.query.guided import Belief
-from kgplugin.query.program import Hop
-from kgplugin.query.sets import EVERYTHING, EntitySet
-from kgplugin.query.stored import stored_edges
+from kgplugin.runtime.serving import Served, serve
 from kgplugin.store.database import Row, quote
 
 

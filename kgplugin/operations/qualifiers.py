@@ -8,15 +8,15 @@ from kgplugin.errors import InputError, unknown
 from kgplugin.graph.arrays import Floats
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.graph.sets import EntitySet
 from kgplugin.models.stare.predictor import StarEPredictor
-from kgplugin.operations.asking import Count, Share, cannot_use_qualifiers
-from kgplugin.operations.context import Context
-from kgplugin.operations.lookup import Lookup
-from kgplugin.operations.serving import Served, choose_model, serve
 from kgplugin.options import Options
 from kgplugin.query.answers import rank
 from kgplugin.query.guided import Belief
-from kgplugin.query.sets import EntitySet
+from kgplugin.runtime.context import Context
+from kgplugin.runtime.lookup import Lookup
+from kgplugin.runtime.patterns import Count, Share, cannot_use_qualifiers
+from kgplugin.runtime.serving import Served, choose_model, serve
 from kgplugin.store.database import RelationshipRef, Row
 
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from kgplugin.errors import InputError
-from kgplugin.operations.asking import Asker, Count, PatternOptions, Question, Share
-from kgplugin.operations.context import Context
+from kgplugin.logic.program import Batch
 from kgplugin.query.answers import rank
 from kgplugin.query.counting import estimate_count
 from kgplugin.query.cypher.parser import parse
 from kgplugin.query.guided import Belief
-from kgplugin.query.program import Batch
+from kgplugin.runtime.context import Context
+from kgplugin.runtime.patterns import Count, PatternOptions, PatternRunner, Question, Share
 from kgplugin.store.database import Row
 
 MAX_BATCH = 100_000
@@ -26,9 +26,9 @@ class QueryOptions(PatternOptions, kw_only=True):
 def query(context: Context, pattern: str, config: QueryOptions) -> list[Row]:
     """The stored answers of a Cypher pattern, then the likeliest missing ones."""
     parsed = parse(pattern)
-    asker = Asker(context, config, guesses=config.top_k > 0)
-    question = asker.plan(parsed, config.params, Batch())
-    rows = _rows(asker, question, _belief(asker, question), config)
+    runner = PatternRunner(context, config, guesses=config.top_k > 0)
+    question = runner.plan(parsed, config.params, Batch())
+    rows = _rows(runner, question, _belief(runner, question), config)
     if not rows:
         question.require_anchors()
     return rows
@@ -41,13 +41,13 @@ def batch(context: Context, pattern: object, items: object, config: QueryOptions
     answers gets one row with a null node.
     """
     queries = _pair_up(pattern, items)
-    asker = Asker(context, config, guesses=config.top_k > 0)
+    runner = PatternRunner(context, config, guesses=config.top_k > 0)
     rows: list[Row] = []
-    for questions in _planned_in_parts(asker, queries, config.params):
+    for questions in _planned_in_parts(runner, queries, config.params):
         plans = [question.plan for question in questions.values()]
-        beliefs = asker.believe(plans[0].batch, [plan.root for plan in plans])
+        beliefs = runner.believe(plans[0].batch, [plan.root for plan in plans])
         for index, question in questions.items():
-            answers = _rows(asker, question, beliefs[question.plan.root], config)
+            answers = _rows(runner, question, beliefs[question.plan.root], config)
             if not answers and question.notice:
                 answers = [{"node": None, "score": None, "known": None, "notice": question.notice}]
             rows += ({"index": index, "item": queries[index][1], **answer} for answer in answers)
@@ -57,26 +57,26 @@ def batch(context: Context, pattern: object, items: object, config: QueryOptions
 def count(context: Context, pattern: str, config: PatternOptions) -> list[Row]:
     """How many answers of a pattern are stored, and about how many the complete graph would have."""
     parsed = parse(pattern)
-    asker = Asker(context, config)
-    question = asker.plan(parsed, config.params, Batch())
-    belief = _belief(asker, question)
-    known = belief.known.members(asker.graph.num_entities)
+    runner = PatternRunner(context, config)
+    question = runner.plan(parsed, config.params, Batch())
+    belief = _belief(runner, question)
+    known = belief.known.members(runner.graph.num_entities)
     estimated = estimate_count(belief)
     if not estimated:
         question.require_anchors()
-    most = asker.graph.num_entities if question.limit is None else question.limit
+    most = runner.graph.num_entities if question.limit is None else question.limit
     return [{"known": min(len(known), most), "estimated": float(min(estimated, most)), "notice": question.notice}]
 
 
-def _belief(asker: Asker, question: Question) -> Belief:
-    return asker.believe(question.plan.batch, [question.plan.root])[question.plan.root]
+def _belief(runner: PatternRunner, question: Question) -> Belief:
+    return runner.believe(question.plan.batch, [question.plan.root])[question.plan.root]
 
 
-def _rows(asker: Asker, question: Question, belief: Belief, config: QueryOptions) -> list[Row]:
+def _rows(runner: PatternRunner, question: Question, belief: Belief, config: QueryOptions) -> list[Row]:
     most_known = question.limit if config.include_known else 0
     ranked = rank(belief, config.weigh_by_confidence, config.top_k, config.min_score, most_known)
     return [
-        {"node": asker.lookup.node(entity), "score": score, "known": known, "notice": question.notice}
+        {"node": runner.lookup.node(entity), "score": score, "known": known, "notice": question.notice}
         for entity, score, known in ranked[: question.limit]
     ]
 
@@ -95,15 +95,15 @@ def _pair_up(pattern: object, items: object) -> list[tuple[str, dict[str, Any]]]
 
 
 def _planned_in_parts(
-    asker: Asker, queries: Sequence[tuple[str, dict[str, Any]]], shared: Mapping[str, Any]
+    runner: PatternRunner, queries: Sequence[tuple[str, dict[str, Any]]], shared: Mapping[str, Any]
 ) -> Iterator[dict[int, Question]]:
     """As many questions at a time as fit a bounded amount of memory, by their index."""
     part, questions = Batch(), {}
     for index, (pattern, params) in enumerate(queries):
         try:
-            questions[index] = asker.plan(parse(pattern), {**shared, **params}, part)
+            questions[index] = runner.plan(parse(pattern), {**shared, **params}, part)
         except InputError as error:
             raise InputError(f"Query {index} of the batch: {error}") from None
-        if len(part.subqueries) * asker.graph.num_entities > _MEMBERSHIPS_AT_ONCE or index == len(queries) - 1:
+        if len(part.subqueries) * runner.graph.num_entities > _MEMBERSHIPS_AT_ONCE or index == len(queries) - 1:
             yield questions
             part, questions = Batch(), {}

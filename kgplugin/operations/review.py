@@ -3,11 +3,11 @@
 import importlib
 
 from kgplugin.errors import InputError
-from kgplugin.operations.context import Context
 from kgplugin.options import Options
-from kgplugin.store import runs
+from kgplugin.runtime.context import Context
 from kgplugin.store.database import RelationshipRef, Row
-from kgplugin.store.verdicts import record_verdict
+from kgplugin.store.writeback import runs
+from kgplugin.store.writeback.verdicts import record_verdict
 
 # Each kind of run, and the module of `store` whose `undo` takes it back.
 _WRITERS = {"links": "predictions", "confidence": "confidences", "rules": "rules"}
@@ -49,7 +49,7 @@ def _undo(context: Context, run: str, background: bool) -> Row:
         kind = runs.undoable(database, run)["kind"]
         if any(job.row()["task"] in _TASKS_THAT_MAKE_RUNS for job in context.jobs.running()):
             raise InputError("A job is still writing. Wait for it, or cancel it, before undoing a run.")
-        removed, restored = importlib.import_module(f"kgplugin.store.{_WRITERS[kind]}").undo(database, run)
+        removed, restored = importlib.import_module(f"kgplugin.store.writeback.{_WRITERS[kind]}").undo(database, run)
         runs.forget(database, run)
     return {"run": run, "removed": removed, "restored": restored, "jobId": None}
 

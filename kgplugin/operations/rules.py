@@ -12,14 +12,14 @@ from kgplugin.models.qirl import Qirl
 from kgplugin.models.qirl.counts import Counts, Pairs, count
 from kgplugin.models.qirl.predictor import RulePredictor
 from kgplugin.models.qirl.rules import Rule
-from kgplugin.operations.asking import Count, Share
-from kgplugin.operations.context import Context
-from kgplugin.operations.serving import Served, serve
 from kgplugin.options import Options
-from kgplugin.store import rules as stored
+from kgplugin.runtime.context import Context
+from kgplugin.runtime.patterns import Count, Share
+from kgplugin.runtime.serving import Served, serve
 from kgplugin.store.database import NodeRef, Row
-from kgplugin.store.rule_query import counting_parameters, counting_query
-from kgplugin.store.runs import MOST_IN_ONE_TRANSACTION, new_run
+from kgplugin.store.writeback import rules as stored
+from kgplugin.store.writeback.rule_query import counting_parameters, counting_query
+from kgplugin.store.writeback.runs import MOST_IN_ONE_TRANSACTION, new_run
 
 _GLANCE = 50_000  # edges read to see whether a rule is worth counting
 

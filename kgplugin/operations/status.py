@@ -2,8 +2,8 @@
 
 import psutil
 
-from kgplugin.operations.context import Context
 from kgplugin.options import Options
+from kgplugin.runtime.context import Context
 from kgplugin.store.database import Row
 from kgplugin.version import __version__
 

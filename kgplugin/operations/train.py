@@ -6,18 +6,18 @@ from functools import partial
 
 import msgspec
 
+from kgplugin.catalog.record import Minutes, Recipe
 from kgplugin.errors import InputError
 from kgplugin.graph.tensors import choose_device
-from kgplugin.operations.context import Context
 from kgplugin.operations.evaluate import Statements, graph_of
-from kgplugin.operations.serving import catalog_of
 from kgplugin.options import Options
 from kgplugin.paths import checked_name
+from kgplugin.runtime.context import Context
+from kgplugin.runtime.serving import catalog_of
 from kgplugin.store.database import Row
 from kgplugin.training.api import make_split
 from kgplugin.training.loop import Budget
 from kgplugin.training.planning import check_recipe
-from kgplugin.training.record import Minutes, Recipe
 from kgplugin.training.session import Session
 
 _TASK = "train"

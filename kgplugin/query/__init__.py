@@ -1,1 +1,1 @@
-"""Cypher patterns as postfix programs over fuzzy sets."""
+"""Cypher patterns: parsing, planning, execution and grounding."""

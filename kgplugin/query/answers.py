@@ -2,16 +2,8 @@
 
 import numpy as np
 
-from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.arrays import best_first
 from kgplugin.query.guided import SUREST_GUESS, Belief
-
-
-def best_first(scores: Floats, entities: Ints, count: int | None = None) -> Ints:
-    """The `count` best of the entities. Ties keep their order."""
-    if count is not None and 0 < count < len(entities):
-        among = scores[entities]
-        entities = entities[among >= np.partition(among, -count)[-count]]
-    return entities[np.argsort(-scores[entities], kind="stable")][:count]
 
 
 def rank(

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kgplugin.graph.arrays import Floats
-from kgplugin.query.answers import best_first
+from kgplugin.graph.arrays import Floats, best_first
+from kgplugin.logic.program import AND, NOT, OR, Hop
 from kgplugin.query.guided import Belief, GuidedSets
 from kgplugin.query.planner import Plan
-from kgplugin.query.program import AND, NOT, OR, Hop
 
 _SOURCES_TRIED = 6  # the strongest, and as many that the model finds from the target backwards
 

@@ -13,15 +13,15 @@ import torch
 
 from kgplugin.graph.arrays import Floats
 from kgplugin.graph.graph import Graph
-from kgplugin.query.candidates import candidates_of
-from kgplugin.query.exact import ExactSets, crisp
-from kgplugin.query.fuzzy import FuzzySets
-from kgplugin.query.logic import LOGICS, LogicName
-from kgplugin.query.program import Batch, Hop, Leaf, Program
-from kgplugin.query.projector import Projector
-from kgplugin.query.sets import EntitySet
-from kgplugin.query.stored import StoredEdges, stored_edges
-from kgplugin.query.withheld import Withheld
+from kgplugin.graph.sets import EntitySet
+from kgplugin.graph.stored_edges import StoredEdges, stored_edges
+from kgplugin.inference.candidates import candidates_of
+from kgplugin.inference.withheld import Withheld
+from kgplugin.logic.exact import ExactSets, crisp
+from kgplugin.logic.fuzzy_sets import FuzzySets
+from kgplugin.logic.norms import LOGICS, LogicName
+from kgplugin.logic.program import Batch, Hop, Leaf, Program
+from kgplugin.logic.projector import Projector
 
 SUREST_GUESS = 0.9999
 # A negated branch tends to resemble the rest of its query, so its guesses at full weight would sink the true answers.

@@ -9,10 +9,10 @@ from typing import Protocol
 
 from kgplugin.errors import unknown
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.sets import EVERYTHING, NOTHING, EntitySet
+from kgplugin.logic.exact import ExactSets
+from kgplugin.logic.program import AND, NOT, OR, Anchor, Batch, Hop, Operator
 from kgplugin.query.cypher.formula import Absent, AnyOf, Condition, Formula, Link, Pattern, Variable, conjuncts
-from kgplugin.query.exact import ExactSets
-from kgplugin.query.program import AND, NOT, OR, Anchor, Batch, Hop, Operator
-from kgplugin.query.sets import EVERYTHING, NOTHING, EntitySet
 
 MAX_HOPS = 256
 _MAX_NEGATED_ANCHORS = 16
@@ -20,7 +20,7 @@ _MAX_NEGATED_ANCHORS = 16
 Given = Mapping[Variable, int]  # the subquery that holds the values of each variable of an enclosing scope
 
 
-class Resolver(Protocol):
+class Conditions(Protocol):
     """What only the database can tell."""
 
     def nodes(self, variable: Variable, conditions: Sequence[Condition]) -> EntitySet:
@@ -44,17 +44,17 @@ class Plan:
     negations: dict[int, Absent] = field(default_factory=dict)
 
 
-def plan_pattern(pattern: Pattern, graph: Graph, resolver: Resolver, batch: Batch) -> Plan:
-    planner = _Planner(graph, resolver, Plan(batch, returned=[branch.returned for branch in pattern.branches]))
+def plan_pattern(pattern: Pattern, graph: Graph, evaluator: Conditions, batch: Batch) -> Plan:
+    planner = _Planner(graph, evaluator, Plan(batch, returned=[branch.returned for branch in pattern.branches]))
     planner.plan.root = planner.join(OR, [planner.solve(b.formula, b.returned, {}) for b in pattern.branches])
     return planner.plan
 
 
 class _Planner:
-    def __init__(self, graph: Graph, resolver: Resolver, plan: Plan) -> None:
+    def __init__(self, graph: Graph, evaluator: Conditions, plan: Plan) -> None:
         self.plan = plan
         self._graph = graph
-        self._resolver = resolver
+        self._evaluator = evaluator
         self._batch = plan.batch
         self._everything = plan.batch.add(EVERYTHING)
         self._hops = 0
@@ -86,7 +86,7 @@ class _Planner:
         pending[:] = [part for part in pending if part not in own]
         operands = [given[variable]] if variable in given else []
         if conditions := [part for part in own if isinstance(part, Condition)]:
-            operands.append(self._leaf(self._resolver.nodes(variable, conditions)))
+            operands.append(self._leaf(self._evaluator.nodes(variable, conditions)))
         for part in own:
             if isinstance(part, Condition):
                 continue
@@ -145,7 +145,7 @@ class _Planner:
                 f"The pattern passes the limit of {MAX_HOPS} hops, counting each type, direction and length",
                 "Name the relationship types, or shorten the path.",
             )
-        hops = [self._resolver.hop(link, relation) if link.properties else Hop(relation) for relation in relations]
+        hops = [self._evaluator.hop(link, relation) if link.properties else Hop(relation) for relation in relations]
         by_length = [subquery]
         for length in range(link.lengths[-1]):
             steps = [self._batch.add(replace(hop, negated=self._negated), by_length[-1]) for hop in hops]

@@ -1,1 +1,1 @@
-"""The training loop, evaluation and the model catalog."""
+"""The training loop and its budget."""

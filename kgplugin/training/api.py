@@ -7,7 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from kgplugin.catalog.record import Recipe
+from kgplugin.catalog.trained_model import TrainedModel
 from kgplugin.errors import InputError
+from kgplugin.evaluation.ranking import Protocol
+from kgplugin.evaluation.report import evaluate_links
 from kgplugin.graph.files import read_graph
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import concatenate, supplied_split
@@ -17,11 +21,7 @@ from kgplugin.paths import write_atomically
 from kgplugin.progress import Progress
 from kgplugin.training.loop import Budget
 from kgplugin.training.planning import check_recipe
-from kgplugin.training.ranking import Protocol
-from kgplugin.training.record import Recipe
-from kgplugin.training.report import judge
 from kgplugin.training.session import Session
-from kgplugin.training.trained import TrainedModel
 
 __all__ = ["Protocol", "TrainedModel", "evaluate", "load", "resume", "train"]
 
@@ -80,7 +80,7 @@ def evaluate(
     test_start, test_stop = np.cumsum([part.num_statements for part in parts[:2]])
     observed, held_out = known.select(np.arange(test_start)), known.select(np.arange(test_start, test_stop))
     _check_names(observed, held_out, "test")
-    return judge(model.bind(observed), held_out, known, protocol, progress=progress)
+    return evaluate_links(model.bind(observed), held_out, known, protocol, progress=progress)
 
 
 def _graph(source: Source) -> Graph:

@@ -7,13 +7,13 @@ edges held out, and every fold adds to the sample. Those extra models are thrown
 from collections.abc import Mapping
 from functools import partial
 
+from kgplugin.catalog.trained_model import bind_heads
+from kgplugin.clock import clock
 from kgplugin.graph.splits import Split, other_folds
+from kgplugin.inference.calibration.sample import Sample, draw_sample
 from kgplugin.models.protocol import Model
-from kgplugin.training.calibration_sample import Sample, draw_sample
-from kgplugin.training.choosing import Choice
-from kgplugin.training.clock import clock
+from kgplugin.training.auto.selection import Choice
 from kgplugin.training.loop import Run
-from kgplugin.training.trained import bind_heads
 
 _FEW_EDGES, _ENOUGH_EDGES = 3000, 12_000  # held out, in both directions
 
@@ -40,13 +40,15 @@ def gather_samples(
     samples = draw({method: run.model for method, run in used.items()}, split)
     if not wants_folds(split):
         return samples
-    cost = clock.now() - began + sum(run.seconds_to_near_best() for run in used.values() if run.model.memorises)
+    cost = clock.now() - began + sum(run.seconds_to_near_best() for run in used.values() if run.model.is_transductive)
     deadline = clock.now() + fold_seconds
     for number, fold in enumerate(other_folds(split, seed), 1):
         if (began := clock.now()) + cost > deadline or number * len(split.valid.adjacency) >= _ENOUGH_EDGES:
             break
         budget.report(f"Calibrating on fold {number + 1}")
-        models = {method: (run.again_on(fold) if run.model.memorises else run).model for method, run in used.items()}
+        models = {
+            method: (run.again_on(fold) if run.model.is_transductive else run).model for method, run in used.items()
+        }
         samples = [
             old + new if old and new else old or new for old, new in zip(samples, draw(models, fold), strict=True)
         ]

@@ -12,18 +12,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from kgplugin.clock import clock
 from kgplugin.errors import InputError
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.splits import Twins, find_twins
 from kgplugin.graph.vocabulary import Alignment
+from kgplugin.inference.guesses import structure_of
 from kgplugin.models.complex.gradients import multiply
 from kgplugin.models.complex.trainer import inclusion_chances
-from kgplugin.models.guesses import structure_of
 from kgplugin.models.quest import Quest
 from kgplugin.models.quest.model import Estimates
 from kgplugin.progress import Progress
-from kgplugin.training.clock import clock
 
 FEWEST_PAIRS = 25
 _FOLDS = 5

@@ -8,15 +8,15 @@ from typing import Any
 import msgspec
 from torch import Tensor
 
+from kgplugin.clock import clock
 from kgplugin.errors import KgError
+from kgplugin.evaluation.ranking import Protocol, Questions, confidence_metrics, rank, ranking_metrics
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.splits import Split
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.protocol import Model, Predictor
 from kgplugin.progress import Progress
-from kgplugin.training.clock import clock
-from kgplugin.training.parallel import stepper
-from kgplugin.training.ranking import Protocol, Questions, confidence_metrics, rank, ranking_metrics
+from kgplugin.training.distributed import stepper
 
 _VALIDATION_SHARE = 0.08  # of the time
 _SAMPLE_SHARE = 0.004  # of the whole budget, for one validation
@@ -57,7 +57,7 @@ class Run:
     def __init__(self, model: Model, split: Split, seed: int, budget: Budget) -> None:
         self.model, self.split, self.budget = model, split, budget
         self.trainer = model.trainer(split.train, seed)
-        self.trainer.imitate(split.valid)
+        self.trainer.match_missingness(split.valid)
         self._graph, self._seed = split.train, seed
         self.steps = 0
         self.seconds = 0.0  # spent in steps

@@ -8,13 +8,13 @@ import msgspec
 import numpy as np
 import torch
 
+from kgplugin.catalog.record import Recipe
 from kgplugin.errors import InputError, unknown
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.tensors import choose_device
 from kgplugin.memory import free_memory, require_memory
 from kgplugin.models.registry import AUTO, METHODS, model_class
 from kgplugin.options import Options, parse_options
-from kgplugin.training.record import Recipe
 
 _KEY_ADVICE = "Add a uniqueness constraint, or name the property with kg.graph.project(name, {key: ...})"
 
@@ -61,7 +61,9 @@ def plan(recipe: Recipe, graph: Graph) -> tuple[list[str], list[str]]:
                     f"{len(linked):,} have none. {_KEY_ADVICE}; or use method '{AUTO}', which needs none."
                 )
     else:
-        methods = [method for method in METHODS if model_class(method).suits(graph, settings_of(recipe, method))]
+        methods = [
+            method for method in METHODS if model_class(method).is_applicable(graph, settings_of(recipe, method))
+        ]
         if not has_keys:
             methods = [method for method in methods if not model_class(method).needs_keys]
             notes.append(f"The nodes have no key, so only methods that need none were tried. {_KEY_ADVICE} to try all.")

@@ -1,4 +1,4 @@
-"""One training from start to end: share the time, blend, calibrate, judge, and learn the held-out edges last."""
+"""One training from start to end: share the time, blend, calibrate, evaluate, and learn the held-out edges last."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -9,25 +9,25 @@ import msgspec
 import numpy as np
 import torch
 
+from kgplugin.catalog import archive
+from kgplugin.catalog.record import Member, Recipe, Record
+from kgplugin.catalog.trained_model import Head, TrainedModel, bind_heads, read_split, restore_model, split_tensors
+from kgplugin.clock import clock
 from kgplugin.errors import Cancelled
+from kgplugin.evaluation.drift import statements_by_type
+from kgplugin.evaluation.report import evaluate_links
 from kgplugin.graph.splits import Split, find_twins
 from kgplugin.graph.tensors import choose_device
 from kgplugin.graph.vocabulary import Alignment, Vocabulary
+from kgplugin.inference.bounded import MOST_ENTITIES_UNBOUNDED
+from kgplugin.inference.calibration.fit import calibrate
+from kgplugin.inference.calibration.reliability import Reliability
 from kgplugin.models.registry import AUTO, model_class
-from kgplugin.training import archive
-from kgplugin.training.bounded import MOST_ENTITIES_UNBOUNDED
-from kgplugin.training.calibration import calibrate
-from kgplugin.training.choosing import Choice, choose
-from kgplugin.training.clock import clock
+from kgplugin.training.auto.scheduling import share_time
+from kgplugin.training.auto.selection import Choice, choose
 from kgplugin.training.cross_fitting import gather_samples, wants_folds
-from kgplugin.training.drift import statements_by_type
 from kgplugin.training.loop import Budget, Run
 from kgplugin.training.planning import plan, settings_of
-from kgplugin.training.record import Member, Recipe, Record
-from kgplugin.training.reliability import Reliability
-from kgplugin.training.report import judge
-from kgplugin.training.sharing import share_time
-from kgplugin.training.trained import Head, TrainedModel, bind_heads, read_split, restore_model, split_tensors
 
 # Shares of the budget for what follows the training proper, and the most seconds that each can use.
 _BLENDING, _CALIBRATION, _JUDGING, _SAVING = (0.08, 90), (0.05, 40), (0.03, 30), (0.03, 10)
@@ -189,7 +189,9 @@ class Session:
             }
         models = {method: self.runs[method].model for method in choice.kept}
         predictor = bind_heads(models, heads, choice.fallback, split.train, Alignment.identity(split.train))
-        report = judge(predictor, split.test, split.graph, None, 0.7 * self._allowance(_JUDGING), self.budget.progress)
+        report = evaluate_links(
+            predictor, split.test, split.graph, None, 0.7 * self._allowance(_JUDGING), self.budget.progress
+        )
         if twins:
             report["notes"].append(
                 "Twin facts were held out together, so none of the test facts is given away by its twin."

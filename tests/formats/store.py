@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.scratch import scratch_client
-from kgplugin.training.trained import TrainedModel
+from kgplugin.catalog.trained_model import TrainedModel
 from tests.support import train
 
 CASES = Path(__file__).parents[1] / "cases"

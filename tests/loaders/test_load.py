@@ -13,7 +13,7 @@ from kgplugin.errors import Cancelled, InputError
 from kgplugin.graph.files import read_graph, read_graphs
 from kgplugin.local import offline_import
 from kgplugin.progress import Progress
-from kgplugin.store import batches
+from kgplugin.store.loading import batches
 from tests.docs_examples import statements
 from tests.loaders.support import EX, PREFIXES, clear, column, contents, load
 

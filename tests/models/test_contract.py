@@ -8,13 +8,13 @@ import pytest
 import torch
 
 from kgplugin.errors import InputError
+from kgplugin.evaluation.ranking import Questions, rank
 from kgplugin.graph.merging import concatenate, graph_of_triples
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.splits import split_graph
 from kgplugin.graph.vocabulary import Alignment, Vocabulary
-from kgplugin.models.guesses import guess
+from kgplugin.inference.guesses import guess
 from kgplugin.models.registry import METHODS, model_class
-from kgplugin.training.ranking import Questions, rank
 from tests.training.support import ask, entity, towns
 
 STEPS = 120

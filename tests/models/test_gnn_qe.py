@@ -140,8 +140,8 @@ def test_hidden_edges_leave_no_trace(seed):
 def test_dropout_imitates_how_edges_go_missing():
     graph = graph_of(100, ("a", "b"), [(node, kind, node + 1) for node in range(99) for kind in range(2)])
     dropout = Dropout(graph.adjacency, 0.25, np.random.default_rng(0))
-    dropout.imitate(graph_of(100, graph.types, [(node, 0, node + 2) for node in range(90)]).adjacency)
+    dropout.match_missingness(graph_of(100, graph.types, [(node, 0, node + 2) for node in range(90)]).adjacency)
     assert dropout.whole_link > 0.95
     assert len(dropout.draw(graph.adjacency.find(np.array([5]), 0, np.array([6])), sure=1)) == 4
-    dropout.imitate(graph_of(100, graph.types, [(node + 1, 0, node) for node in range(90)]).adjacency)
+    dropout.match_missingness(graph_of(100, graph.types, [(node + 1, 0, node) for node in range(90)]).adjacency)
     assert dropout.whole_link < 0.5

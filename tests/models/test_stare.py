@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kgplugin.errors import InputError
+from kgplugin.evaluation.ranking import Protocol, Questions, rank
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.vocabulary import Alignment
@@ -15,7 +16,6 @@ from kgplugin.models.stare import StarE, trainer
 from kgplugin.models.stare.index import Index
 from kgplugin.models.stare.neighbourhoods import ALPHA
 from kgplugin.models.stare.statements import BLANK, Numbering, Statements
-from kgplugin.training.ranking import Protocol, Questions, rank
 
 NOTHING = np.empty(0, np.int64)
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 import torch
 
+from kgplugin.catalog.record import Recipe
 from kgplugin.errors import InputError, RetryableError
 from kgplugin.graph.files import read_graphs
 from kgplugin.graph.graph import Graph
@@ -19,7 +20,6 @@ from kgplugin.models.ultra import Ultra, weights
 from kgplugin.models.ultra.network import Network, relation_graph
 from kgplugin.models.ultra.reach import first_reach
 from kgplugin.training.planning import plan
-from kgplugin.training.record import Recipe
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import time
 import numpy as np
 import pytest
 
+from kgplugin.clock import clock
 from kgplugin.errors import InputError
-from kgplugin.training.clock import clock
 from tests.docs_examples import statements
 from tests.support import everything, train
 

@@ -7,7 +7,7 @@ import pytest
 
 from kgplugin.errors import Cancelled, InputError
 from kgplugin.graph.merging import graph_of_triples
-from kgplugin.operations.serving import serve
+from kgplugin.runtime.serving import serve
 from kgplugin.training import api
 from tests.docs_examples import commands, statements
 from tests.support import create_towns, eventually, train

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from kgplugin.errors import InputError
-from kgplugin.operations import dispatch
+from kgplugin.runtime import dispatch
 from kgplugin.verbs import VERBS
 from tests.support import everything
 

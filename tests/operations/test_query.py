@@ -1,7 +1,7 @@
 import pytest
 
 from kgplugin.errors import InputError
-from kgplugin.training import bounded
+from kgplugin.inference import bounded
 from tests.support import create_towns, towns_with_model, train
 
 CITIZENS = "MATCH (:Country {name: $country})<-[:CITIZEN_OF]-(person) RETURN person"
@@ -38,7 +38,7 @@ def test_on_a_large_graph_the_model_sees_only_a_region(kg_bolt, monkeypatch):
     kg = kg_bolt
     hidden = {person for person, country in towns_with_model(kg) if country == "c1"}
     whole = kg.query(CITIZENS, params={"country": "c1"}, top_k=len(hidden))
-    monkeypatch.setattr("kgplugin.training.bounded.MOST_ENTITIES_UNBOUNDED", 0)
+    monkeypatch.setattr("kgplugin.inference.bounded.MOST_ENTITIES_UNBOUNDED", 0)
     monkeypatch.setattr(bounded, "REGION_SIZE", 120)
     rows = kg.query(CITIZENS, params={"country": "c1"}, top_k=len(hidden))
     assert names(rows, known=True) == names(whole, known=True)

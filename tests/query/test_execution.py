@@ -4,13 +4,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kgplugin.query.dropout import TraversalDropout
-from kgplugin.query.exact import exact_answers
+from kgplugin.graph.sets import EntitySet
+from kgplugin.logic.dropout import TraversalDropout
+from kgplugin.logic.exact import exact_answers
+from kgplugin.logic.norms import LOGICS
+from kgplugin.logic.program import AND, NOT, OR, Anchor, Hop
 from kgplugin.query.fuzzy import execute
 from kgplugin.query.guided import GuidedSets
-from kgplugin.query.logic import LOGICS
-from kgplugin.query.program import AND, NOT, OR, Anchor, Hop
-from kgplugin.query.sets import EntitySet
 from tests.query.support import Table, graph_of, random_graph
 
 SIZE = 12

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
+from kgplugin.graph.sets import EntitySet
+from kgplugin.inference.candidates import candidates_of
+from kgplugin.inference.withheld import Withheld
+from kgplugin.logic.program import AND, NOT, Anchor, Hop
 from kgplugin.query.answers import rank
-from kgplugin.query.candidates import candidates_of
 from kgplugin.query.counting import estimate_count
 from kgplugin.query.guided import Belief, GuidedSets
-from kgplugin.query.program import AND, NOT, Anchor, Hop
-from kgplugin.query.sets import EntitySet
-from kgplugin.query.withheld import Withheld
 from tests.query.support import Table, graph_of
 
 # Drugs 0 to 2 and genes 3 to 5 are linked. Drug 6 has no edges.

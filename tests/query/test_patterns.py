@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kgplugin.errors import InputError
+from kgplugin.graph.sets import EntitySet
+from kgplugin.logic.program import Batch, Hop
 from kgplugin.query.cypher.parser import parse
 from kgplugin.query.planner import plan_pattern
-from kgplugin.query.program import Batch, Hop
-from kgplugin.query.sets import EntitySet
 from tests.query.support import graph_of
 
 GRAPH = graph_of([(0, 0, 1), (1, 1, 2)], 20, 12)

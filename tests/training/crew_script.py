@@ -9,7 +9,7 @@ from kgplugin.models.complex import trainer as sparse
 from kgplugin.models.registry import model_class
 from kgplugin.training import api, session
 from kgplugin.training.crew import crew
-from kgplugin.training.parallel import stepper
+from kgplugin.training.distributed import stepper
 from tests.training.support import towns
 
 

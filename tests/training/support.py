@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from kgplugin.graph.merging import graph_of_triples
-from kgplugin.models.beam import BeamPredictor
+from kgplugin.inference.beam import BeamPredictor
 
 
 def town_facts(people=240, towns=24, countries=6):

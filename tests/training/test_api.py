@@ -9,13 +9,14 @@ import pyarrow as pa
 import pytest
 import torch
 
+from kgplugin.catalog import archive
+from kgplugin.clock import clock
 from kgplugin.errors import Cancelled, InputError
 from kgplugin.graph.merging import concatenate, graph_of_triples
+from kgplugin.inference.proposals import plausible_sources, propose
 from kgplugin.models.registry import model_class
 from kgplugin.progress import Progress
-from kgplugin.training import api, archive
-from kgplugin.training.clock import clock
-from kgplugin.training.proposals import plausible_sources, propose
+from kgplugin.training import api
 from tests.training.support import ask, entity, town_facts, towns, triples_of
 
 QUICK = {"method": "complex", "minutes": 0.5, "settings": {"rank": 16}}

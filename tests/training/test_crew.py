@@ -8,7 +8,7 @@ import sys
 
 from torch.distributed import TCPStore
 
-from kgplugin.training import archive
+from kgplugin.catalog import archive
 from tests.support import create_towns, eventually, train
 
 SCRIPT = "-m", "tests.training.crew_script"

@@ -3,18 +3,19 @@
 import numpy as np
 import pytest
 
+from kgplugin.catalog.record import Recipe
+from kgplugin.catalog.trained_model import Head
 from kgplugin.graph.merging import graph_of_triples
 from kgplugin.graph.splits import split_graph
+from kgplugin.inference import bounded
+from kgplugin.inference.proposals import plausible_sources
 from kgplugin.models.complex import ComplEx
 from kgplugin.progress import Progress
-from kgplugin.training import api, bounded
-from kgplugin.training.choosing import Choice
+from kgplugin.training import api
+from kgplugin.training.auto.selection import Choice
 from kgplugin.training.cross_fitting import gather_samples
 from kgplugin.training.loop import Budget, Run
 from kgplugin.training.planning import plan
-from kgplugin.training.proposals import plausible_sources
-from kgplugin.training.record import Recipe
-from kgplugin.training.trained import Head
 from tests.training.support import town_facts, towns, triples_of
 
 

@@ -9,25 +9,25 @@ import pytest
 import torch
 from torch.autograd.graph import saved_tensors_hooks
 
+from kgplugin.catalog.record import Recipe
+from kgplugin.clock import clock
 from kgplugin.errors import InputError
 from kgplugin.graph.merging import concatenate, graph_of_triples
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.vocabulary import Alignment
-from kgplugin.models.guesses import batch_size
+from kgplugin.inference.bounded import BoundedModel
+from kgplugin.inference.guesses import batch_size
+from kgplugin.inference.proposals import propose
+from kgplugin.logic.program import Anchor, Hop
+from kgplugin.logic.sampler import QuerySampler
 from kgplugin.models.quest.model import QuestPredictor
 from kgplugin.models.registry import METHODS, model_class
 from kgplugin.models.stare.predictor import StarEPredictor
 from kgplugin.progress import Progress
 from kgplugin.query import fuzzy
 from kgplugin.query.guided import GuidedSets
-from kgplugin.query.program import Anchor, Hop
-from kgplugin.query.sampler import QuerySampler
 from kgplugin.training import api
-from kgplugin.training.bounded import BoundedModel
-from kgplugin.training.clock import clock
 from kgplugin.training.planning import plan
-from kgplugin.training.proposals import propose
-from kgplugin.training.record import Recipe
 from tests.simulated_gpu import GPU, simulated_gpu
 from tests.training.support import towns
 

@@ -13,10 +13,9 @@ from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.vocabulary import Alignment
-from kgplugin.models.beam import BeamPredictor
 from kgplugin.models.complex.gradients import fastest_dtype, multiply
 from kgplugin.models.complex.trainer import ComplExTrainer
-from kgplugin.models.protocol import Model, Trainer
+from kgplugin.models.protocol import Model, Predictor, Trainer
 from kgplugin.options import Options, parse_options
 
 _FEWEST_ROUGH_VALUES = 2**20  # of the entity table, below which scores are always exact
@@ -49,7 +48,8 @@ class ComplEx(Model):
         self.learned = nn.Buffer(torch.zeros(settings.entities + settings.relations, dtype=torch.bool))
 
     @classmethod
-    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any]) -> Self:
+    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any], seed: int = 0) -> Self:
+        torch.manual_seed(seed)
         edges = len(graph.adjacency)
         small_and_dense = graph.num_entities < min(edges / 10, 5000)
         defaults = {
@@ -95,7 +95,7 @@ def default_rank(graph: Graph, seconds: float) -> int:
     return int(2 ** np.floor(np.log2(np.clip(min(affordable, useful), 32, 512))))
 
 
-class ComplExPredictor(BeamPredictor):
+class ComplExPredictor(Predictor):
     def __init__(self, model: ComplEx, graph: Graph, alignment: Alignment) -> None:
         self.graph = graph
         self.device = model.entities.device

@@ -3,9 +3,8 @@
 import numpy as np
 
 from kgplugin.graph.adjacency import Adjacency
-from kgplugin.graph.arrays import Ints, expand_ranges, find_sorted
-from kgplugin.models.linking import linked_ratio
-from kgplugin.query.sets import distinct
+from kgplugin.graph.arrays import Ints, distinct, expand_ranges, find_sorted
+from kgplugin.graph.statistics.linking import linked_ratio
 
 _RAREST_WHOLE_LINK = 0.2
 
@@ -15,7 +14,7 @@ class Dropout:
         self._adjacency, self._rate, self._rng = adjacency, rate, rng
         self.whole_link = 0.5  # the chance that dropped edges take along all others between the same two entities
 
-    def imitate(self, missing: Adjacency) -> None:
+    def match_missingness(self, missing: Adjacency) -> None:
         """Drop whole links as far as missing edges, unlike stored ones, join entities that nothing else joins."""
         if (ratio := linked_ratio(missing, self._adjacency)) is not None:
             self.whole_link = max(1 - ratio, _RAREST_WHOLE_LINK)

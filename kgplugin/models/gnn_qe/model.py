@@ -34,7 +34,7 @@ class GnnQe(Model):
     method = "gnn-qe"
     Settings = GnnQeSettings
     needs_keys = False
-    memorises = False
+    is_transductive = False
 
     def __init__(self, settings: GnnQeSettings) -> None:
         super().__init__(settings)
@@ -42,7 +42,8 @@ class GnnQe(Model):
         self.learned = nn.Buffer(torch.zeros(settings.relations + 1, dtype=torch.bool))  # had an edge to learn from
 
     @classmethod
-    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any]) -> Self:
+    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any], seed: int = 0) -> Self:
+        torch.manual_seed(seed)
         fan_in = int(np.clip(_SMALL_GRAPH_EDGES // max(graph.num_entities, 1), 16, 256))
         defaults = {"fanIn": fan_in, **(_HURRIED if seconds < _HURRIED_SECONDS else {})}
         return cls(parse_options(GnnQeSettings, {**defaults, **overrides, "relations": graph.num_relations}))

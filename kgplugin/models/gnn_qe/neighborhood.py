@@ -11,10 +11,10 @@ from torch import Tensor
 
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.statistics.cooccurrence import incidence, overlaps, pair_incidence
 from kgplugin.kernels.cpu.tiles import TILE
 from kgplugin.kernels.edges import Edges
 from kgplugin.kernels.threads import share_out
-from kgplugin.models.cooccurrence import incidence, overlaps, pair_incidence
 from kgplugin.models.gnn_qe import hints
 from kgplugin.models.gnn_qe.hints import HINTS, Layout
 from kgplugin.models.gnn_qe.subgraph import induce

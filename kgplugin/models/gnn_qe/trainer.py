@@ -10,16 +10,16 @@ from torch.nn import functional
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.sets import EntitySet
+from kgplugin.logic.exact import edges_leaving
+from kgplugin.logic.program import Anchor, Hop
+from kgplugin.logic.sampler import QuerySampler
 from kgplugin.models.gnn_qe.dropout import Dropout
 from kgplugin.models.gnn_qe.neighborhood import Surveyor
 from kgplugin.models.gnn_qe.network import Network
 from kgplugin.models.gnn_qe.projection import everywhere, presence, with_stored
 from kgplugin.models.gnn_qe.settings import GnnQeSettings
 from kgplugin.models.protocol import Trainer
-from kgplugin.query.exact import edges_leaving
-from kgplugin.query.program import Anchor, Hop
-from kgplugin.query.sampler import QuerySampler
-from kgplugin.query.sets import EntitySet
 
 _SHAPES = {"1p": 1.5, "2p": 1.0, "3p": 0.5}
 _EDGE_SHARE = 1 / 3  # of the queries: one hop, drawn by edge, since missing edges are commonest where edges are
@@ -50,8 +50,8 @@ class GnnQeTrainer(Trainer):
         self.fewest_steps = max(self.fewest_steps, len(adjacency) // 2 // self._batch_size)
         self.optimizers = [torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)]
 
-    def imitate(self, missing: Graph) -> None:
-        self._dropout.imitate(missing.adjacency)
+    def match_missingness(self, missing: Graph) -> None:
+        self._dropout.match_missingness(missing.adjacency)
 
     def step(self, elapsed: float) -> float:
         adjacency, device = self._adjacency, self._network.queries.device

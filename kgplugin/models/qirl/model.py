@@ -26,6 +26,7 @@ class Qirl(Model):
     Settings = QirlSettings
     needs_keys = False
     uses_device = False
+    is_data_parallel = False
 
     def __init__(self, settings: QirlSettings) -> None:
         super().__init__(settings)
@@ -34,7 +35,8 @@ class Qirl(Model):
         self._placed = nn.Buffer(torch.empty(0), persistent=False)
 
     @classmethod
-    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any]) -> Self:
+    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any], seed: int = 0) -> Self:
+        torch.manual_seed(seed)
         relations, degree = graph.num_relations, graph.adjacency.degree
         sparse = degree.sum() < _SPARSE_DEGREE * (degree > 0).sum()
         defaults = {"maxLength": min(5 if sparse else 3, Keys.longest(relations)), "rulesPerRelation": 300}
@@ -49,7 +51,7 @@ class Qirl(Model):
         return cls(settings)
 
     @classmethod
-    def needed(cls, graph: Graph) -> bool:
+    def is_required(cls, graph: Graph) -> bool:
         """Rules explain predictions, and cover nodes added later."""
         return True
 

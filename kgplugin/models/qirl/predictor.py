@@ -11,8 +11,7 @@ from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.kernels.threads import share_out
-from kgplugin.models.beam import BeamPredictor
-from kgplugin.models.protocol import Evidence
+from kgplugin.models.protocol import Evidence, Predictor
 from kgplugin.models.qirl import scoring
 from kgplugin.models.qirl.firing import Scratch
 from kgplugin.models.qirl.index import index_of
@@ -25,7 +24,7 @@ _ROWS_A_TASK = 32
 _MOST_ROUTES, _LEAST_CREDIT = 12, 0.005
 
 
-class RulePredictor(BeamPredictor):
+class RulePredictor(Predictor):
     blank = scoring.BLANK
 
     def __init__(self, table: RuleTable, graph: Graph, device: torch.device) -> None:

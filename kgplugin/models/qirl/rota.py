@@ -5,7 +5,7 @@ import numpy as np
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
-from kgplugin.models.linking import linked_ratio, otherwise_linked
+from kgplugin.graph.statistics.linking import linked_ratio, otherwise_linked
 from kgplugin.models.qirl.index import EdgeIndex
 
 _FLATTENING = 0.7  # a common relation gets more turns than a rare one, but less than in proportion

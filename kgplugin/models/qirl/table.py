@@ -6,9 +6,9 @@ import numpy as np
 
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints, find_sorted
+from kgplugin.graph.statistics.roles import roles_of
 from kgplugin.models.qirl.rules import Bodies, Keys
 from kgplugin.models.qirl.scoring import ASKED, CREDIT, FEATURES, FIRST_WEIGHTS, RULE_COLUMNS, Head
-from kgplugin.models.roles import roles_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,7 +49,7 @@ class QirlTrainer(Trainer):
         self._first_round_is_quick = is_new and adjacency.num_relations <= _FEW_RELATIONS
         self.finished = not len(adjacency)
 
-    def imitate(self, missing: Graph) -> None:
+    def match_missingness(self, missing: Graph) -> None:
         if not self.finished:
             self._edges = edges_like(missing, self._adjacency, self._random)
 

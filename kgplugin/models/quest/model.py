@@ -34,6 +34,7 @@ _CHUNK = 8192
 class Quest(ComplEx):
     method = "quest"
     Settings = QuestSettings
+    is_data_parallel = False
 
     def __init__(self, settings: QuestSettings) -> None:
         super().__init__(settings)
@@ -44,12 +45,12 @@ class Quest(ComplEx):
         self.rates_confidences = nn.Buffer(torch.tensor(False))  # whether it had any to learn from
 
     @classmethod
-    def suits(cls, graph: Graph, overrides: Mapping[str, Any]) -> bool:
+    def is_applicable(cls, graph: Graph, overrides: Mapping[str, Any]) -> bool:
         return graph.confidence is not None and not np.isnan(graph.confidence).all()
 
     @classmethod
-    def needed(cls, graph: Graph) -> bool:
-        return cls.suits(graph, {})
+    def is_required(cls, graph: Graph) -> bool:
+        return cls.is_applicable(graph, {})
 
     @classmethod
     def memory(cls, graph: Graph) -> int:
@@ -57,7 +58,8 @@ class Quest(ComplEx):
         return 12 * table + 600 * graph.num_statements
 
     @classmethod
-    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any]) -> Self:
+    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any], seed: int = 0) -> Self:
+        torch.manual_seed(seed)
         defaults = {
             "rank": min(default_rank(graph, seconds), _HIGHEST_RANK),
             "batchSize": int(np.clip(len(graph.adjacency) // 16, 32, 1024)),
@@ -70,7 +72,7 @@ class Quest(ComplEx):
 
     def trainer(self, graph: Graph, seed: int) -> QuestTrainer:
         self.mark_learned(graph)
-        self.rates_confidences.fill_(self.suits(graph, {}))
+        self.rates_confidences.fill_(self.is_applicable(graph, {}))
         return QuestTrainer(self, graph, seed)
 
     def bind(self, graph: Graph, alignment: Alignment) -> "QuestPredictor":

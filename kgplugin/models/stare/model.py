@@ -50,12 +50,12 @@ class StarE(Model):
         self.learned_roles = nn.Buffer(torch.zeros(settings.roles, dtype=torch.bool))
 
     @classmethod
-    def suits(cls, graph: Graph, overrides: Mapping[str, Any]) -> bool:
+    def is_applicable(cls, graph: Graph, overrides: Mapping[str, Any]) -> bool:
         return len(graph.qualifiers) > 0
 
     @classmethod
-    def needed(cls, graph: Graph) -> bool:
-        return cls.suits(graph, {})
+    def is_required(cls, graph: Graph) -> bool:
+        return cls.is_applicable(graph, {})
 
     @classmethod
     def memory(cls, graph: Graph) -> int:
@@ -64,7 +64,8 @@ class StarE(Model):
         return 7 * 4 * _width(graph, np.inf) * values + 120 * int(members @ members.clip(max=12))
 
     @classmethod
-    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any]) -> Self:
+    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any], seed: int = 0) -> Self:
+        torch.manual_seed(seed)
         defaults = {"width": _width(graph, seconds), "batchSize": int(np.clip(graph.num_statements // 10, 2, 512))}
         sizes = {
             "entities": graph.num_entities,

@@ -11,7 +11,7 @@ from kgplugin.graph.arrays import Ints, Mask, find_sorted
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.kernels.ragged import point
-from kgplugin.models.beam import BeamPredictor
+from kgplugin.models.protocol import Predictor
 from kgplugin.models.stare.index import index_of
 from kgplugin.models.stare.statements import BLANK, Numbering, Statements
 
@@ -22,7 +22,7 @@ _ENCODED_AT_ONCE = 2**14
 _NOTHING = np.empty(0, np.int64)
 
 
-class StarEPredictor(BeamPredictor):
+class StarEPredictor(Predictor):
     @torch.no_grad()
     def __init__(self, model: "StarE", graph: Graph, numbering: Numbering) -> None:
         self.graph, self.device = graph, model.values.device

@@ -43,14 +43,15 @@ class Ultra(Model):
     method = "ultra"
     Settings = UltraSettings
     needs_keys = False
-    memorises = False
+    knows_any_type = True
+    is_transductive = False
 
     def __init__(self, settings: UltraSettings) -> None:
         super().__init__(settings)
         self.network = Network(conditions_forwards=settings.weights != _QUERY_WEIGHTS)
 
     @classmethod
-    def suits(cls, graph: Graph, overrides: Mapping[str, Any]) -> bool:
+    def is_applicable(cls, graph: Graph, overrides: Mapping[str, Any]) -> bool:
         """Only with weights that the user names, or has downloaded before."""
         return "weights" in overrides or (len(graph.adjacency) <= _QUICK_EDGES and is_downloaded(_QUERY_WEIGHTS))
 
@@ -59,7 +60,8 @@ class Ultra(Model):
         return 2**29 + 5000 * graph.num_entities + 200 * graph.num_statements + 60 * graph.num_relations**2
 
     @classmethod
-    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any]) -> Self:
+    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any], seed: int = 0) -> Self:
+        torch.manual_seed(seed)
         settings = parse_options(UltraSettings, overrides)
         name, tensors = load_weights(settings.weights)
         model = cls(structs.replace(settings, weights=name))

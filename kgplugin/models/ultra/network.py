@@ -11,10 +11,10 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.statistics.cooccurrence import incidence, overlaps
 from kgplugin.kernels.edges import Edges, Messages
 from kgplugin.kernels.layers import Layer, ReadOut
 from kgplugin.kernels.operations import layer_bytes
-from kgplugin.models.cooccurrence import incidence, overlaps
 from kgplugin.models.ultra.reach import Reach
 
 WIDTH = 64

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from kgplugin.graph.adjacency import Adjacency
-from kgplugin.graph.arrays import expand_ranges
+from kgplugin.graph.arrays import distinct, expand_ranges
 from kgplugin.kernels.edges import Edges
-from kgplugin.query.sets import distinct
 
 
 class Reach(NamedTuple):

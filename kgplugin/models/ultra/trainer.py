@@ -10,11 +10,11 @@ from torch.nn import functional
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Ints
 from kgplugin.kernels.edges import Edges
+from kgplugin.logic.dropout import TraversalDropout
+from kgplugin.logic.sampler import QuerySampler
 from kgplugin.memory import fitting_batch
 from kgplugin.models.protocol import Trainer
 from kgplugin.models.ultra.network import DEPTH, Network, query_bytes, relation_graph
-from kgplugin.query.dropout import TraversalDropout
-from kgplugin.query.sampler import QuerySampler
 
 _TRAVERSAL_DROPOUT = 0.25
 _WARM_UP_STEPS = 20

@@ -9,7 +9,7 @@ import torch
 
 from kgplugin.graph.merging import concatenate, graph_of_triples
 from kgplugin.graph.vocabulary import Vocabulary
-from kgplugin.models.guesses import guess
+from kgplugin.inference.guesses import guess
 from kgplugin.models.qirl import Qirl
 from kgplugin.models.qirl.agent import Agent
 from kgplugin.models.qirl.index import index_of

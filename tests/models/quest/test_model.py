@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 
+from kgplugin.evaluation.ranking import Protocol
+from kgplugin.evaluation.report import evaluate_links
 from kgplugin.graph.merging import concatenate, graph_of_triples
 from kgplugin.graph.splits import split_graph
 from kgplugin.graph.vocabulary import Alignment, Vocabulary
 from kgplugin.models.quest import Quest
 from kgplugin.models.quest.spectral import laplacian
 from kgplugin.progress import Progress
-from kgplugin.training.ranking import Protocol
-from kgplugin.training.report import judge
 
 SMALL = {"rank": 8, "hidden": 32, "batchSize": 128}
 
@@ -49,7 +49,7 @@ def model(split):
 
 
 def test_it_learns_links_and_confidences(model, split):
-    report = judge(bound(model, split.train), split.test, split.graph, Protocol(tails_only=True))
+    report = evaluate_links(bound(model, split.train), split.test, split.graph, Protocol(tails_only=True))
     assert report["wmrr"] > 0.4 and report["mse"] < 0.1 * report["mseOfMean"]
 
 
@@ -113,7 +113,7 @@ def test_tiny_graphs_train(stated):
     graph = graph_of_triples([(f"a{n}", "r", f"b{n}") for n in range(len(stated or "ab"))])
     graph = replace(graph, confidence=stated and np.array(stated, np.float32))
     estimates = bound(fit(graph, 40), graph).estimate_confidence(*torch.tensor([[0], [0], [1]]))
-    assert (estimates is not None) == Quest.suits(graph, {})
+    assert (estimates is not None) == Quest.is_applicable(graph, {})
     assert estimates is None or 0 <= estimates.item() <= 1
 
 

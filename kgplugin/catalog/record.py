@@ -1,0 +1,69 @@
+"""What is asked of a training, and what is known of a trained model apart from its tensors."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from kgplugin.inference.calibration.reliability import Reliability
+from kgplugin.models.registry import AUTO
+from kgplugin.options import Options
+
+Minutes = Annotated[float, Meta(gt=0, le=1e6)]
+
+
+class Recipe(Options):
+    method: str = AUTO
+    minutes: Minutes = 5.0
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    device: str = "auto"
+    settings: dict[str, Any] = {}  # the method's own; for `auto`, a map of them by method
+    members: list[str] | None = None  # the methods that `auto` may use
+    completeness: Annotated[float, Meta(gt=0, lt=1)] | None = None  # the share of true facts that the graph holds
+    final_pass: bool | None = None  # end by learning the held-out statements too; by default, unless they were supplied
+
+
+class Member(msgspec.Struct, rename="camel"):
+    """One method's part in a training."""
+
+    method: str
+    settings: dict[str, Any]
+    seconds: float
+    steps: int
+    elapsed: float  # how far its schedule has run
+    converged: bool
+    validation: dict[str, Any]
+    used: bool = True
+
+
+class Record(msgspec.Struct, rename="camel", kw_only=True):
+    recipe: Recipe
+    members: list[Member]
+    trained_at: str
+    seconds: float
+    nodes: int
+    statements_by_type: dict[str, int]
+    qualifiers: list[str]
+    validation: dict[str, Any]
+    notes: list[str]
+    fallback: str | None = None  # the member that scores new nodes
+    report: dict[str, Any] = {}  # on the test part of our own split, before the final pass
+    reliability: Reliability | None = None
+    projection: dict[str, Any] | None = None  # of the database that it is served on
+
+    @property
+    def methods(self) -> list[str]:
+        return [member.method for member in self.members if member.used]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "method": self.recipe.method,
+            "chosen": self.methods,
+            "nodes": self.nodes,
+            "relationships": sum(self.statements_by_type.values()),
+            "qualifiers": self.qualifiers,
+            "seconds": self.seconds,
+            "validationMrr": self.validation.get("mrr"),
+            "testMrr": self.report.get("mrr"),
+            "notes": self.notes,
+        }

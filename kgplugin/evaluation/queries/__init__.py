@@ -1,0 +1,1 @@
+"""The benchmark protocol for complex queries."""

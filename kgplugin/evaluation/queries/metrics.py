@@ -1,0 +1,118 @@
+"""The benchmark protocol for complex queries.
+
+A hard answer is ranked among the entities that are neither easy nor hard answers, with ties at their mean rank. Means
+run over a query's hard answers, then over the queries of a shape, then over shapes.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgplugin.evaluation.queries.hardness import count_missing_edges
+from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.logic.program import NOT, Program
+from kgplugin.logic.shapes import Query
+from kgplugin.progress import Progress
+from kgplugin.query.counting import estimate_count, paper_count
+from kgplugin.query.guided import Belief
+
+# The plain executor gives float32 [programs, entities], and the guided one beliefs.
+Answerer = Callable[[Sequence[Program]], Tensor | Sequence[Belief]]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """How a model did on one query."""
+
+    query: Query
+    ranks: Floats  # [hard answers]
+    estimated: float  # its number of answers
+
+
+def rank_answers(
+    answer: Answerer, queries: Sequence[Query], batch_size: int = 16, progress: Progress | None = None
+) -> list[Outcome]:
+    outcomes = []
+    for start in range(0, len(queries), batch_size):
+        if progress:
+            progress.report(start / len(queries), f"{start:,} of {len(queries):,} queries")
+        batch = queries[start : start + batch_size]
+        with torch.no_grad():
+            answers = answer([query.program for query in batch])
+        for query, found in zip(batch, answers, strict=True):
+            scores = found.memberships if isinstance(found, Belief) else found.cpu().numpy()
+            count = estimate_count(found) if isinstance(found, Belief) else paper_count(scores)
+            outcomes.append(Outcome(query, _filtered_ranks(scores, query), count))
+    return outcomes
+
+
+def _filtered_ranks(scores: Floats, query: Query) -> Floats:
+    others = np.sort(np.delete(scores, np.concatenate([query.easy, query.hard])))
+    below, not_above = (np.searchsorted(others, scores[query.hard], side=side) for side in ("left", "right"))
+    return 1 + len(others) - (below + not_above) / 2
+
+
+def summarize(outcomes: Sequence[Outcome]) -> dict[str, dict[str, Any]]:
+    """Metrics for each shape, then `avg_p` and `avg_n`: their means over the shapes without and with negation."""
+    by_shape = _by_shape(outcomes)
+    rows = {
+        shape: {"queries": len(group)} | _ranking_metrics([outcome.ranks for outcome in group]) | _count_metrics(group)
+        for shape, group in by_shape.items()
+    }
+    for name, negated in (("avg_p", False), ("avg_n", True)):
+        if parts := [rows[shape] for shape, group in by_shape.items() if (NOT in group[0].query.program) == negated]:
+            rows[name] = {key: _mean([part[key] for part in parts]) for key in parts[0]}
+            rows[name]["queries"] = sum(part["queries"] for part in parts)
+    return rows
+
+
+def summarize_by_missing_edges(
+    outcomes: Sequence[Outcome], observed: Adjacency, full: Adjacency
+) -> dict[tuple[str, int], dict[str, Any]]:
+    """Metrics for each shape and each number of edges that `observed` lacks on the cheapest way to an answer."""
+    rows = {}
+    for shape, group in _by_shape(outcomes).items():
+        ranks: defaultdict[int, list[Floats]] = defaultdict(list)
+        for outcome in group:
+            missing: Ints = count_missing_edges(outcome.query.program, outcome.query.hard, observed, full)
+            for count in np.unique(missing[missing >= 0]).tolist():
+                ranks[count].append(outcome.ranks[missing == count])
+        for count in sorted(ranks):
+            rows[shape, count] = {"queries": len(ranks[count])} | _ranking_metrics(ranks[count])
+    return rows
+
+
+def _by_shape(outcomes: Sequence[Outcome]) -> dict[str, list[Outcome]]:
+    groups = defaultdict(list)
+    for outcome in outcomes:
+        groups[outcome.query.shape].append(outcome)
+    return groups
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    present = [value for value in values if value is not None]
+    return fmean(present) if present else None
+
+
+def _ranking_metrics(ranks: Sequence[Floats]) -> dict[str, Any]:
+    hits = {f"hits{k}": fmean((of_query <= k).mean() for of_query in ranks) for k in (1, 3, 10)}
+    return {"mrr": fmean((1 / of_query).mean() for of_query in ranks)} | hits
+
+
+def _count_metrics(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    from scipy.stats import spearmanr  # slow to import
+
+    true = np.array([len(outcome.query.easy) + len(outcome.query.hard) for outcome in outcomes])
+    estimated = np.array([outcome.estimated for outcome in outcomes])
+    varies = np.ptp(true) > 0 and np.ptp(estimated) > 0
+    return {
+        "mape": float((np.abs(estimated - true) / true).mean()),
+        "spearman": float(spearmanr(true, estimated).statistic) if varies else None,
+    }

@@ -1,0 +1,91 @@
+"""An honest report on held-out statements: by type, and beside baselines that learn nothing."""
+
+from typing import Any
+
+import numpy as np
+
+from kgplugin.errors import InputError
+from kgplugin.evaluation.ranking import (
+    Popularity,
+    Protocol,
+    Questions,
+    confidence_metrics,
+    error_metrics,
+    rank,
+    ranking_metrics,
+)
+from kgplugin.graph.arrays import Floats
+from kgplugin.graph.graph import Graph
+from kgplugin.graph.splits import FEWEST_TEST_TRIPLES
+from kgplugin.models.protocol import Predictor
+from kgplugin.progress import Progress
+
+
+def evaluate_links(
+    predictor: Predictor,
+    test: Graph,
+    known: Graph,
+    protocol: Protocol | None = None,
+    seconds: float = np.inf,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Rank the test statements, or a random sample if time runs out. `known` holds every true statement."""
+    graph = predictor.graph
+    if protocol is None:
+        qualified = predictor.uses_qualifiers and len(test.qualifiers) > 0
+        protocol = Protocol(filter_by_qualifiers=qualified, linked_candidates_only=qualified)
+    questions = Questions.of(test, known, protocol)
+    if not len(questions):
+        raise InputError("There are no test statements to judge the model on.")
+    ranks = rank(predictor, questions, seconds=seconds, progress=progress)
+    baseline = rank(Popularity(graph), questions, len(ranks), progress=progress)
+    sources, relations, answers = (
+        ids[: len(ranks)] for ids in (questions.sources, questions.relations, questions.answers)
+    )
+
+    report = _scores(ranks, baseline) | confidence_metrics(predictor, questions, ranks)
+    if "mse" in report:
+        report |= _errors_of_means(graph, questions.confidence[: len(ranks)], relations)
+    by_type = [
+        {"type": graph.types[type_]} | _scores(ranks[relations // 2 == type_], baseline[relations // 2 == type_])
+        for type_ in np.unique(relations // 2).tolist()
+    ]
+    notes = []
+    statements = int(test.positive.sum())
+    if statements < FEWEST_TEST_TRIPLES:
+        notes.append(f"{statements} test statements are too few for these scores to mean much.")
+    if len(ranks) < len(questions):
+        notes.append(f"The time allowed a random {len(ranks):,} of {len(questions):,} rankings.")
+    if (seen := graph.adjacency.find(sources, relations, answers) >= 0).any():
+        notes.append(f"{seen.mean():.1%} of the test triples are also in the model's graph, which inflates the scores.")
+        report["mrrUnseen"] = None if seen.all() else ranking_metrics(ranks[~seen])["mrr"]
+    if (unknown := ~(predictor.scorable[sources] & predictor.scorable[answers])).any():
+        notes.append(
+            f"{unknown.mean():.1%} of the test triples have a node that the model does not know. They count as misses."
+        )
+    return report | {
+        "statements": statements,
+        "types": sorted(by_type, key=lambda row: -row["rankings"]),
+        "notes": notes,
+    }
+
+
+def _scores(ranks: Floats, baseline: Floats) -> dict[str, Any]:
+    popularity = ranking_metrics(baseline)
+    beside = {"popularityMrr": popularity["mrr"], "popularityHits10": popularity["hits10"]}
+    return {"rankings": len(ranks)} | ranking_metrics(ranks) | beside
+
+
+def _errors_of_means(graph: Graph, stated: Floats, relations: np.ndarray) -> dict[str, Any]:
+    """The errors of always guessing the graph's mean confidence, and the type's."""
+    if graph.confidence is None or np.isnan(graph.confidence).all():
+        return {}
+    from kgplugin.models.quest.evidence import type_means
+
+    rated = ~np.isnan(stated) & (relations % 2 == 0)
+    guesses = {"OfMean": np.nanmean(graph.confidence), "OfTypeMean": type_means(graph)[relations[rated] // 2]}
+    return {
+        metric + name: value
+        for name, guess in guesses.items()
+        for metric, value in error_metrics(guess, stated[rated]).items()
+    }

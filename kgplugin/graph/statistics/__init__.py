@@ -1,0 +1,1 @@
+"""What a graph's shape says about its entities and relations."""

@@ -1,0 +1,1 @@
+"""From a model's scores to the probability of a link."""

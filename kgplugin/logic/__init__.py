@@ -1,0 +1,1 @@
+"""Logical queries as postfix programs, in exact and in fuzzy sets. Models train on them."""

@@ -1,0 +1,1 @@
+"""What a verb runs in: its context, jobs, look-ups and the models in memory."""

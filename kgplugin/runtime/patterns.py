@@ -1,0 +1,170 @@
+"""What kg.query, kg.count, kg.explain and kg.predict share: their options, and a pattern on its way to beliefs."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+from weakref import WeakKeyDictionary
+
+import msgspec
+
+from kgplugin.errors import InputError
+from kgplugin.inference.bounded import BoundedModel, needs_bounds
+from kgplugin.inference.candidates import candidates_of
+from kgplugin.logic.norms import LogicName
+from kgplugin.logic.program import Anchor, Batch, Hop
+from kgplugin.options import Options
+from kgplugin.query.cypher.formula import Link, Parameter, Pattern
+from kgplugin.query.guided import Belief, GuidedSets
+from kgplugin.query.planner import Plan, plan_pattern
+from kgplugin.runtime.conditions import ConditionEvaluator, parameter_value
+from kgplugin.runtime.context import Context
+from kgplugin.runtime.lookup import Lookup
+from kgplugin.runtime.serving import Served, serve
+
+_bounded: WeakKeyDictionary[Served, BoundedModel] = WeakKeyDictionary()
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class GuessOptions(Options, kw_only=True):
+    model: str | None = None
+    any_label: bool = False
+    weigh_by_confidence: bool = False
+    strict: bool = False  # makes a notice an error
+
+
+class PatternOptions(GuessOptions, kw_only=True):
+    params: dict[str, Any] = {}
+    logic: LogicName = "product"
+    ignore_qualifiers: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """A pattern with its parameters filled in."""
+
+    plan: Plan
+    limit: int | None
+    unmatched: list[str]  # a notice for each anchor that matches nothing
+    notice: str | None  # those, and the anchors from which nothing can be guessed
+
+    def require_anchors(self) -> None:
+        """For a result with no rows, where only an error can tell of an anchor that matches nothing."""
+        if self.unmatched:
+            raise InputError(" ".join(self.unmatched))
+
+
+class PatternRunner:
+    """Answers the patterns of one call with one model."""
+
+    def __init__(self, context: Context, config: PatternOptions, guesses: bool = True) -> None:
+        self.served = served = serve(context, config.model)
+        self.graph = served.snapshot.graph
+        self.lookup = Lookup(context, served.snapshot)
+        self._context, self._config, self._guesses = context, config, guesses
+        if config.weigh_by_confidence:
+            require_confidences(served)
+        self.sets = GuidedSets(
+            (bounded(served) or served.predictor) if guesses else None,
+            self.graph,
+            served.predictor.device,
+            config.logic,
+            weighted=config.weigh_by_confidence,
+            any_label=config.any_label,
+            withheld=self.lookup.withheld(),
+        )
+
+    def plan(self, pattern: Pattern, params: Mapping[str, Any], batch: Batch) -> Question:
+        refusal = None if self.served.predictor.uses_qualifiers else cannot_use_qualifiers(self.served)
+        evaluator = ConditionEvaluator(
+            self.lookup, params, refusal, self._guesses and not self._config.ignore_qualifiers
+        )
+        plan = plan_pattern(pattern, self.graph, evaluator, batch)
+        unmatched = [notice for variable, notice in evaluator.unmatched.items() if variable not in plan.returned]
+        limits = [*self._barren_anchors(plan), *self._unlearned(plan)] if self._guesses else []
+        notice = " ".join(dict.fromkeys(unmatched + limits)) or None
+        if notice and self._config.strict:
+            raise InputError(notice)
+        return Question(plan, _limit(pattern.limit, params), unmatched, notice)
+
+    def believe(self, batch: Batch, roots: Sequence[int]) -> dict[int, Belief]:
+        """The beliefs in `roots` and all their subqueries."""
+        self._context.progress.check()
+        if (size := 8 * len(batch.subqueries) * self.graph.num_entities) > 2**28:
+            self._context.require_memory(size, "this pattern")
+        return batch.trace(self.sets, roots)
+
+    def _barren_anchors(self, plan: Plan) -> Iterable[str]:
+        reasons: defaultdict[tuple[str, Link], list[str | None]] = defaultdict(list)
+        for number, (start, link) in plan.links.items():
+            hop, (operand,) = plan.batch.subqueries[number]
+            if start and isinstance(hop, Hop) and isinstance(anchor := plan.batch.subqueries[operand][0], Anchor):
+                reason = why_no_guesses(self.served, anchor.entity, hop.relation, self._config.any_label)
+                reasons[start.written, link].append(reason)
+        return (f"The anchor {written} {why[0]}" for (written, _), why in reasons.items() if all(why))
+
+    def _unlearned(self, plan: Plan) -> Iterable[str]:
+        for number in plan.links:
+            if isinstance(hop := plan.batch.subqueries[number][0], Hop):
+                yield from unlearned(self.served, hop)
+
+
+def bounded(served: Served) -> BoundedModel | None:
+    """What guesses in place of the predictor on a large graph."""
+    if not needs_bounds(served.predictor):
+        return None
+    if served not in _bounded:
+        _bounded[served] = BoundedModel.of(served.model, served.predictor)
+    return _bounded[served]
+
+
+def why_no_guesses(served: Served, entity: int, relation: int, any_label: bool) -> str | None:
+    """The end of a sentence about an entity, if no edge of this relation can be guessed from it."""
+    graph = served.snapshot.graph
+    candidates = candidates_of(graph)
+    if not candidates.connected[entity]:
+        return "has no edges, so there is no evidence to guess from."
+    if not served.predictor.scorable[entity]:
+        return f"is unknown to the model '{served.name}'. Train again to get guesses for it."
+    if not any_label and not candidates.sources(relation)[entity]:
+        end = "ends" if relation % 2 else "starts"
+        return f"has no label at which {graph.types[relation // 2]} {end}. Check the direction, or set anyLabel: true."
+    return None
+
+
+def unlearned(served: Served, hop: Hop) -> Iterable[str]:
+    """A notice for the hop's type and each of its qualifiers, if they came to the graph after the training."""
+    graph, type_ = served.snapshot.graph, served.snapshot.graph.types[hop.relation // 2]
+    if type_ not in served.model.vocabulary.types and "ultra" not in served.model.members:
+        yield f"The type {type_} is unknown to the model '{served.name}'. Train again to get guesses for it."
+    for name, value in served.predictor.unknown_qualifiers(hop.qualifiers) if hop.qualifiers else ():
+        literal = value - graph.num_entities
+        pair = (
+            graph.qualifiers.literals[literal]
+            if literal >= 0
+            else f"{graph.qualifiers.names[name]}={graph.keys[value]}"
+        )
+        yield f"The qualifier {pair} is unknown to the model '{served.name}', so guesses ignore it. Train again."
+
+
+def cannot_use_qualifiers(served: Served) -> str:
+    return f"The model '{served.name}' cannot use qualifiers"
+
+
+def require_confidences(served: Served) -> None:
+    if served.snapshot.graph.confidence is None:
+        raise InputError(
+            f"The graph of the model '{served.name}' has no confidences to weigh by. "
+            "Name their property with 'confidence' in kg.graph.project, and train on that graph."
+        )
+
+
+def _limit(limit: int | Parameter | None, params: Mapping[str, Any]) -> int | None:
+    if not isinstance(limit, Parameter):
+        return limit
+    value = parameter_value(limit, params)
+    if type(value) is not int or value < 0:
+        raise limit.place.error(f"LIMIT needs a whole number, but ${limit.name} is {value!r}")
+    return value

@@ -1,0 +1,1 @@
+"""Writes staged statements to the database."""

@@ -1,0 +1,1 @@
+"""Keeps projections of the database in memory, as graphs."""

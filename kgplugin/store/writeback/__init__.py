@@ -1,0 +1,1 @@
+"""Writes a model's links, confidences and rules, and takes them back."""

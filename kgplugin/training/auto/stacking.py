@@ -1,0 +1,159 @@
+"""Fits a blend's weights to validation questions: a softmax regression over each question's leading candidates."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgplugin.clock import clock
+from kgplugin.evaluation.ranking import Batches, Questions, filtered_ranks
+from kgplugin.graph.arrays import Floats
+from kgplugin.graph.graph import Graph
+from kgplugin.inference.blend import (
+    MEMBER_FEATURES,
+    PAIR_FEATURES,
+    TARGET_FEATURES,
+    equal_weights,
+    near_top,
+    pair_features,
+    relative_scores,
+    target_features,
+)
+from kgplugin.inference.guesses import batch_size, stored_positions
+from kgplugin.models.protocol import Predictor
+from kgplugin.progress import Progress
+
+_CANDIDATES = 64
+_MOST_QUESTIONS = 24_000
+_PULL_TO_EQUAL = 3.0  # the precision of the prior on the shared weights
+_PULL_TO_SHARED = 20.0  # and on a relation's departure from them
+_NEWTON_STEPS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class StackingSet:
+    """What each member made of the first validation questions."""
+
+    ranks: Mapping[str, Floats]  # by method, [questions]
+    seconds: Mapping[str, float]  # by method, to score one question
+    features: Tensor  # float32 [examples, candidates, features]; candidate 0 is the answer
+    absent: Tensor  # bool [examples, candidates]: padding
+    relations: Tensor  # int64 [examples]. A contest is a question whose answer is among the leading candidates.
+    num_relations: int
+
+    @property
+    def count(self) -> int:
+        return len(next(iter(self.ranks.values())))
+
+    def mrr(self, method: str) -> float:
+        return float((1 / self.ranks[method]).mean())
+
+    def fit(self, members: Sequence[str], per_relation: bool = True) -> Floats:
+        """A blend's weights, float32 [relations + 1, features]."""
+        features = self._features_of(members)
+        equal = torch.from_numpy(equal_weights(len(members), 0))
+        shared = _regress(features, self.absent, torch.zeros_like(self.relations), equal, _PULL_TO_EQUAL)
+        weights = shared.repeat(self.num_relations + 1, 1)
+        if per_relation:
+            weights = _regress(features, self.absent, self.relations, weights, _PULL_TO_SHARED)
+        return weights.numpy()
+
+    def blended_mrr(self, members: Sequence[str]) -> float:
+        """For comparing sets of members: with shared weights, and only over the leading candidates."""
+        weights = torch.from_numpy(self.fit(members, per_relation=False)[0])
+        scores = (self._features_of(members) @ weights).masked_fill(self.absent, -torch.inf)
+        ranks = 0.5 + ((scores > scores[:, :1]).sum(1) + (scores >= scores[:, :1]).sum(1)) / 2
+        return float((1 / ranks).sum()) / self.count
+
+    def _features_of(self, members: Sequence[str]) -> Tensor:
+        width, methods = len(MEMBER_FEATURES), list(self.ranks)
+        columns = [methods.index(method) * width + offset for method in members for offset in range(width)]
+        return self.features[:, :, [*columns, *range(len(methods) * width, self.features.shape[2])]]
+
+
+def gather(members: Mapping[str, Predictor], questions: Questions, seconds: float, progress: Progress) -> StackingSet:
+    """Ask every member as many questions as the time allows."""
+    first = next(iter(members.values()))
+    graph = first.graph
+    ranks: dict[str, list[float]] = {method: [] for method in members}
+    spent = dict.fromkeys(members, 0.0)
+    features, absent, relations = [], [], []
+    for part in Batches(min(len(questions), _MOST_QUESTIONS), batch_size(first), seconds, progress):
+        source, relation, answer = (
+            torch.from_numpy(ids[part]) for ids in (questions.sources, questions.relations, questions.answers)
+        )
+        rivals, stored = questions.rivals(part), stored_positions(graph, source, relation)
+        relative = []
+        for method, member in members.items():
+            began = clock.now()
+            scores = questions.scores(member, part)
+            spent[method] += clock.now() - began
+            ranks[method] += filtered_ranks(scores.numpy(), rivals, answer.numpy())
+            relative.append(relative_scores(scores, stored))
+        # A candidate leads if any member likes it.
+        liking = torch.stack(relative).amax(0)
+        own = liking.gather(1, answer[:, None])
+        liking, leading = liking.masked_fill_(torch.from_numpy(~rivals), -torch.inf).topk(
+            min(_CANDIDATES, graph.num_entities)
+        )
+        contest = own[:, 0] > liking[:, -1]
+        candidates = torch.cat([answer[:, None], leading], 1)
+        picked = [scores.gather(1, candidates) for scores in relative]
+        columns = [column for scores in picked for column in (scores, near_top(scores))]
+        features.append(
+            torch.cat([torch.stack(columns, 2), _structure(graph, source, relation, candidates)], 2)[contest]
+        )
+        absent.append(torch.cat([own, liking], 1).isinf()[contest])
+        relations.append(relation[contest])
+    count = len(ranks[next(iter(ranks))])
+    table = torch.cat(features)
+    return StackingSet(
+        {method: np.array(values) for method, values in ranks.items()},
+        {method: total / count for method, total in spent.items()},
+        table - table[:, :1],
+        torch.cat(absent),
+        torch.cat(relations),
+        graph.num_relations,
+    )
+
+
+def _structure(graph: Graph, sources: Tensor, relations: Tensor, candidates: Tensor) -> Tensor:
+    """float32 [batch, candidates, target and pair features]"""
+    targets, relation_ids = candidates.numpy(), relations.numpy()
+    features = np.zeros((len(TARGET_FEATURES + PAIR_FEATURES), *targets.shape), np.float32)
+    for row, relation in enumerate(relation_ids.tolist()):
+        features[: len(TARGET_FEATURES), row] = target_features(graph, relation, targets[row])
+    for number, places in enumerate(pair_features(graph, sources.numpy(), relation_ids), len(TARGET_FEATURES)):
+        holds = np.zeros((len(targets), graph.num_entities), bool)
+        holds[places] = True
+        features[number] = np.take_along_axis(holds, targets, 1)
+    return torch.from_numpy(features).permute(1, 2, 0)
+
+
+def _regress(features: Tensor, absent: Tensor, groups: Tensor, prior: Tensor, pull: float) -> Tensor:
+    """By Newton's method, the weights [groups, features] under which each group's answers are likeliest."""
+
+    def logits(weights: Tensor) -> Tensor:
+        return (features @ weights[groups, :, None])[:, :, 0].masked_fill(absent, -torch.inf)
+
+    def losses(weights: Tensor) -> Tensor:
+        return (pull / 2 * (weights - prior).square().sum(1)).index_add_(
+            0, groups, -logits(weights).log_softmax(1)[:, 0]
+        )
+
+    weights, loss = prior, losses(prior)
+    for _ in range(_NEWTON_STEPS):
+        weighted = features * logits(weights).softmax(1)[:, :, None]
+        mean = weighted.sum(1)
+        gradient = (pull * (weights - prior)).index_add_(0, groups, mean - features[:, 0])
+        covariance = weighted.mT @ features - mean[:, :, None] * mean[:, None]
+        hessian = (pull * torch.eye(prior.shape[1])).repeat(len(prior), 1, 1).index_add_(0, groups, covariance)
+        full_step = torch.linalg.solve(hessian, gradient)
+        start = weights
+        for size in 1.0, 0.4, 0.1:
+            tried = start - size * full_step
+            better = (tried_loss := losses(tried)) < loss
+            weights, loss = torch.where(better[:, None], tried, weights), torch.where(better, tried_loss, loss)
+    return weights
