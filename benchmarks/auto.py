@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 import numpy as np
-import torch
 
 from benchmarks.query_sets import DATA, read_query_set
+from kgplugin.budget import Allowance
 from kgplugin.clock import clock
 from kgplugin.evaluation.queries.metrics import rank_answers, summarize
 from kgplugin.evaluation.report import evaluate_links
@@ -15,8 +15,8 @@ from kgplugin.graph.files import read_graph, read_graphs
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import concatenate, supplied_split
 from kgplugin.graph.splits import Split
-from kgplugin.inference.guesses import guess
-from kgplugin.models.protocol import Predictor
+from kgplugin.graph.stored_edges import stored_edges
+from kgplugin.inference.scorer import LinkScorer
 from kgplugin.query.guided import GuidedSets
 from kgplugin.training import api
 
@@ -32,18 +32,17 @@ def read_split(name: str) -> Split:
     )
 
 
-def hard_negative_accuracy(predictor: Predictor, split: Split, folder: Path) -> float:
+def hard_negative_accuracy(scorer: LinkScorer, split: Split, folder: Path) -> float:
     """CoDEx's triple classification: a threshold for each type is chosen on validation."""
 
     def scored(true: Graph, part: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         both = concatenate([true, read_graph(folder / f"{part}_negatives.txt")])
-        head, type_, tail = (torch.tensor(ids).long() for ids in (both.head, both.type, both.tail))
-        scores = torch.zeros(len(head))
-        for rows in torch.arange(len(head)).split(256):
-            for sources, backwards, targets in (head, 0, tail), (tail, 1, head):
-                guessed = guess(predictor, sources[rows], 2 * type_[rows] + backwards)
-                scores[rows] += guessed.gather(1, targets[rows, None])[:, 0].clamp(min=1e-20).log()
-        return scores.numpy(), both.type, np.arange(len(head)) < true.num_statements
+        scores = np.zeros(both.num_statements)
+        for relation in range(both.num_relations):
+            edges = stored_edges(both, relation)
+            guessed = scorer.guess(edges.source, relation)[np.arange(len(edges.source)), edges.target]
+            scores[edges.statement] += np.log(guessed.clip(min=1e-20))
+        return scores, both.type, np.arange(len(scores)) < true.num_statements
 
     def best_threshold(scores: np.ndarray, true: np.ndarray) -> float:
         cuts = np.concatenate([[-np.inf], np.convolve(np.sort(scores), [0.5, 0.5], "valid"), [np.inf]])
@@ -81,15 +80,15 @@ def main(name: str, method: str, minutes: float, file: Path | None, per_shape: i
             f"Calibration error {record.reliability.error():.3f}, completeness {record.reliability.completeness:.2f}"
         )
 
-    predictor = model.bind(split.train)
+    scorer = model.bind(split.train)
     if link_seconds:
-        report = evaluate_links(predictor, split.test, split.graph, seconds=link_seconds)
+        report = evaluate_links(scorer.predictor, split.test, split.graph, allowance=Allowance(link_seconds))
         click.echo("Test MRR {mrr:.4f}, Hits@1 {hits1:.4f}, Hits@10 {hits10:.4f}, {rankings} rankings".format(**report))
     if (DATA / name / "test_negatives.txt").exists():
-        click.echo(f"Accuracy on hard negatives {hard_negative_accuracy(predictor, split, DATA / name):.4f}")
+        click.echo(f"Accuracy on hard negatives {hard_negative_accuracy(scorer, split, DATA / name):.4f}")
     if name in QUERY_SETS and per_shape:
         queries = read_query_set(name).test_queries(per_shape)
-        outcomes = rank_answers(GuidedSets(predictor, split.train, predictor.device).execute, queries)
+        outcomes = rank_answers(GuidedSets(scorer, split.train, scorer.predictor.device).execute, queries)
         for shape, row in summarize(outcomes).items():
             counts = f"count Spearman {row['spearman'] or 0:.3f}, MAPE {row['mape']:.3f}"
             click.echo(f"{shape:6} MRR {100 * row['mrr']:5.1f}   {counts}")

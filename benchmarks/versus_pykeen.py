@@ -19,7 +19,7 @@ from torch import Tensor
 
 from benchmarks.auto import read_split
 from kgplugin.clock import clock
-from kgplugin.evaluation.ranking import Questions, rank
+from kgplugin.evaluation.ranking import Questions, rank_questions
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.inference.beam import BeamPredictor
@@ -115,7 +115,7 @@ def main(
     valid, test = Questions.of(split.valid, split.train_and_valid), Questions.of(split.test, split.graph)
 
     def mrr(predictor: Predictor, questions: Questions, count: int) -> float:
-        return float(np.mean(1 / rank(predictor, questions, count)))
+        return float(np.mean(1 / rank_questions(predictor, questions, count)))
 
     checkpoints = []
     for peer_name in peers:

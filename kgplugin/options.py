@@ -1,11 +1,14 @@
 """Option maps: camelCase keys, checked types, and unknown keys refused by name."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
 from kgplugin.errors import InputError, unknown
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 class Options(msgspec.Struct, rename="camel", kw_only=True, forbid_unknown_fields=True):

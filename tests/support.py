@@ -64,8 +64,9 @@ def create_towns(kg, people=120, hidden_every=6):
     return {(f"p{p}", f"c{p % 4}") for p in range(people) if (p // 12 + p) % hidden_every == 0}
 
 
-def train(kg, name="m", method="complex", minutes=0.02, **config):
-    return kg.wait(kg.train(name, method=method, minutes=minutes, **config)[0]["jobId"])
+def train(kg, name="m", method="complex", minutes=0.02, steps=100, **config):
+    """By steps, so that a busy machine trains the same model. `minutes` only sizes it."""
+    return kg.wait(kg.train(name, method=method, minutes=minutes, steps=steps, **config)[0]["jobId"])
 
 
 _trained = {}

@@ -26,7 +26,9 @@ def test_from_cypher_in_every_version_of_it(kg, server, people):
     (server.folder / "import" / "people.tsv").write_bytes(people.read_bytes())
     wait = "YIELD jobId AS id CALL kg.job.wait(id) YIELD status, result RETURN status, result"
     assert kg.cypher(f"CALL kg.load('people.tsv') {wait}")[0]["result"]["stored"] == 234
-    assert kg.cypher(f"CALL kg.train('m', {{method: 'gnn-qe', minutes: 0.5}}) {wait}")[0]["status"] == "done"
+    assert (
+        kg.cypher(f"CALL kg.train('m', {{method: 'gnn-qe', steps: 120, minutes: 0.1}}) {wait}")[0]["status"] == "done"
+    )
     before = everything(kg)
     for version in versions:
 

@@ -25,7 +25,7 @@ def test_your_graph(kg):
 def test_the_readme(kg, cli, monkeypatch):
     monkeypatch.chdir(DOCS.parent)
     for arguments in commands("../README.md"):
-        cli(*arguments, *(["--minutes", 0.05] if arguments[0] == "train" else []))
+        cli(*arguments, *(["--minutes", 0.05, "--steps", 30] if arguments[0] == "train" else []))
     for statement in statements("../README.md"):
         assert kg.cypher(statement), statement
     exec(blocks("../README.md", "python")[0], {})

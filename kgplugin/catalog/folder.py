@@ -1,5 +1,6 @@
 """A folder of named models. Each is one file, replaced atomically, with its training's last checkpoint beside it."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -16,9 +17,9 @@ from kgplugin.paths import checked_name, write_atomically
 _MODEL, _CHECKPOINT = ".kgmodel", ".checkpoint"
 
 
+@dataclass(frozen=True)
 class Catalog:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    folder: Path
 
     def names(self) -> list[str]:
         return self._names(_MODEL)
@@ -68,10 +69,10 @@ class Catalog:
         self.drop_checkpoint(name)
 
     def _names(self, suffix: str) -> list[str]:
-        return sorted(file.name.removesuffix(suffix) for file in self._folder.glob(f"*{suffix}"))
+        return sorted(file.name.removesuffix(suffix) for file in self.folder.glob(f"*{suffix}"))
 
     def _file(self, name: str, suffix: str) -> Path:
-        return self._folder / (checked_name("model", name) + suffix)
+        return self.folder / (checked_name("model", name) + suffix)
 
     def _existing(self, name: str) -> Path:
         if (file := self._file(name, _MODEL)).exists():

@@ -20,6 +20,7 @@ class Recipe(Options):
     settings: dict[str, Any] = {}  # the method's own; for `auto`, a map of them by method
     members: list[str] | None = None  # the methods that `auto` may use
     completeness: Annotated[float, Meta(gt=0, lt=1)] | None = None  # the share of true facts that the graph holds
+    steps: Annotated[int, Meta(ge=1, le=10**9)] | None = None  # of each member, in place of a limit on the time
     final_pass: bool | None = None  # end by learning the held-out statements too; by default, unless they were supplied
 
 
@@ -36,6 +37,32 @@ class Member(msgspec.Struct, rename="camel"):
     used: bool = True
 
 
+class Phase(msgspec.Struct):
+    """An unbroken stretch of one member's training."""
+
+    schedule: list[tuple[int, int]]  # runs of (position in the learning-rate schedule, steps taken there)
+    kept: int  # the step whose weights the member held afterwards
+    seed: int | None = None  # of a new trainer, if the phase began by resuming
+
+
+class Selection(msgspec.Struct):
+    """Which members `auto` uses, and for what."""
+
+    ranking: list[str]  # those that are blended, or one that ranks alone
+    blended: bool
+    bulk: list[str] | None  # fewer, for whole-graph completion
+    fallback: str | None
+    kept: list[str]
+
+
+class Trace(msgspec.Struct):
+    """All that the clock decided in a training, so that it can be repeated."""
+
+    phases: dict[str, list[Phase]]  # by method
+    selection: Selection | None
+    log: dict[str, list[int]]  # the budget's: sizes of samples, folds, and the final pass
+
+
 class Record(msgspec.Struct, rename="camel", kw_only=True):
     recipe: Recipe
     members: list[Member]
@@ -49,6 +76,7 @@ class Record(msgspec.Struct, rename="camel", kw_only=True):
     fallback: str | None = None  # the member that scores new nodes
     report: dict[str, Any] = {}  # on the test part of our own split, before the final pass
     reliability: Reliability | None = None
+    trace: Trace | None = None
     projection: dict[str, Any] | None = None  # of the database that it is served on
 
     @property

@@ -1,8 +1,8 @@
 """A trained model: its members, how they are blended and calibrated, and the names that it was trained on."""
 
-import copy
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,10 +19,12 @@ from kgplugin.graph.packing import pack, unpack
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.splits import Split
 from kgplugin.graph.tensors import choose_device
-from kgplugin.graph.vocabulary import Alignment, Vocabulary
-from kgplugin.inference.blend import BlendPredictor
+from kgplugin.graph.vocabulary import Vocabulary
+from kgplugin.inference.bounded import BoundedScorer, needs_bounds
 from kgplugin.inference.calibration.curve import Calibration
-from kgplugin.models.protocol import Model, Predictor
+from kgplugin.inference.ensemble import Ensemble, bind_ensembles
+from kgplugin.inference.scorer import LinkScorer
+from kgplugin.models.protocol import Model
 from kgplugin.models.registry import model_class
 from kgplugin.paths import write_atomically
 
@@ -31,34 +33,24 @@ _NO_IDS = np.empty(0, np.int32)
 
 
 @dataclass(frozen=True, eq=False)
-class Head:
-    """One way to turn the members into a calibrated predictor."""
-
-    members: tuple[str, ...]
-    weights: np.ndarray | None = None  # a blend's; None for one member as it is
-    calibration: Calibration = field(default_factory=Calibration)
-
-    def bind(self, members: Mapping[str, Predictor], alignment: Alignment, fallback: str | None = None) -> Predictor:
-        if self.weights is None:
-            predictor = copy.copy(members[self.members[0]])
-        else:
-            spare = members[fallback] if fallback else None
-            predictor = BlendPredictor(members, self.members, self.weights[alignment.relations], spare)
-        predictor.calibration = self.calibration.aligned(alignment.relations)
-        return predictor
-
-
-@dataclass(frozen=True, eq=False)
 class TrainedModel:
     record: Record
     members: Mapping[str, Model]  # by method
-    heads: tuple[Head, ...]  # the whole model; then, if a member is slow, one without it for bulk work
+    ensembles: tuple[Ensemble, ...]  # the whole model; then, if a member is slow, one without it for bulk work
     vocabulary: Vocabulary
     split: Split | None = None  # what it was trained on. Only the catalog stores it: a saved model holds no facts.
 
-    def bind(self, graph: Graph) -> Predictor:
-        """The predictor for any graph. Entities are matched by key, and types by name."""
-        return bind_heads(self.members, self.heads, self.record.fallback, graph, self.vocabulary.align(graph))
+    def bind(self, graph: Graph) -> LinkScorer | BoundedScorer:
+        """The scorer for any graph. Entities are matched by key, and types by name."""
+        bind, alignment = (
+            partial(bind_ensembles, self.members, self.ensembles, self.record.fallback),
+            self.vocabulary.align(graph),
+        )
+        whole = bind(graph, alignment)
+        return BoundedScorer(bind, alignment, whole.predictor) if needs_bounds(whole.predictor) else whole
+
+    def knows_type(self, type_: str) -> bool:
+        return type_ in self.vocabulary.types or any(member.knows_any_type for member in self.members.values())
 
     def save(self, path: Path | str) -> None:
         write_atomically(Path(path), self.to_bytes())
@@ -72,12 +64,14 @@ class TrainedModel:
         for method, model in self.members.items():
             tensors |= archive.prefixed(f"members/{method}", model.state_dict())
         tensors |= {
-            f"heads/{n}": torch.tensor(head.weights) for n, head in enumerate(self.heads) if head.weights is not None
+            f"heads/{n}": torch.tensor(ensemble.weights)
+            for n, ensemble in enumerate(self.ensembles)
+            if ensemble.weights is not None
         }
         if with_split and self.split:
             tensors |= split_tensors(self.split)
-        heads = [{"members": head.members, "calibration": head.calibration} for head in self.heads]
-        return archive.encode({"record": self.record, "heads": heads}, tensors)
+        ensembles = [{"members": ensemble.members, "calibration": ensemble.calibration} for ensemble in self.ensembles]
+        return archive.encode({"record": self.record, "heads": ensembles}, tensors)
 
     @classmethod
     def from_bytes(cls, content: bytes, what: str, device: str = "auto") -> Self:
@@ -92,22 +86,16 @@ class TrainedModel:
                 if member.used
             }
             weights = {number: value.numpy() for number, value in archive.section(tensors, "heads").items()}
-            heads = tuple(
-                Head(tuple(head["members"]), weights.get(str(n)), msgspec.convert(head["calibration"], Calibration))
-                for n, head in enumerate(document["heads"])
+            ensembles = tuple(
+                Ensemble(
+                    tuple(ensemble["members"]),
+                    weights.get(str(n)),
+                    msgspec.convert(ensemble["calibration"], Calibration),
+                )
+                for n, ensemble in enumerate(document["heads"])
             )
             split = read_split(tensors) if "split/graph" in tensors else None
-            return cls(record, members, heads, Vocabulary.of(read_graph_tensor(tensors["vocabulary"])), split)
-
-
-def bind_heads(
-    models: Mapping[str, Model], heads: Sequence[Head], fallback: str | None, graph: Graph, alignment: Alignment
-) -> Predictor:
-    members = {method: model.bind(graph, alignment) for method, model in models.items()}
-    predictor, *bulk = (head.bind(members, alignment, fallback) for head in heads)
-    if bulk and isinstance(predictor, BlendPredictor):
-        predictor.bulk = bulk[0]
-    return predictor
+            return cls(record, members, ensembles, Vocabulary.of(read_graph_tensor(tensors["vocabulary"])), split)
 
 
 def restore_model(method: str, settings: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Model:

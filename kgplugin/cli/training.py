@@ -36,6 +36,8 @@ _SUMMARY_COLUMNS = (
 @click.argument("model")
 @click.option("--method", help=f"{', '.join([AUTO, *METHODS])}. Default: {AUTO}.")
 @click.option("--minutes", type=float, help="The most that the whole job may take. Default: 5.")
+@click.option("--steps", type=int, help="Train each member for this many steps, however long they take.")
+@click.option("--repeat", metavar="MODEL", help="Follow the recipe and the steps of this model.")
 @click.option("--seed", type=int)
 @click.option("--graph", help="A projection. Default: the whole database.")
 @click.option("--device", help="cpu, cuda or auto.")

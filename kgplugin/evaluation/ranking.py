@@ -8,19 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgplugin.clock import clock
+from kgplugin.budget import Allowance
+from kgplugin.evaluation.ranks import mean_ranks
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints, Mask
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.graph.relations import directed, inverse, is_forwards, oriented
 from kgplugin.graph.statistics.roles import roles_of
-from kgplugin.inference.beam import BeamPredictor
-from kgplugin.inference.guesses import batch_size
+from kgplugin.inference.rows import batch_size
 from kgplugin.models.protocol import Predictor
 from kgplugin.options import Options
-from kgplugin.progress import Progress
-
-_BATCH_SECONDS = 0.2
 
 
 class Protocol(Options):
@@ -60,14 +58,16 @@ class Questions:
         if protocol.filter_by_qualifiers:
             adjacency, filter_types = _by_qualifiers(held_out, known.select(np.flatnonzero(known.positive)))
             filter_type = filter_types[statements]
+        relations = directed(type_, backwards)
+        sources, answers = oriented(relations, head, tail)
         return cls(
-            np.where(backwards, tail, head),
-            2 * type_ + backwards,
-            np.where(backwards, head, tail),
+            sources,
+            relations,
+            answers,
             np.full(len(head), np.nan) if held_out.confidence is None else held_out.confidence[statements],
             [sets[statement] for statement in statements.tolist()] if sets else None,
             adjacency,
-            2 * filter_type + backwards,
+            directed(filter_type, backwards),
             np.flatnonzero((adjacency.degree == 0) & protocol.linked_candidates_only),
         )
 
@@ -78,6 +78,10 @@ class Questions:
         qualifiers = self.qualifiers[part] if self.qualifiers and predictor.uses_qualifiers else None
         with torch.no_grad():
             return predictor.score(sources, relations, qualifiers).cpu()
+
+    def ranks(self, scores: Floats, part: slice) -> Floats:
+        """scores: [part, entities]"""
+        return mean_ranks(scores[np.arange(len(scores)), self.answers[part]], scores, self.rivals(part))
 
     def rivals(self, part: slice) -> Mask:
         """bool [part, entities]: the entities that each answer is ranked against."""
@@ -116,65 +120,20 @@ def _by_qualifiers(held_out: Graph, known: Graph) -> tuple[Adjacency, Ints]:
     return Adjacency.build(known.num_entities, len(numbers), known.head, known_types, known.tail), held_out_types
 
 
-class Batches:
-    """Slices of range(count) that each take a fraction of a second, until all are done or the time is up."""
-
-    def __init__(
-        self, count: int, largest: int, seconds: float = np.inf, progress: Progress | None = None, first: int = 2
-    ) -> None:
-        self._count, self._largest, self._progress = count, largest, progress
-        self._began = clock.now()
-        self._deadline = self._began + seconds
-        self._size, self.done = first, 0
-
-    def __iter__(self) -> "Batches":
-        return self
-
-    def __next__(self) -> slice:
-        now = clock.now()
-        if self._progress:
-            self._progress.check()
-        if self.done == self._count or (self.done and now > self._deadline):
-            raise StopIteration
-        if self.done and now - self._began < _BATCH_SECONDS / 2:
-            self._size = min(4 * self._size, self._largest)
-        start, self.done, self._began = self.done, min(self.done + self._size, self._count), now
-        return slice(start, self.done)
-
-
-def rank(
-    predictor: Predictor,
-    questions: Questions,
-    count: int | None = None,
-    seconds: float = np.inf,
-    progress: Progress | None = None,
+def rank_questions(
+    predictor: Predictor, questions: Questions, count: int | None = None, allowance: Allowance | None = None
 ) -> Floats:
     """The rank of each answer, for the first `count` questions or as many as the time allows."""
     count = len(questions) if count is None else min(count, len(questions))
-    ranks: list[float] = []
-    for part in Batches(count, batch_size(predictor), seconds, progress):
-        ranks += filtered_ranks(
-            questions.scores(predictor, part).numpy(), questions.rivals(part), questions.answers[part]
-        )
-    return np.array(ranks)
-
-
-def filtered_ranks(scores: Floats, rivals: Mask, answers: Ints) -> list[float]:
-    """scores, rivals: [batch, entities]. A NaN counts against the answer."""
-    ranks = []
-    for row, competes, answer in zip(scores, rivals, answers.tolist(), strict=True):
-        below, level = (np.count_nonzero(competes & test) for test in (row < row[answer], row == row[answer]))
-        ranks.append(float(1 + np.count_nonzero(competes) - below - level / 2))
-    return ranks
-
-
-def ranking_metrics(ranks: Floats) -> dict[str, Any]:
-    return {"mrr": float((1 / ranks).mean())} | {f"hits{k}": float((ranks <= k).mean()) for k in (1, 3, 10)}
+    parts = (allowance or Allowance()).batches(count, batch_size(predictor))
+    return np.concatenate([[], *(questions.ranks(questions.scores(predictor, part).numpy(), part) for part in parts)])
 
 
 def confidence_metrics(predictor: Predictor, questions: Questions, ranks: Floats) -> dict[str, Any]:
     """Over the ranked tails of known confidence: weighted MRR, and the model's error if it estimates them."""
-    rated = np.flatnonzero(~np.isnan(questions.confidence[: len(ranks)]) & (questions.relations[: len(ranks)] % 2 == 0))
+    rated = np.flatnonzero(
+        ~np.isnan(questions.confidence[: len(ranks)]) & is_forwards(questions.relations[: len(ranks)])
+    )
     if not len(rated):
         return {}
     stated = questions.confidence[rated]
@@ -190,7 +149,7 @@ def error_metrics(estimated: Floats, stated: Floats) -> dict[str, Any]:
     return {"mse": float(np.square(estimated - stated).mean()), "mae": float(np.abs(estimated - stated).mean())}
 
 
-class Popularity(BeamPredictor):
+class Popularity(Predictor):
     """The baseline: a target scores by how often the relation leads to it, whatever the source."""
 
     def __init__(self, graph: Graph) -> None:
@@ -198,4 +157,4 @@ class Popularity(BeamPredictor):
 
     def score(self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
         roles = roles_of(self.graph.adjacency)
-        return torch.from_numpy(np.stack([roles.counts(relation ^ 1) for relation in relations.tolist()])).log1p_()
+        return torch.from_numpy(np.stack([roles.counts(inverse(relation)) for relation in relations.tolist()])).log1p_()

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from kgplugin.budget import Allowance
 from kgplugin.errors import InputError
 from kgplugin.evaluation.ranking import (
     Popularity,
@@ -11,14 +12,14 @@ from kgplugin.evaluation.ranking import (
     Questions,
     confidence_metrics,
     error_metrics,
-    rank,
-    ranking_metrics,
+    rank_questions,
 )
+from kgplugin.evaluation.ranks import ranking_metrics
 from kgplugin.graph.arrays import Floats
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.relations import is_forwards, type_of
 from kgplugin.graph.splits import FEWEST_TEST_TRIPLES
 from kgplugin.models.protocol import Predictor
-from kgplugin.progress import Progress
 
 
 def evaluate_links(
@@ -26,8 +27,7 @@ def evaluate_links(
     test: Graph,
     known: Graph,
     protocol: Protocol | None = None,
-    seconds: float = np.inf,
-    progress: Progress | None = None,
+    allowance: Allowance | None = None,
 ) -> dict[str, Any]:
     """Rank the test statements, or a random sample if time runs out. `known` holds every true statement."""
     graph = predictor.graph
@@ -37,8 +37,10 @@ def evaluate_links(
     questions = Questions.of(test, known, protocol)
     if not len(questions):
         raise InputError("There are no test statements to judge the model on.")
-    ranks = rank(predictor, questions, seconds=seconds, progress=progress)
-    baseline = rank(Popularity(graph), questions, len(ranks), progress=progress)
+    ranks = rank_questions(predictor, questions, allowance=allowance)
+    baseline = rank_questions(
+        Popularity(graph), questions, len(ranks), Allowance.unlimited(allowance.budget.progress if allowance else None)
+    )
     sources, relations, answers = (
         ids[: len(ranks)] for ids in (questions.sources, questions.relations, questions.answers)
     )
@@ -47,8 +49,9 @@ def evaluate_links(
     if "mse" in report:
         report |= _errors_of_means(graph, questions.confidence[: len(ranks)], relations)
     by_type = [
-        {"type": graph.types[type_]} | _scores(ranks[relations // 2 == type_], baseline[relations // 2 == type_])
-        for type_ in np.unique(relations // 2).tolist()
+        {"type": graph.types[type_]}
+        | _scores(ranks[type_of(relations) == type_], baseline[type_of(relations) == type_])
+        for type_ in np.unique(type_of(relations)).tolist()
     ]
     notes = []
     statements = int(test.positive.sum())
@@ -82,8 +85,8 @@ def _errors_of_means(graph: Graph, stated: Floats, relations: np.ndarray) -> dic
         return {}
     from kgplugin.models.quest.evidence import type_means
 
-    rated = ~np.isnan(stated) & (relations % 2 == 0)
-    guesses = {"OfMean": np.nanmean(graph.confidence), "OfTypeMean": type_means(graph)[relations[rated] // 2]}
+    rated = ~np.isnan(stated) & is_forwards(relations)
+    guesses = {"OfMean": np.nanmean(graph.confidence), "OfTypeMean": type_means(graph)[type_of(relations[rated])]}
     return {
         metric + name: value
         for name, guess in guesses.items()

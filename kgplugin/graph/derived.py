@@ -5,7 +5,8 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakKeyDictionary
 
-Owner, Value = TypeVar("Owner"), TypeVar("Value")
+Owner = TypeVar("Owner")
+Value = TypeVar("Value")
 Arguments = ParamSpec("Arguments")
 
 

@@ -16,6 +16,7 @@ from scipy.sparse.csgraph import connected_components
 
 from kgplugin.graph.arrays import Ints, Mask
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.relations import inverse, is_backwards, type_of
 
 FEWEST_TEST_TRIPLES = 30
 _FEWEST_VALIDATION_TRIPLES = 15
@@ -94,9 +95,9 @@ def find_twins(graph: Graph) -> list[Twins]:
     overlap, sizes = (incidence.T @ incidence).tocoo(), np.bincount(relation, minlength=graph.num_relations)
     fewest = _FEWEST_SAMPLED_PAIRS if is_large or stride > 1 else _FEWEST_TWIN_PAIRS
     enough = np.maximum(_TWIN_OVERLAP * np.minimum(sizes[overlap.row], sizes[overlap.col]), fewest)
-    found = (overlap.data >= enough) & (overlap.row % 2 == 0) & (overlap.row < overlap.col)
+    found = (overlap.data >= enough) & ~is_backwards(overlap.row) & (overlap.row < overlap.col)
     return [
-        Twins(a // 2, b // 2, "symmetric" if a // 2 == b // 2 else "inverse" if b % 2 else "duplicate")
+        Twins(type_of(a), type_of(b), "symmetric" if b == inverse(a) else "inverse" if is_backwards(b) else "duplicate")
         for a, b in sorted(zip(overlap.row[found].tolist(), overlap.col[found].tolist(), strict=True))
     ]
 

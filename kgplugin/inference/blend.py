@@ -13,18 +13,17 @@ from torch import Tensor
 from kgplugin.graph.arrays import Floats, Ints, expand_ranges
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.graph.relations import inverse
 from kgplugin.graph.statistics.roles import roles_of
-from kgplugin.inference.beam import FEW_SOURCES, BeamPredictor
-from kgplugin.inference.guesses import stored_positions
+from kgplugin.inference.rows import stored_positions
+from kgplugin.logic.projector import Projector
 from kgplugin.models.protocol import Evidence, Predictor
-from kgplugin.models.set_predictor import SetPredictor
 
 # The columns of a blend's weights: these for each member, then the target's and the pair's.
 MEMBER_FEATURES = "score less the best unstored one", "the part of it near the top"
 TARGET_FEATURES = "log count of such edges into it", "has none", "affinity for the relation", "log degree"
 PAIR_FEATURES = "is the source", "is linked to the source", "the edge is stored"
 _FLOOR, _TOP = -20.0, 3.0
-_BEAM_BESIDE_NETWORK = 8
 _CACHED_VALUES = 2**25
 
 
@@ -53,9 +52,9 @@ def near_top(relative: Tensor) -> Tensor:
 def target_features(graph: Graph, relation: int, targets: Ints | slice = slice(None)) -> Floats:
     """float32 [TARGET_FEATURES, targets]"""
     roles = roles_of(graph.adjacency)
-    counts, degree = roles.counts(relation ^ 1)[targets], graph.adjacency.degree[targets].astype(np.float32)
+    counts, degree = roles.counts(inverse(relation))[targets], graph.adjacency.degree[targets].astype(np.float32)
     return np.stack(
-        [np.log1p(counts), counts == 0, roles.affinity(relation ^ 1)[targets], np.log1p(degree)], dtype=np.float32
+        [np.log1p(counts), counts == 0, roles.affinity(inverse(relation))[targets], np.log1p(degree)], dtype=np.float32
     )
 
 
@@ -69,7 +68,7 @@ def pair_features(graph: Graph, sources: Ints, relations: Ints) -> Iterator[tupl
     yield rows[same], adjacency.target[edges[same]]
 
 
-class BlendPredictor(BeamPredictor):
+class BlendPredictor(Predictor):
     has_absolute_scores = False
 
     def __init__(
@@ -84,9 +83,6 @@ class BlendPredictor(BeamPredictor):
         self._all_members = list(members.values())
         self.graph, self.device = self._members[0].graph, self._members[0].device
         self.uses_qualifiers = any(member.uses_qualifiers for member in self._members)
-        self._network = next((member for member in self._members if isinstance(member, SetPredictor)), None)
-        self.beam_width = _BEAM_BESIDE_NETWORK if self._network else self.beam_width
-        self.bulk: Predictor | None = None
         self._fallback = fallback
         blendable = np.logical_and.reduce([member.scorable for member in self._members])
         self.scorable = blendable | fallback.scorable if fallback else blendable
@@ -107,19 +103,9 @@ class BlendPredictor(BeamPredictor):
 
         self._prior = prior
 
-    @torch.no_grad()
-    def project(self, sets: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
-        """A graph network sees all of a large set, and the beam its strongest members: take their geometric mean."""
-        projected = super().project(sets, relations, qualifiers)
-        large = sets.count_nonzero(1) > FEW_SOURCES
-        if qualifiers:
-            large &= large.new_tensor([not given for given in qualifiers])
-        if self._network and large.any():
-            projected[large] = projected[large].sqrt_() * self._network.project(sets[large], relations[large]).sqrt()
-        return projected
-
-    def in_bulk(self) -> Predictor:
-        return self.bulk or self
+    @property
+    def projector(self) -> Projector | None:
+        return next(filter(None, (member.projector for member in self._members)), None)
 
     def members(self) -> Sequence[Predictor]:
         return self._all_members

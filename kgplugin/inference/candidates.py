@@ -1,59 +1,78 @@
 """Which links may be guessed at all, whatever a model scores.
 
 Both ends must have an edge, and a label that the relationship type has been seen with at that end. An entity links to
-itself only by a type that has a stored self-loop.
+itself only by a type that has a stored self-loop. A withheld link is never guessed.
 """
 
 from collections.abc import Mapping
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 
-from kgplugin.graph.arrays import Ints, Mask
+from kgplugin.graph.arrays import Ints, Mask, find_sorted
+from kgplugin.graph.derived import derived
 from kgplugin.graph.graph import Graph
-
-_DENSE = 50  # edges an entity
+from kgplugin.graph.relations import inverse, type_of
+from kgplugin.graph.statistics.roles import roles_of
+from kgplugin.inference.withheld import Withheld
 
 
 class Candidates:
     """The limits on one graph's guesses. Masks are shared: do not change them."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.connected: Mask = graph.adjacency.degree > 0  # [entities]
-        self._source, self._relation = graph.adjacency.source, graph.adjacency.relation
-        if len(graph.adjacency) > _DENSE * graph.num_entities:  # one edge of each source and relation is enough
-            first = np.diff(graph.adjacency.codes // graph.num_entities, prepend=-1) != 0
-            self._source, self._relation = self._source[first], self._relation[first]
-        self._kinds = _kinds(graph.labels, graph.num_entities)
-        self._targets: dict[int, Mask] = {}
-        self._looping = set(graph.type[graph.positive & (graph.head == graph.tail)].tolist())
+    def __init__(self, graph: Graph, withheld: Withheld | None = None, any_label: bool = False) -> None:
+        """`any_label` lifts the limit on labels."""
+        self.graph, self.withheld, self.any_label = graph, withheld or Withheld(), any_label
 
-    def targets(self, relation: int) -> Mask:
-        """bool [entities]: where a guessed edge of this directed relation may end."""
-        if relation not in self._targets:
-            reached = np.zeros(len(self.connected), bool)
-            reached[self._source[self._relation == relation ^ 1]] = True
-            self._targets[relation] = self.connected & (self._kinds @ (self._kinds.T @ reached))
-        return self._targets[relation]
+    @property
+    def connected(self) -> Mask:
+        """bool [entities]: those that have an edge."""
+        return _connected(self.graph)
 
     def sources(self, relation: int) -> Mask:
-        """bool [entities]: where it may start."""
-        return self.targets(relation ^ 1)
+        """bool [entities]: where a guessed edge of this directed relation may start."""
+        allowed = self.connected if self.any_label else _well_labelled(self.graph, relation)
+        if valueless := self.withheld.valueless(relation):
+            allowed = allowed.copy()
+            allowed[valueless] = False
+        return allowed
 
-    def loops(self, relation: int) -> bool:
-        """Whether it may end where it starts."""
-        return relation // 2 in self._looping
+    def targets(self, relation: int) -> Mask:
+        """bool [entities]: where it may end."""
+        return self.sources(inverse(relation))
+
+    def of_source(self, source: int, relation: int, among: Ints | None = None) -> Mask:
+        """bool [entities]: the allowed targets of one source; or bool [among], for some entities in ascending order."""
+        allowed = self.targets(relation)
+        allowed = (allowed if among is None else allowed[among]) & self.sources(relation)[source]
+        withheld = self.withheld.targets(relation).get(source, [])
+        barred = np.array(withheld if type_of(relation) in _looping(self.graph) else [*withheld, source], np.int64)
+        places = barred if among is None else find_sorted(among, barred)
+        allowed[places[places >= 0]] = False
+        return allowed
 
 
-_by_graph: WeakKeyDictionary[Graph, Candidates] = WeakKeyDictionary()
+@derived
+def _connected(graph: Graph) -> Mask:
+    return graph.adjacency.degree > 0
 
 
-def candidates_of(graph: Graph) -> Candidates:
-    """Built once for each graph."""
-    if graph not in _by_graph:
-        _by_graph[graph] = Candidates(graph)
-    return _by_graph[graph]
+@derived
+def _well_labelled(graph: Graph, relation: int) -> Mask:
+    if not graph.labels:
+        return _connected(graph) & roles_of(graph.adjacency).counts(relation).any()
+    kinds = _kinds_of(graph)
+    return _connected(graph) & (kinds @ (kinds.T @ (roles_of(graph.adjacency).counts(relation) > 0)))
+
+
+@derived
+def _looping(graph: Graph) -> set[int]:
+    return set(graph.type[graph.positive & (graph.head == graph.tail)].tolist())
+
+
+@derived
+def _kinds_of(graph: Graph) -> sparse.csr_array:
+    return _kinds(graph.labels, graph.num_entities)
 
 
 def _kinds(labels: Mapping[str, Ints], num_entities: int) -> sparse.csr_array:

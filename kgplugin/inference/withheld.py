@@ -3,28 +3,27 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-import numpy as np
+from kgplugin.graph.relations import inverse
 
-from kgplugin.graph.arrays import Ints
+Link = tuple[int, int, int | None]  # source, directed relation, target; None says that the source has no value at all
 
 
 class Withheld:
-    def __init__(self, num_entities: int, links: Iterable[tuple[int, int, int | None]] = ()) -> None:
-        """A link is (source, directed relation, target). A target of None says that the source has no value at all."""
-        self._num_entities = num_entities
-        self._targets: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
-        self._valueless: defaultdict[int, set[int]] = defaultdict(set)
-        for source, relation, target in links:
+    def __init__(self, links: Iterable[Link] = ()) -> None:
+        self.links = list(links)
+        self._targets: defaultdict[int, dict[int, list[int]]] = defaultdict(dict)
+        self._valueless: defaultdict[int, list[int]] = defaultdict(list)
+        for source, relation, target in self.links:
             if target is None:
-                self._valueless[relation].add(source)
+                self._valueless[relation].append(source)
             else:
-                self._targets[source, relation].append(target)
-                self._targets[target, relation ^ 1].append(source)
+                self._targets[relation].setdefault(source, []).append(target)
+                self._targets[inverse(relation)].setdefault(target, []).append(source)
 
     def valueless(self, relation: int) -> list[int]:
-        return list(self._valueless.get(relation, ()))
+        """The sources that have no edge of this relation at all."""
+        return self._valueless.get(relation, [])
 
-    def targets(self, source: int, relation: int) -> Ints | list[int]:
-        if source in self._valueless.get(relation, ()):
-            return np.arange(self._num_entities)
-        return self._targets.get((source, relation), []) + self.valueless(relation ^ 1)
+    def targets(self, relation: int) -> dict[int, list[int]]:
+        """The single links, by source."""
+        return self._targets.get(relation, {})

@@ -4,10 +4,11 @@ import msgspec
 
 from kgplugin.errors import InputError
 from kgplugin.operations.query import QueryOptions, query
+from kgplugin.options import Count, Share
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.missing_links import CompletionOptions, MissingLinks
-from kgplugin.runtime.patterns import Count, PatternOptions, Share
+from kgplugin.runtime.patterns import PatternOptions
 from kgplugin.runtime.serving import serve
 from kgplugin.store.database import NodeRef, Row
 from kgplugin.store.reserved import is_reserved

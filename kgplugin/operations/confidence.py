@@ -12,13 +12,13 @@ from kgplugin.errors import InputError
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.stored_edges import stored_edges
+from kgplugin.inference.candidates import Candidates
 from kgplugin.models.quest import Quest
 from kgplugin.models.quest.model import QuestPredictor
-from kgplugin.operations.predict import guesses_from
-from kgplugin.options import Options
+from kgplugin.options import Count, Options, Share
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.lookup import Lookup
-from kgplugin.runtime.patterns import Count, Share, why_no_guesses
+from kgplugin.runtime.notices import why_no_guesses
 from kgplugin.runtime.serving import Served, catalog_of, projection_of, serve
 from kgplugin.store.database import NodeRef, RelationshipRef, Row
 from kgplugin.store.sync.snapshot import Snapshot
@@ -166,9 +166,8 @@ def _given(context: Context, served: Served, given: list[tuple[Any, str, Any]]) 
             statements[row] = edges.statement[stating[edges.confidence[stating].argmax()]]
         elif why_no_guesses(served, head, relation, True) or why_no_guesses(served, tail, relation + 1, True):
             plausibility[row] = np.nan
-        elif tail not in lookup.withheld().targets(head, relation):
-            possible = not why_no_guesses(served, head, relation, any_label=False)
-            plausibility[row] = possible and guesses_from(served, head, relation, (), False)[tail]
+        elif Candidates(graph, lookup.withheld()).of_source(head, relation)[tail]:
+            plausibility[row] = served.scorer.guess(np.array([head]), relation)[0, tail]
     return triples, statements, plausibility
 
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from kgplugin.catalog import archive
-from kgplugin.catalog.trained_model import bind_heads, read_split, restore_model
+from kgplugin.catalog.trained_model import read_split, restore_model
 from kgplugin.errors import InputError
 from kgplugin.evaluation.queries.files import QueryFile
 from kgplugin.evaluation.queries.metrics import rank_answers, summarize, summarize_by_missing_edges
@@ -16,15 +16,17 @@ from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import concatenate
 from kgplugin.graph.vocabulary import Alignment
+from kgplugin.inference.bounded import BoundedScorer
+from kgplugin.inference.ensemble import bind_ensembles
+from kgplugin.inference.scorer import LinkScorer
 from kgplugin.logic.sampler import QuerySampler
-from kgplugin.models.protocol import Predictor
 from kgplugin.operations.evaluate import Statements, graph_of
 from kgplugin.options import Options
 from kgplugin.query.guided import GuidedSets
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.serving import catalog_of, choose_model, serve
 from kgplugin.store.database import Row
-from kgplugin.training.session import Checkpoint
+from kgplugin.training.checkpoint import Checkpoint
 
 _BLANK: Row = dict.fromkeys(("shape", "missingEdges", "queries", "mrr", "hits1", "hits3", "hits10", "mape", "spearman"))
 
@@ -43,9 +45,9 @@ def evaluate(context: Context, model: str, config: EvaluateQueriesOptions) -> li
     """
     model = choose_model(context, model or None)
     if config.queries is None:
-        predictor, whole = _own_split(context, model) if config.test is None else _given(context, model, config.test)
+        scorer, whole = _own_split(context, model) if config.test is None else _given(context, model, config.test)
         full: Adjacency | None = whole.adjacency
-        queries = QuerySampler(whole.adjacency, config.seed).held_out(predictor.graph.adjacency, config.per_shape)
+        queries = QuerySampler(whole.adjacency, config.seed).held_out(scorer.graph.adjacency, config.per_shape)
         if not queries:
             raise InputError(
                 f"There is no edge that model '{model}' lacks to make queries from. Give some as 'test' (--test)."
@@ -53,19 +55,19 @@ def evaluate(context: Context, model: str, config: EvaluateQueriesOptions) -> li
     elif config.test is not None:
         raise InputError("Give either 'queries' or 'test', not both.")
     else:
-        predictor = serve(context, model).predictor
-        renumbering = Renumbering(_decoded(config.queries), predictor.graph)
+        scorer = serve(context, model).scorer
+        renumbering = Renumbering(_decoded(config.queries), scorer.graph)
         queries, full = renumbering.queries(), renumbering.full()
-    sets = GuidedSets(predictor, predictor.graph, predictor.device)
+    sets = GuidedSets(scorer, scorer.graph, scorer.predictor.device)
     outcomes = rank_answers(sets.execute, queries, progress=context.progress)
     rows = [{"shape": shape} | metrics for shape, metrics in summarize(outcomes).items()]
     if full is not None:
-        split = summarize_by_missing_edges(outcomes, predictor.graph.stored, full)
+        split = summarize_by_missing_edges(outcomes, scorer.graph.stored, full)
         rows += ({"shape": shape, "missingEdges": count} | metrics for (shape, count), metrics in split.items())
     return [_BLANK | row for row in rows]
 
 
-def _own_split(context: Context, name: str) -> tuple[Predictor, Graph]:
+def _own_split(context: Context, name: str) -> tuple[LinkScorer | BoundedScorer, Graph]:
     """The model as it was before it learned its held-out edges, and the graph with them."""
     catalog = catalog_of(context)
     model = catalog.load(name)
@@ -81,18 +83,20 @@ def _own_split(context: Context, name: str) -> tuple[Predictor, Graph]:
     if len(members) < len(model.members) or not np.array_equal(read_split(tensors).test_ids, split.test_ids):
         raise InputError(f"Model '{name}' is being trained again. Wait for that, or give edges as 'test' (--test).")
     observed = split.train_and_valid if len(split.test_ids) else split.train
-    return bind_heads(members, model.heads, model.record.fallback, observed, Alignment.identity(observed)), split.graph
+    return bind_ensembles(
+        members, model.ensembles, model.record.fallback, observed, Alignment.identity(observed)
+    ), split.graph
 
 
-def _given(context: Context, name: str, test: Statements) -> tuple[Predictor, Graph]:
+def _given(context: Context, name: str, test: Statements) -> tuple[LinkScorer | BoundedScorer, Graph]:
     """The served model, and its graph with the test statements whose nodes and type it has."""
-    predictor = serve(context, name).predictor
-    graph = predictor.graph
+    scorer = serve(context, name).scorer
+    graph = scorer.graph
     whole = concatenate([graph, graph_of(test, "test")])
     inside = (np.maximum(whole.head, whole.tail) < graph.num_entities) & (whole.type < len(graph.types))
     if not inside[graph.num_statements :].any():
         raise InputError("No test statement has its nodes and type in the model's graph. Nodes are named by key.")
-    return predictor, replace(whole.select(np.flatnonzero(inside)), keys=graph.keys, types=graph.types)
+    return scorer, replace(whole.select(np.flatnonzero(inside)), keys=graph.keys, types=graph.types)
 
 
 def _decoded(packed: bytes) -> QueryFile:

@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 
 from kgplugin.errors import InputError
+from kgplugin.graph.relations import oriented, type_of
 from kgplugin.logic.program import Batch
-from kgplugin.query.answers import rank, score_of
+from kgplugin.options import Count, Share
+from kgplugin.query.answers import score_of, top_answers
 from kgplugin.query.cypher.parser import parse
 from kgplugin.query.grounding import Absence, Grounder, Traversal
 from kgplugin.query.guided import Belief
 from kgplugin.runtime.context import Context
-from kgplugin.runtime.patterns import Count, PatternOptions, PatternRunner, Question, Share
+from kgplugin.runtime.patterns import PatternOptions, PatternRunner, Question
 from kgplugin.store.database import RelationshipRef, Row
 
 _BLANK: Row = dict.fromkeys(
@@ -45,7 +47,7 @@ def explain(context: Context, pattern: str, answer: object, config: ExplainOptio
 
 
 def _best_answer(question: Question, belief: Belief) -> int:
-    if not (ranked := rank(belief, weighted=False, top_k=1, most_known=1)):
+    if not (ranked := top_answers(belief, weighted=False, top_k=1, most_known=1)):
         raise InputError(f"The pattern has no answer to explain. {question.notice or ''}".strip())
     return ranked[-1][0]
 
@@ -55,14 +57,14 @@ def _step_row(runner: PatternRunner, step: Traversal | Absence) -> Row:
     row: Row = {"depth": step.depth, "score": step.score}
     if isinstance(step, Absence):
         return row | {"kind": "absent", "node": node(step.entity), "type": step.written, "known": step.known}
-    head, tail = (step.target, step.source) if step.relation % 2 else (step.source, step.target)
+    head, tail = oriented(step.relation, step.source, step.target)
     stored = step.statement is not None
     return row | {
         "kind": "hop",
         "variable": step.variable,
         "node": node(step.source),
         "source": node(head),
-        "type": runner.graph.types[step.relation // 2],
+        "type": runner.graph.types[type_of(step.relation)],
         "target": node(tail),
         "relationship": RelationshipRef(int(runner.served.snapshot.relationship_ids[step.statement]))
         if stored
@@ -79,7 +81,7 @@ def _candidate_rows(
     variables = {variable: number for variable, number in plan.variables if number in beliefs}
     rows: list[Row] = []
     for variable, number in variables.items():
-        ranked = rank(beliefs[number], config.weigh_by_confidence, config.top_k, config.min_score, config.top_k)
+        ranked = top_answers(beliefs[number], config.weigh_by_confidence, config.top_k, config.min_score, config.top_k)
         shared = {"kind": "candidate", "variable": variable.written}
         rows += (shared | {"node": runner.lookup.node(e), "score": score, "known": known} for e, score, known in ranked)
     return rows

@@ -1,20 +1,22 @@
 """kg.model.list, drop, export and import."""
 
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import msgspec
 
 from kgplugin.catalog import archive
+from kgplugin.catalog.folder import Catalog
 from kgplugin.catalog.trained_model import TrainedModel
 from kgplugin.errors import InputError
 from kgplugin.evaluation.drift import drift
+from kgplugin.graph.derived import derived
 from kgplugin.operations.train import refuse_while_training
 from kgplugin.options import Options
 from kgplugin.paths import checked_name
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.serving import catalog_of, forget, projection_of
 from kgplugin.store.database import Row
+from kgplugin.store.sync.snapshot import Snapshot
 
 _COLUMNS = (
     *("model", "status", "method", "chosen", "trainedAt", "seconds", "nodes", "relationships", "qualifiers"),
@@ -75,10 +77,9 @@ def import_model(context: Context, model: str, content: object, config: ImportOp
         )
     snapshot = context.snapshot(own if config.graph is None else context.projection(config.graph))
     with archive.reading("The file"):
-        predictor = trained.bind(snapshot.graph)
-    known_types = trained.vocabulary.align(snapshot.graph).relations >= 0
+        predictor = trained.bind(snapshot.graph).predictor
     if snapshot.graph.num_statements and not (
-        predictor.scorable.any() and (known_types.any() or "ultra" in trained.members)
+        predictor.scorable.any() and any(map(trained.knows_type, snapshot.graph.types))
     ):
         raise InputError("The model knows none of this graph's node keys, or none of its relationship types.")
     # An empty database cannot tell its key yet, so that is left to be found when the model is used.
@@ -89,6 +90,11 @@ def import_model(context: Context, model: str, content: object, config: ImportOp
     return [dict.fromkeys(_COLUMNS) | {"model": model} | _describe(context, model)]
 
 
+@derived
+def _drift(snapshot: Snapshot, catalog: Catalog, name: str, version: tuple[int, ...]) -> Row:
+    return drift(catalog.record(name), *catalog.training_data(name), snapshot.graph)
+
+
 def _describe(context: Context, name: str) -> Row:
     """A model that cannot be read or served is still listed, with the reason."""
     catalog = catalog_of(context)
@@ -96,10 +102,7 @@ def _describe(context: Context, name: str) -> Row:
     try:
         record = catalog.record(name)
         row = record.summary() | {"trainedAt": record.trained_at, "members": msgspec.to_builtins(record.members)}
-        snapshot, version = context.snapshot(projection_of(record)), (name, catalog.version(name))
-        measured = context.cache.setdefault(drift, WeakKeyDictionary()).setdefault(snapshot, {})
-        if version not in measured:
-            measured[version] = drift(record, *catalog.training_data(name), snapshot.graph)
-        return row | {"status": "ready"} | measured[version]
+        snapshot = context.snapshot(projection_of(record))
+        return row | {"status": "ready"} | _drift(snapshot, catalog, name, catalog.version(name))
     except InputError as error:
         return row | {"status": "unusable", "notes": [str(error)]}

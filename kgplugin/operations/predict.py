@@ -6,32 +6,22 @@ from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
-import torch
 
 from kgplugin.errors import InputError
 from kgplugin.graph.arrays import Floats, Ints
-from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.sets import EVERYTHING, EntitySet
 from kgplugin.graph.stored_edges import stored_edges
-from kgplugin.inference.candidates import candidates_of
-from kgplugin.inference.guesses import guess
+from kgplugin.inference.candidates import Candidates
 from kgplugin.logic.program import Hop
-from kgplugin.query.answers import rank
+from kgplugin.options import Count, Share
+from kgplugin.query.answers import top_answers
 from kgplugin.query.guided import Belief
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.evidence import evidence_columns
 from kgplugin.runtime.lookup import Lookup
-from kgplugin.runtime.patterns import (
-    Count,
-    GuessOptions,
-    Share,
-    bounded,
-    cannot_use_qualifiers,
-    require_confidences,
-    unlearned,
-    why_no_guesses,
-)
-from kgplugin.runtime.serving import Served, serve
+from kgplugin.runtime.notices import cannot_use_qualifiers, require_confidences, unlearned, why_no_guesses
+from kgplugin.runtime.patterns import GuessOptions
+from kgplugin.runtime.serving import serve
 from kgplugin.store.database import Row, quote
 
 
@@ -66,13 +56,14 @@ def predict(context: Context, node: object, type: str, config: PredictOptions) -
         raise InputError(notice)
     scores = np.zeros(graph.num_entities, np.float32)
     if config.top_k and not reason:
-        scores = guesses_from(served, source, relation, qualifiers, config.any_label) * wanted.mask(graph.num_entities)
-        scores[lookup.withheld(values).targets(source, relation)] = 0
+        allowed = Candidates(graph, lookup.withheld(values), config.any_label).of_source(source, relation)
+        [scores] = served.scorer.guess(np.array([source]), relation, qualifiers)
+        scores *= allowed & wanted.mask(graph.num_entities)
     targets, confidences = _stored(lookup, source, relation, values)
     scores[targets] = 0
     np.maximum.at(scores, targets, confidences * wanted.contains(targets))
     belief = Belief(scores, EntitySet.of(targets) & wanted)
-    ranked = rank(
+    ranked = top_answers(
         belief, config.weigh_by_confidence, config.top_k, config.min_score, None if config.include_known else 0
     )
     guessed = np.array([entity for entity, _, known in ranked if not known], np.int64)
@@ -83,18 +74,6 @@ def predict(context: Context, node: object, type: str, config: PredictOptions) -
         {"node": lookup.node(entity), "score": score, "known": known, **why, "notice": notice}
         for (entity, score, known), why in zip(ranked, evidence, strict=True)
     ]
-
-
-def guesses_from(served: Served, source: int, relation: int, qualifiers: QualifierSet, any_label: bool) -> Floats:
-    """The probability of each unstored edge from one source, within the candidates. float32 [entities]"""
-    predictor, candidates = served.predictor, candidates_of(served.snapshot.graph)
-    if in_region := bounded(served):
-        scores = in_region.guess(source, relation)
-    else:
-        sources, relations = torch.tensor([[source], [relation]], device=predictor.device)
-        scores = guess(predictor, sources, relations, [qualifiers] if qualifiers else None)[0].cpu().numpy()
-    scores[source] *= candidates.loops(relation)
-    return scores * (candidates.connected if any_label else candidates.targets(relation))
 
 
 def _stored(lookup: Lookup, source: int, relation: int, qualifiers: Mapping[str, Any]) -> tuple[Ints, Floats]:

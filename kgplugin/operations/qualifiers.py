@@ -10,12 +10,12 @@ from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.sets import EntitySet
 from kgplugin.models.stare.predictor import StarEPredictor
-from kgplugin.options import Options
-from kgplugin.query.answers import rank
+from kgplugin.options import Count, Options, Share
+from kgplugin.query.answers import top_answers
 from kgplugin.query.guided import Belief
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.lookup import Lookup
-from kgplugin.runtime.patterns import Count, Share, cannot_use_qualifiers
+from kgplugin.runtime.notices import cannot_use_qualifiers
 from kgplugin.runtime.serving import Served, choose_model, serve
 from kgplugin.store.database import RelationshipRef, Row
 
@@ -47,7 +47,7 @@ def predict_qualifier(context: Context, statement: object, name: str, config: Qu
     scores[stored] = -np.inf
     shares: Floats = scores.softmax(0).nan_to_num().cpu().numpy()
     belief = Belief(shares, EntitySet.of(np.array(stored, np.int64)))
-    ranked = rank(belief, False, config.top_k, config.min_score, None if config.include_known else 0)
+    ranked = top_answers(belief, False, config.top_k, config.min_score, None if config.include_known else 0)
     return [_value(lookup, name, value) | {"score": score, "known": known} for value, score, known in ranked]
 
 

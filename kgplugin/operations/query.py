@@ -5,12 +5,13 @@ from typing import Any
 
 from kgplugin.errors import InputError
 from kgplugin.logic.program import Batch
-from kgplugin.query.answers import rank
+from kgplugin.options import Count, Share
+from kgplugin.query.answers import top_answers
 from kgplugin.query.counting import estimate_count
 from kgplugin.query.cypher.parser import parse
 from kgplugin.query.guided import Belief
 from kgplugin.runtime.context import Context
-from kgplugin.runtime.patterns import Count, PatternOptions, PatternRunner, Question, Share
+from kgplugin.runtime.patterns import PatternOptions, PatternRunner, Question
 from kgplugin.store.database import Row
 
 MAX_BATCH = 100_000
@@ -74,7 +75,7 @@ def _belief(runner: PatternRunner, question: Question) -> Belief:
 
 def _rows(runner: PatternRunner, question: Question, belief: Belief, config: QueryOptions) -> list[Row]:
     most_known = question.limit if config.include_known else 0
-    ranked = rank(belief, config.weigh_by_confidence, config.top_k, config.min_score, most_known)
+    ranked = top_answers(belief, config.weigh_by_confidence, config.top_k, config.min_score, most_known)
     return [
         {"node": runner.lookup.node(entity), "score": score, "known": known, "notice": question.notice}
         for entity, score, known in ranked[: question.limit]

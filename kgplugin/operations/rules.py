@@ -12,9 +12,8 @@ from kgplugin.models.qirl import Qirl
 from kgplugin.models.qirl.counts import Counts, Pairs, count
 from kgplugin.models.qirl.predictor import RulePredictor
 from kgplugin.models.qirl.rules import Rule
-from kgplugin.options import Options
+from kgplugin.options import Count, Options, Share
 from kgplugin.runtime.context import Context
-from kgplugin.runtime.patterns import Count, Share
 from kgplugin.runtime.serving import Served, serve
 from kgplugin.store.database import NodeRef, Row
 from kgplugin.store.writeback import rules as stored

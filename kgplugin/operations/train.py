@@ -6,6 +6,7 @@ from functools import partial
 
 import msgspec
 
+from kgplugin.budget import Budget
 from kgplugin.catalog.record import Minutes, Recipe
 from kgplugin.errors import InputError
 from kgplugin.graph.tensors import choose_device
@@ -13,12 +14,12 @@ from kgplugin.operations.evaluate import Statements, graph_of
 from kgplugin.options import Options
 from kgplugin.paths import checked_name
 from kgplugin.runtime.context import Context
-from kgplugin.runtime.serving import catalog_of
+from kgplugin.runtime.serving import catalog_of, projection_of
 from kgplugin.store.database import Row
 from kgplugin.training.api import make_split
-from kgplugin.training.loop import Budget
 from kgplugin.training.planning import check_recipe
-from kgplugin.training.session import Session
+from kgplugin.training.repeat import repeated_recipe
+from kgplugin.training.session import Session, budget_for
 
 _TASK = "train"
 _starting = threading.Lock()
@@ -26,6 +27,7 @@ _starting = threading.Lock()
 
 class TrainOptions(Recipe):
     graph: str | None = None
+    repeat: str | None = None  # a model whose recipe and steps this training follows
     valid: Statements | None = None  # validation statements of your own; then nothing is held out
 
 
@@ -38,29 +40,36 @@ def train(context: Context, model: str, config: TrainOptions) -> list[Row]:
     """Start a job that trains a model within `minutes`. One of that name answers until the new one is ready."""
     checked_name("model", model)
     recipe = Recipe(**{name: getattr(config, name) for name in Recipe.__struct_fields__})
-    check_recipe(recipe)
-    projection = context.projection(config.graph)
+    projection, original = context.projection(config.graph), None
     valid = None if config.valid is None else graph_of(config.valid, "valid")
+    if config.repeat is not None:
+        original = catalog_of(context).record(config.repeat)
+        recipe = repeated_recipe(original, recipe)
+        projection = projection_of(original) if config.graph is None else projection
+        _, split = catalog_of(context).training_data(config.repeat)
+        valid = valid or (split.valid if split and split.supplied else None)
+    check_recipe(recipe)
 
-    def prepare(context: Context, budget: Budget) -> Session:
+    def prepare(context: Context) -> Session:
+        budget = budget_for(recipe, context.progress, original)
         budget.report("Reading the graph")
         snapshot = context.snapshot(projection)
         split = make_split(snapshot.graph, valid, recipe.seed)
-        return Session(split, recipe, budget, msgspec.to_builtins(snapshot.projection), snapshot.notes)
+        return Session(split, recipe, budget, msgspec.to_builtins(snapshot.projection), snapshot.notes, original)
 
-    return _start(context, model, config.minutes, prepare)
+    return _start(context, model, prepare)
 
 
 def resume(context: Context, model: str, config: ResumeOptions) -> list[Row]:
     """Start a job that trains on from a model's last checkpoint, on the statements that its training began with."""
     choose_device(config.device or "auto")
     checkpoint = catalog_of(context).checkpoint(model)
-    return _start(
-        context,
-        model,
-        config.minutes,
-        lambda _, budget: Session.resumed(checkpoint, f"The checkpoint of '{model}'", budget, config.device),
-    )
+
+    def prepare(context: Context) -> Session:
+        budget = Budget(60 * config.minutes, context.progress)
+        return Session.resumed(checkpoint, f"The checkpoint of '{model}'", budget, config.device)
+
+    return _start(context, model, prepare)
 
 
 def refuse_while_training(context: Context, model: str) -> None:
@@ -69,11 +78,11 @@ def refuse_while_training(context: Context, model: str) -> None:
             raise InputError(f"Model '{model}' is being trained by job {job['jobId']}. Wait for it, or cancel it.")
 
 
-def _start(context: Context, name: str, minutes: float, prepare: Callable[[Context, Budget], Session]) -> list[Row]:
+def _start(context: Context, name: str, prepare: Callable[[Context], Session]) -> list[Row]:
     def work(context: Context) -> Row:
-        catalog, budget = catalog_of(context), Budget(60 * minutes, context.progress)
-        model = prepare(context, budget).train(partial(catalog.save_checkpoint, name))
-        budget.report("Saving")
+        catalog = catalog_of(context)
+        model = prepare(context).train(partial(catalog.save_checkpoint, name))
+        context.progress.report(message="Saving")
         catalog.save(name, model)
         return {"model": name} | model.record.summary()
 

@@ -3,10 +3,11 @@
 import numpy as np
 
 from kgplugin.graph.arrays import best_first
-from kgplugin.query.guided import SUREST_GUESS, Belief
+from kgplugin.inference.beam import SUREST_GUESS
+from kgplugin.query.guided import Belief
 
 
-def rank(
+def top_answers(
     belief: Belief, weighted: bool, top_k: int, min_score: float = 0, most_known: int | None = None
 ) -> list[tuple[int, float, bool]]:
     """(entity, score, known): the known answers, then the best guesses. Unweighted, a known answer scores 1."""
@@ -24,7 +25,7 @@ def rank(
 
 
 def score_of(belief: Belief, entity: int, weighted: bool) -> tuple[float, bool]:
-    """One entity's score and whether it is known, as `rank` gives them."""
+    """One entity's score and whether it is known, as `top_answers` gives them."""
     membership = belief.memberships[entity]
     if entity in belief.known:
         return float(membership) if weighted else 1.0, True

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kgplugin.graph.arrays import Floats, best_first
+from kgplugin.graph.relations import inverse
 from kgplugin.logic.program import AND, NOT, OR, Hop
 from kgplugin.query.guided import Belief, GuidedSets
 from kgplugin.query.planner import Plan
@@ -85,7 +86,7 @@ class Grounder:
         """The model's score of the edge from each of a few likely sources."""
         tried = _strongest(sources.memberships)
         if np.count_nonzero(sources.memberships) > _SOURCES_TRIED:
-            (backwards,) = self._sets.guess([replace(hop, relation=hop.relation ^ 1)], [self._only(target)])
+            (backwards,) = self._sets.guess([replace(hop, relation=inverse(hop.relation))], [self._only(target)])
             tried = list(dict.fromkeys(tried + _strongest(sources.memberships * backwards)))
         guessed = self._sets.guess([hop] * len(tried), [self._only(source) for source in tried])
         return [(source, float(scores[target])) for source, scores in zip(tried, guessed, strict=True)]

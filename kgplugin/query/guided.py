@@ -5,17 +5,18 @@ keep to the `Candidates`. Whatever the stored facts match under a NOT is exclude
 for less.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from kgplugin.graph.arrays import Floats
+from kgplugin.graph.arrays import Floats, Mask, best_first
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.sets import EntitySet
 from kgplugin.graph.stored_edges import StoredEdges, stored_edges
-from kgplugin.inference.candidates import candidates_of
+from kgplugin.inference.beam import SUREST_GUESS
+from kgplugin.inference.candidates import Candidates
 from kgplugin.inference.withheld import Withheld
 from kgplugin.logic.exact import ExactSets, crisp
 from kgplugin.logic.fuzzy_sets import FuzzySets
@@ -23,7 +24,6 @@ from kgplugin.logic.norms import LOGICS, LogicName
 from kgplugin.logic.program import Batch, Hop, Leaf, Program
 from kgplugin.logic.projector import Projector
 
-SUREST_GUESS = 0.9999
 # A negated branch tends to resemble the rest of its query, so its guesses at full weight would sink the true answers.
 NEGATED_GUESS_WEIGHT = 0.05
 _HOPS_AT_ONCE = 32
@@ -56,12 +56,10 @@ class GuidedSets:
         """
         self.graph = graph
         self.weighted = weighted
-        self._any_label = any_label
-        self._withheld = withheld or Withheld(graph.num_entities)
         self._logic = LOGICS[logic]
         self._model = None if projector is None else FuzzySets(projector, graph.num_entities, device)
         self._exact = ExactSets(graph.stored)
-        self._candidates = candidates_of(graph)
+        self._candidates = Candidates(graph, withheld, any_label)
 
     def execute(self, programs: Sequence[Program]) -> list[Belief]:
         return Batch(programs).run(self)
@@ -107,25 +105,32 @@ class GuidedSets:
         guesses = [np.zeros_like(members) for members in inputs]
         if self._model is None:
             return guesses
-        sources = [self._allowed(members, hop.relation ^ 1) for hop, members in zip(hops, inputs, strict=True)]
-        asked = [position for position, members in enumerate(sources) if members.any()]
+        asked = [
+            (position, sources)
+            for position, (hop, members) in enumerate(zip(hops, inputs, strict=True))
+            for sources in self._separated(members * self._candidates.sources(hop.relation), hop.relation)
+        ]
         for start in range(0, len(asked), _HOPS_AT_ONCE):
             chunk = asked[start : start + _HOPS_AT_ONCE]
-            sets = [torch.from_numpy(sources[position]).to(self._model.device) for position in chunk]
+            sets = [torch.from_numpy(sources).to(self._model.device) for _, sources in chunk]
             with torch.no_grad():
-                outputs = self._model.follow([hops[position] for position in chunk], sets, last=False)
-            for position, output in zip(chunk, outputs, strict=True):
-                guesses[position] = self._within_limits(output.cpu().numpy(), hops[position], sources[position])
-        return guesses
+                outputs = self._model.follow([hops[position] for position, _ in chunk], sets, last=False)
+            for (position, sources), output in zip(chunk, outputs, strict=True):
+                guessed = output.cpu().numpy() * self._allowed(sources, hops[position].relation)
+                guesses[position] += guessed * (1 - guesses[position])
+        return [guessed * np.float32(SUREST_GUESS) for guessed in guesses]
 
-    def _within_limits(self, guessed: Floats, hop: Hop, sources: Floats) -> Floats:
-        guessed = self._allowed(guessed, hop.relation) * np.float32(SUREST_GUESS)
-        # Only from a single source can a target be told to come by one particular edge.
-        if np.count_nonzero(present := sources > 0) == 1:
-            source = int(present.argmax())
-            guessed[source] *= self._candidates.loops(hop.relation)
-            guessed[self._withheld.targets(source, hop.relation)] = 0
-        return guessed
+    def _separated(self, members: Floats, relation: int) -> Iterator[Floats]:
+        """The set in parts. A source with a withheld link goes alone, since a projection hides who reached a target."""
+        special = np.fromiter(self._candidates.withheld.targets(relation), np.int64)
+        for source in best_first(members, special[members[special] > 0], _HOPS_AT_ONCE):
+            yield members * (np.arange(len(members)) == source)
+        members[special] = 0
+        if members.any():
+            yield members
 
-    def _allowed(self, memberships: Floats, relation: int) -> Floats:
-        return memberships * (self._candidates.connected if self._any_label else self._candidates.targets(relation))
+    def _allowed(self, sources: Floats, relation: int) -> Mask:
+        present = np.flatnonzero(sources)
+        if len(present) == 1:
+            return self._candidates.of_source(int(present[0]), relation)
+        return self._candidates.targets(relation)

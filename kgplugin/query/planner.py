@@ -9,6 +9,7 @@ from typing import Protocol
 
 from kgplugin.errors import unknown
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.relations import directed
 from kgplugin.graph.sets import EVERYTHING, NOTHING, EntitySet
 from kgplugin.logic.exact import ExactSets
 from kgplugin.logic.program import AND, NOT, OR, Anchor, Batch, Hop, Operator
@@ -138,7 +139,7 @@ class _Planner:
     def _walk(self, link: Link, start: Variable, subquery: int) -> int:
         """Each hop is read as its own MATCH, so a longer walk may use a relationship twice."""
         directions = (start is link.target,) if link.directed else (False, True)
-        relations = [2 * type_ + backwards for type_ in self._types(link) for backwards in directions]
+        relations = [directed(type_, backwards) for type_ in self._types(link) for backwards in directions]
         self._hops += len(relations) * link.lengths[-1]
         if self._hops > MAX_HOPS:
             raise link.place.error(

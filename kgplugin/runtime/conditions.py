@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kgplugin.errors import DatabaseError, InputError, unknown
+from kgplugin.graph.relations import type_of
 from kgplugin.graph.sets import EntitySet
 from kgplugin.graph.stored_edges import Selection
 from kgplugin.logic.program import Hop
@@ -107,7 +108,7 @@ class ConditionEvaluator:
             raise link.place.error(self._refusal, f"Use a model that does, such as 'stare'. {_IGNORE_HINT}")
         statement = _Statement(self._params)
         values = {key: f"({statement.write(value, self._lookup.as_stored)})" for key, value in link.properties}
-        type_ = quote(self._lookup.graph.types[relation // 2])
+        type_ = quote(self._lookup.graph.types[type_of(relation)])
         matching = " AND ".join(f"r.{quote(key)} = {value}" for key, value in values.items())
         query = f"MATCH ()-[r:{type_}]->() WHERE {matching} RETURN collect(id(r)) AS ids"
         statements = self._ask(query, statement, link.place, lambda: self._statements(query, statement))

@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 from kgplugin.graph.arrays import Ints
+from kgplugin.graph.relations import oriented, type_of
 from kgplugin.runtime.serving import Served
 from kgplugin.store.database import Database, Row
 
@@ -14,8 +15,8 @@ def evidence_columns(database: Database, served: Served, sources: Ints, relation
     types = served.snapshot.graph.types
 
     def fact(ends: tuple[int, int], relation: int) -> str:
-        head, tail = reversed(ends) if relation % 2 else ends
-        return f"({names[head]})-[:{types[relation // 2]}]->({names[tail]})"
+        head, tail = oriented(relation, *ends)
+        return f"({names[head]})-[:{types[type_of(relation)]}]->({names[tail]})"
 
     return [
         {"rule": path and path.rule, "evidence": path and list(map(fact, pairwise(path.entities), path.relations))}

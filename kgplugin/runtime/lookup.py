@@ -5,12 +5,12 @@ import threading
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 import pyarrow.compute as pc
 
 from kgloaders.wikidata.values import ENTITY
 from kgplugin.errors import InputError, unknown
+from kgplugin.graph.derived import derived
 from kgplugin.graph.literals import literal_token
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.sets import EVERYTHING, NOTHING, EntitySet
@@ -38,6 +38,11 @@ class _Memory:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
+@derived
+def _memory_of(snapshot: Snapshot) -> _Memory:
+    return _Memory()
+
+
 class Lookup:
     """Made once for each call. It reads committed data only."""
 
@@ -45,7 +50,7 @@ class Lookup:
         self.database = context.database
         self.snapshot = snapshot
         self.graph = snapshot.graph
-        self._memory = context.cache.setdefault(Lookup, WeakKeyDictionary()).setdefault(snapshot, _Memory())
+        self._memory = _memory_of(snapshot)
         self._found: dict[Hashable, Any] | None = None
 
     def remembered(self, question: Hashable, find: Callable[[], Found]) -> Found:
@@ -152,7 +157,7 @@ class Lookup:
             head, tail = self.snapshot.entities_of([start, start if end is None else end]).tolist()
             if type_ in self.graph.types and min(head, tail) >= 0:
                 links.append((head, self.graph.relation(type_), None if end is None else tail))
-        return Withheld(self.graph.num_entities, links)
+        return Withheld(links)
 
     def _required_key(self, node: NodeRef) -> str:
         if (key := self.key_of(self.entity(node))) is None:

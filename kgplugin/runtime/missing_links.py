@@ -2,8 +2,8 @@
 
 import operator
 import time
-from collections import defaultdict
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
+from itertools import repeat
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,20 +11,22 @@ from msgspec import Meta
 
 from kgplugin.errors import InputError
 from kgplugin.graph.arrays import Floats, Ints, Mask
-from kgplugin.inference.bounded import proposer
-from kgplugin.inference.guesses import batch_size
+from kgplugin.graph.relations import type_of
+from kgplugin.graph.stored_edges import qualified_edges
 from kgplugin.inference.proposals import plausible_sources
-from kgplugin.options import Options
+from kgplugin.inference.rows import batch_size
+from kgplugin.inference.withheld import Withheld
+from kgplugin.options import Options, Share
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.evidence import evidence_columns
 from kgplugin.runtime.lookup import Lookup
-from kgplugin.runtime.patterns import Share, cannot_use_qualifiers
+from kgplugin.runtime.notices import cannot_use_qualifiers
 from kgplugin.runtime.serving import serve
 from kgplugin.store.database import Row
 from kgplugin.store.writeback.predictions import Target
 from kgplugin.store.writeback.runs import MOST_IN_ONE_TRANSACTION
 from kgplugin.store.writeback.verdicts import qualifiers_text
-from kgplugin.training.distributed import Request, propose_shards
+from kgplugin.training.distributed import Shard, propose_shards
 
 _LINK = np.dtype([("confidence", "f4"), ("relation", "i4"), ("source", "i4"), ("target", "i4"), ("second", "?")])
 _BYTES_A_LINK = 1500  # as a row on its way to Neo4j
@@ -52,7 +54,7 @@ class MissingLinks:
     def __init__(self, context: Context, config: CompletionOptions) -> None:
         self._context, self._config = context, config
         self.served = served = serve(context, config.model)
-        self._graph, self._predictor = served.snapshot.graph, served.predictor.in_bulk()
+        self._graph, self._scorer = served.snapshot.graph, served.scorer.in_bulk()
         lookup = Lookup(context, served.snapshot)
         if config.qualifiers and not served.predictor.uses_qualifiers:
             raise InputError(f"{cannot_use_qualifiers(served)}. Use a model that does, such as 'stare'.")
@@ -88,7 +90,7 @@ class MissingLinks:
         return [
             {
                 "source": int(ids[source]),
-                "type": self._graph.types[relation // 2],
+                "type": self._graph.types[type_of(relation)],
                 "target": int(ids[target]),
                 "confidence": confidence,
                 "conflict": second,
@@ -102,12 +104,12 @@ class MissingLinks:
         queries, seconds = len(self._queries[0]), 0.0
         if queries:
             sample = np.unique(np.linspace(0, queries - 1, _SOURCES_A_SHARD).astype(int))
-            propose = proposer(self.served.model, self._predictor)
-            propose(*self._request(sample[:1]))
+            propose = partial(self._scorer.propose, top_k=self._top_k, qualifiers=self._qualifiers)
+            propose(*self._shard(sample[:1]))
             began = time.perf_counter()
-            propose(*self._request(sample))
+            propose(*self._shard(sample))
             seconds = (time.perf_counter() - began) * queries / len(sample)
-        scores = 16 * batch_size(self._predictor) * self._graph.num_entities
+        scores = 16 * batch_size(self._scorer.predictor) * self._graph.num_entities
         most = self._most_links()
         return {"queries": queries, "mostRelationships": most, "seconds": seconds} | {
             "memoryBytes": scores + most * _BYTES_A_LINK
@@ -133,7 +135,7 @@ class MissingLinks:
         """Every (source, relation) to complete."""
         sources = [
             np.setdiff1d(
-                plausible_sources(self._predictor, relation) if self._nodes is None else self._nodes,
+                plausible_sources(self._scorer.predictor, relation) if self._nodes is None else self._nodes,
                 self._withheld.valueless(relation),
             )
             for relation in self._relations
@@ -145,7 +147,9 @@ class MissingLinks:
     def _best(self) -> np.ndarray:
         kept, size, total = [np.empty(0, _LINK)], 0, len(self._queries[0])
         shards = np.split(np.arange(total), range(_SOURCES_A_SHARD, total, _SOURCES_A_SHARD))
-        proposed = propose_shards(self.served.model, self._predictor, map(self._request, shards))
+        proposed = propose_shards(
+            self.served.model, self._scorer, map(self._shard, shards), self._top_k, self._excluded, self._qualifiers
+        )
         for shard, proposals in zip(shards, proposed, strict=True):
             self._context.progress.report(0.9 * shard.max(initial=0) / max(total, 1), "scoring")
             kept.append(self._wanted(shard, *proposals))
@@ -159,15 +163,9 @@ class MissingLinks:
             np.lexsort((links["target"], links["source"], links["relation"], -links["confidence"]))[: self.limit]
         ]
 
-    def _request(self, queries: Ints) -> Request:
+    def _shard(self, queries: Ints) -> Shard:
         sources, relations = (column[queries] for column in self._queries)
-        excluded = [
-            (row, target)
-            for row, pair in enumerate(zip(sources.tolist(), relations.tolist(), strict=True))
-            for target in (*self._withheld.targets(*pair), *self._stored_with_qualifiers.get(pair, ()))
-        ]
-        rows, targets = np.array(excluded, int).reshape(-1, 2).T
-        return sources, relations, self._top_k, (rows, targets), self._qualifiers
+        return sources, relations
 
     def _wanted(self, queries: Ints, rows: Ints, targets: Ints, confidence: Floats) -> np.ndarray:
         sources, relations = (column[queries] for column in self._queries)
@@ -187,13 +185,10 @@ class MissingLinks:
         return single >= _SINGLE_VALUED_SHARE * np.bincount(relation, minlength=adjacency.num_relations)
 
     @cached_property
-    def _stored_with_qualifiers(self) -> dict[tuple[int, int], list[int]]:
+    def _excluded(self) -> Withheld:
         """Under qualifiers a stored triple can be proposed, unless a statement of it has them all."""
-        graph, entries = self._graph, self._graph.qualifiers
-        having = [
-            entries.statement[(entries.name == name) & (entries.value == value)] for name, value in self._qualifiers
-        ]
-        targets = defaultdict(list)
-        for statement in reduce(np.intersect1d, having) if having else ():
-            targets[int(graph.head[statement]), 2 * int(graph.type[statement])].append(int(graph.tail[statement]))
-        return targets
+        links = list(self._withheld.links)
+        for relation in self._relations if self._qualifiers else ():
+            edges = qualified_edges(self._graph, relation, self._qualifiers)
+            links += zip(edges.source.tolist(), repeat(relation), edges.target.tolist())
+        return Withheld(links)

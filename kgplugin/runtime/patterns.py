@@ -3,14 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
-from weakref import WeakKeyDictionary
-
-import msgspec
+from typing import Any
 
 from kgplugin.errors import InputError
-from kgplugin.inference.bounded import BoundedModel, needs_bounds
-from kgplugin.inference.candidates import candidates_of
 from kgplugin.logic.norms import LogicName
 from kgplugin.logic.program import Anchor, Batch, Hop
 from kgplugin.options import Options
@@ -20,12 +15,8 @@ from kgplugin.query.planner import Plan, plan_pattern
 from kgplugin.runtime.conditions import ConditionEvaluator, parameter_value
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.lookup import Lookup
-from kgplugin.runtime.serving import Served, serve
-
-_bounded: WeakKeyDictionary[Served, BoundedModel] = WeakKeyDictionary()
-
-Count = Annotated[int, msgspec.Meta(ge=0)]
-Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+from kgplugin.runtime.notices import cannot_use_qualifiers, require_confidences, unlearned, why_no_guesses
+from kgplugin.runtime.serving import serve
 
 
 class GuessOptions(Options, kw_only=True):
@@ -67,7 +58,7 @@ class PatternRunner:
         if config.weigh_by_confidence:
             require_confidences(served)
         self.sets = GuidedSets(
-            (bounded(served) or served.predictor) if guesses else None,
+            served.scorer if guesses else None,
             self.graph,
             served.predictor.device,
             config.logic,
@@ -109,56 +100,6 @@ class PatternRunner:
         for number in plan.links:
             if isinstance(hop := plan.batch.subqueries[number][0], Hop):
                 yield from unlearned(self.served, hop)
-
-
-def bounded(served: Served) -> BoundedModel | None:
-    """What guesses in place of the predictor on a large graph."""
-    if not needs_bounds(served.predictor):
-        return None
-    if served not in _bounded:
-        _bounded[served] = BoundedModel.of(served.model, served.predictor)
-    return _bounded[served]
-
-
-def why_no_guesses(served: Served, entity: int, relation: int, any_label: bool) -> str | None:
-    """The end of a sentence about an entity, if no edge of this relation can be guessed from it."""
-    graph = served.snapshot.graph
-    candidates = candidates_of(graph)
-    if not candidates.connected[entity]:
-        return "has no edges, so there is no evidence to guess from."
-    if not served.predictor.scorable[entity]:
-        return f"is unknown to the model '{served.name}'. Train again to get guesses for it."
-    if not any_label and not candidates.sources(relation)[entity]:
-        end = "ends" if relation % 2 else "starts"
-        return f"has no label at which {graph.types[relation // 2]} {end}. Check the direction, or set anyLabel: true."
-    return None
-
-
-def unlearned(served: Served, hop: Hop) -> Iterable[str]:
-    """A notice for the hop's type and each of its qualifiers, if they came to the graph after the training."""
-    graph, type_ = served.snapshot.graph, served.snapshot.graph.types[hop.relation // 2]
-    if type_ not in served.model.vocabulary.types and "ultra" not in served.model.members:
-        yield f"The type {type_} is unknown to the model '{served.name}'. Train again to get guesses for it."
-    for name, value in served.predictor.unknown_qualifiers(hop.qualifiers) if hop.qualifiers else ():
-        literal = value - graph.num_entities
-        pair = (
-            graph.qualifiers.literals[literal]
-            if literal >= 0
-            else f"{graph.qualifiers.names[name]}={graph.keys[value]}"
-        )
-        yield f"The qualifier {pair} is unknown to the model '{served.name}', so guesses ignore it. Train again."
-
-
-def cannot_use_qualifiers(served: Served) -> str:
-    return f"The model '{served.name}' cannot use qualifiers"
-
-
-def require_confidences(served: Served) -> None:
-    if served.snapshot.graph.confidence is None:
-        raise InputError(
-            f"The graph of the model '{served.name}' has no confidences to weigh by. "
-            "Name their property with 'confidence' in kg.graph.project, and train on that graph."
-        )
 
 
 def _limit(limit: int | Parameter | None, params: Mapping[str, Any]) -> int | None:

@@ -11,6 +11,8 @@ from kgplugin.catalog.folder import Catalog
 from kgplugin.catalog.record import Record
 from kgplugin.catalog.trained_model import TrainedModel
 from kgplugin.errors import InputError
+from kgplugin.inference.bounded import BoundedScorer
+from kgplugin.inference.scorer import LinkScorer
 from kgplugin.models.protocol import Predictor
 from kgplugin.runtime.context import Context
 from kgplugin.store.sync.projection import Projection
@@ -25,8 +27,12 @@ class Served:
 
     name: str
     snapshot: Snapshot
-    predictor: Predictor
+    scorer: LinkScorer | BoundedScorer
     model: TrainedModel
+
+    @property
+    def predictor(self) -> Predictor:
+        return self.scorer.predictor
 
     @property
     def record(self) -> Record:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kgplugin.budget import Allowance, Budget
 from kgplugin.catalog.record import Recipe
 from kgplugin.catalog.trained_model import TrainedModel
 from kgplugin.errors import InputError
@@ -15,13 +16,14 @@ from kgplugin.evaluation.report import evaluate_links
 from kgplugin.graph.files import read_graph
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import concatenate, supplied_split
+from kgplugin.graph.relations import directed
 from kgplugin.graph.splits import Split, split_graph
 from kgplugin.options import parse_options
 from kgplugin.paths import write_atomically
 from kgplugin.progress import Progress
-from kgplugin.training.loop import Budget
 from kgplugin.training.planning import check_recipe
-from kgplugin.training.session import Session
+from kgplugin.training.repeat import repeated_recipe
+from kgplugin.training.session import Session, budget_for
 
 __all__ = ["Protocol", "TrainedModel", "evaluate", "load", "resume", "train"]
 
@@ -37,16 +39,26 @@ def train(
     checkpoint: Path | str | None = None,
     progress: Progress | None = None,
     final_pass: bool | None = None,
+    repeat: TrainedModel | Path | str | None = None,
     **options: Any,
 ) -> TrainedModel:
-    """Train on a graph or a file, with the options of `kg.train`. Without `valid`, edges are held out."""
+    """Train on a graph or a file, with the options of `kg.train`. Without `valid`, edges are held out.
+
+    `repeat` is a model, or its file, whose recipe and steps this training follows.
+    """
     recipe = parse_options(Recipe, options | {"finalPass": final_pass})
+    original = None
+    if repeat is not None:
+        original = (repeat if isinstance(repeat, TrainedModel) else load(repeat, "cpu")).record
+        recipe = repeated_recipe(original, recipe)
     check_recipe(recipe)
-    budget = Budget(60 * recipe.minutes, progress or Progress())
+    budget = budget_for(recipe, progress or Progress(), original)
     split = (
         graph if isinstance(graph, Split) else make_split(_graph(graph), _graph(valid) if valid else None, recipe.seed)
     )
-    return Session(split, recipe, budget).train(partial(write_atomically, Path(checkpoint)) if checkpoint else None)
+    return Session(split, recipe, budget, original=original).train(
+        partial(write_atomically, Path(checkpoint)) if checkpoint else None
+    )
 
 
 def resume(checkpoint: Path | str, minutes: float, progress: Progress | None = None) -> TrainedModel:
@@ -60,7 +72,7 @@ def make_split(graph: Graph, valid: Graph | None, seed: int) -> Split:
         return split_graph(graph, seed)
     split = supplied_split(graph, valid)
     _check_names(split.train, split.valid, "validation")
-    stated = split.valid.stored.find(split.train.head, 2 * split.train.type, split.train.tail) >= 0
+    stated = split.valid.stored.find(split.train.head, directed(split.train.type), split.train.tail) >= 0
     if len(graph.select(np.flatnonzero(stated)).stored) == len(split.valid.stored):  # they name a part of the graph
         return supplied_split(graph.select(np.flatnonzero(~stated)), valid)
     return split
@@ -80,7 +92,7 @@ def evaluate(
     test_start, test_stop = np.cumsum([part.num_statements for part in parts[:2]])
     observed, held_out = known.select(np.arange(test_start)), known.select(np.arange(test_start, test_stop))
     _check_names(observed, held_out, "test")
-    return evaluate_links(model.bind(observed), held_out, known, protocol, progress=progress)
+    return evaluate_links(model.bind(observed).predictor, held_out, known, protocol, Allowance.unlimited(progress))
 
 
 def _graph(source: Source) -> Graph:

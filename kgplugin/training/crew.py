@@ -36,7 +36,7 @@ def crew() -> Iterator[None]:
     distributed.destroy_process_group()
 
 
-def size() -> int:
+def world_size() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 
@@ -44,7 +44,7 @@ def rank() -> int:
     return distributed.get_rank() if distributed.is_initialized() else 0
 
 
-def everywhere(function: Callable[..., Any], *arguments: Any, here: Callable[[], Any] | None = None) -> list[Any]:
+def call_on_all(function: Callable[..., Any], *arguments: Any, here: Callable[[], Any] | None = None) -> list[Any]:
     """Each process's result of `function(*arguments)`. The first runs `here` in its place, if given."""
     try:
         _announce((function, arguments))
@@ -64,6 +64,6 @@ def _announce(task: Any) -> Any:
 
 
 def _perform(function: Callable[..., Any], arguments: tuple[Any, ...]) -> list[Any]:
-    results: list[Any] = [None] * size()
+    results: list[Any] = [None] * world_size()
     distributed.gather_object(function(*arguments), None if rank() else results)
     return results

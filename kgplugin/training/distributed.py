@@ -5,6 +5,7 @@ its own shards of the sources.
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import islice, starmap
 from statistics import fmean
 from typing import Any
@@ -16,49 +17,64 @@ from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.tensors import choose_device
-from kgplugin.inference.bounded import Proposals, proposer
+from kgplugin.inference.bounded import BoundedScorer
+from kgplugin.inference.candidates import Candidates
+from kgplugin.inference.proposals import Proposals
+from kgplugin.inference.scorer import LinkScorer
+from kgplugin.inference.withheld import Link, Withheld
 from kgplugin.models.pooling import pool_dense, together
-from kgplugin.models.protocol import Model, Predictor, Trainer
+from kgplugin.models.protocol import Model, Trainer
 from kgplugin.training import crew
 
-# The arguments of `propose`, after the predictor.
-Request = tuple[Ints, Ints, int, tuple[Ints, Ints], QualifierSet]
+Shard = tuple[Ints, Ints]  # sources, and their directed relations
 
-# Every step of these makes the same updates, which the processes need in order to stay in step.
-_SHARED_METHODS = "complex", "gnn-qe", "stare", "ultra"
 # This process's copy of what the crew is working on.
 _copy: dict[str, Any] = {}
 
 
 def stepper(model: Model, trainer: Trainer, graph: Graph, missing: Graph, seed: int) -> Callable[[float], float]:
     """`trainer.step`, taken by the whole crew if there is one. Ask again after any other change to the model."""
-    if crew.size() == 1 or model.method not in _SHARED_METHODS:
+    if crew.world_size() == 1 or not model.is_data_parallel:
         return trainer.step
     if _copy.get("trainer") is not trainer:
         device = next(iter(model.state_dict().values())).device.type
         arguments = type(model), model.settings, _on_cpu(model.state_dict()), device, graph, missing, seed
-        crew.everywhere(_make_copy, *arguments, here=lambda: _adopt(model, trainer))
-    crew.everywhere(_catch_up, _on_cpu(model.state_dict()), _on_cpu(trainer.state()), here=lambda: None)
-    return lambda elapsed: fmean(crew.everywhere(_step, elapsed))
+        crew.call_on_all(_make_copy, *arguments, here=lambda: _adopt(model, trainer))
+    crew.call_on_all(_catch_up, _on_cpu(model.state_dict()), _on_cpu(trainer.state()), here=lambda: None)
+    return lambda elapsed: fmean(crew.call_on_all(_step, elapsed))
 
 
-def propose_shards(model: TrainedModel, predictor: Predictor, requests: Iterator[Request]) -> Iterator[Proposals]:
-    """The proposals for each request, in order. `predictor` is the model, bound for bulk work."""
-    if crew.size() == 1:
-        yield from starmap(proposer(model, predictor), requests)
+def propose_shards(
+    model: TrainedModel,
+    scorer: LinkScorer | BoundedScorer,
+    shards: Iterator[Shard],
+    top_k: int,
+    withheld: Withheld,
+    qualifiers: QualifierSet,
+) -> Iterator[Proposals]:
+    """The proposals for each shard, in order. `scorer` is the model, bound for bulk work."""
+    propose = _proposer(scorer, top_k, withheld, qualifiers)
+    if crew.world_size() == 1:
+        yield from starmap(propose, shards)
         return
-    arguments = model.to_bytes(), predictor.graph
-    crew.everywhere(_bind_copy, *arguments, here=lambda: _copy.update(propose=proposer(model, predictor)))
-    while shards := list(islice(requests, crew.size())):
-        yield from crew.everywhere(_propose_own, shards)[: len(shards)]
+    arguments = model.to_bytes(), scorer.graph, top_k, withheld.links, qualifiers
+    crew.call_on_all(_bind_copy, *arguments, here=lambda: _copy.update(propose=propose))
+    while some := list(islice(shards, crew.world_size())):
+        yield from crew.call_on_all(_propose_own, some)[: len(some)]
 
 
-def _bind_copy(content: bytes, graph: Graph) -> None:
-    model = TrainedModel.from_bytes(content, "The model")
-    _copy.update(propose=proposer(model, model.bind(graph).in_bulk()))
+def _proposer(
+    scorer: LinkScorer | BoundedScorer, top_k: int, withheld: Withheld, qualifiers: QualifierSet
+) -> Callable[[Ints, Ints], Proposals]:
+    return partial(scorer.propose, top_k=top_k, candidates=Candidates(scorer.graph, withheld), qualifiers=qualifiers)
 
 
-def _propose_own(shards: list[Request]) -> Proposals | None:
+def _bind_copy(content: bytes, graph: Graph, top_k: int, withheld: list[Link], qualifiers: QualifierSet) -> None:
+    scorer = TrainedModel.from_bytes(content, "The model").bind(graph).in_bulk()
+    _copy.update(propose=_proposer(scorer, top_k, Withheld(withheld), qualifiers))
+
+
+def _propose_own(shards: list[Shard]) -> Proposals | None:
     return _copy["propose"](*shards[crew.rank()]) if crew.rank() < len(shards) else None
 
 

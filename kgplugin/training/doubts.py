@@ -18,7 +18,7 @@ from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.splits import Twins, find_twins
 from kgplugin.graph.vocabulary import Alignment
-from kgplugin.inference.guesses import structure_of
+from kgplugin.inference.rows import structure_of
 from kgplugin.models.complex.gradients import multiply
 from kgplugin.models.complex.trainer import inclusion_chances
 from kgplugin.models.quest import Quest

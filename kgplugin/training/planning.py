@@ -44,15 +44,15 @@ def check_recipe(recipe: Recipe) -> None:
         parse_options(cast(type[Options], msgspec.defstruct("Settings", fields, bases=(Options,))), given)
 
 
-def plan(recipe: Recipe, graph: Graph) -> tuple[list[str], list[str]]:
-    """The methods to train, and notes on those left out."""
+def plan(recipe: Recipe, graph: Graph, fixed: list[str] | None = None) -> tuple[list[str], list[str]]:
+    """The methods to train, and notes on those left out. A repeated training has `fixed` ones."""
     if not graph.positive.any():
         raise InputError("The graph has no relationships to learn from. Load some, or project another graph.")
     linked = np.flatnonzero(graph.adjacency.degree)
     keyless = graph.keys.take(linked).null_count
     has_keys = keyless <= len(linked) / 2
     notes, device = [], choose_device(recipe.device)
-    if named := recipe.members if recipe.method == AUTO else [recipe.method]:
+    if named := fixed or (recipe.members if recipe.method == AUTO else [recipe.method]):
         methods = [method for method in METHODS if method in named]
         for method in methods:
             if model_class(method).needs_keys and not has_keys:
@@ -67,7 +67,7 @@ def plan(recipe: Recipe, graph: Graph) -> tuple[list[str], list[str]]:
         if not has_keys:
             methods = [method for method in methods if not model_class(method).needs_keys]
             notes.append(f"The nodes have no key, so only methods that need none were tried. {_KEY_ADVICE} to try all.")
-        if device.type == "cpu":
+        if device.type == "cpu" and not recipe.steps:
             for method in [m for m in methods if model_class(m).fewest_seconds(graph) > 60 * recipe.minutes]:
                 methods.remove(method)
                 needed = model_class(method).fewest_seconds(graph) / 60

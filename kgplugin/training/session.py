@@ -1,4 +1,4 @@
-"""One training from start to end: share the time, blend, calibrate, evaluate, and learn the held-out edges last."""
+"""One training from start to end: share the time, blend, calibrate, test, and learn the held-out edges last."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import msgspec
 import numpy as np
-import torch
 
+from kgplugin.budget import Allowance, Budget
 from kgplugin.catalog import archive
-from kgplugin.catalog.record import Member, Recipe, Record
-from kgplugin.catalog.trained_model import Head, TrainedModel, bind_heads, read_split, restore_model, split_tensors
+from kgplugin.catalog.record import Member, Phase, Recipe, Record, Selection, Trace
+from kgplugin.catalog.trained_model import TrainedModel, read_split, restore_model
 from kgplugin.clock import clock
 from kgplugin.errors import Cancelled
 from kgplugin.evaluation.drift import statements_by_type
@@ -19,30 +19,33 @@ from kgplugin.evaluation.report import evaluate_links
 from kgplugin.graph.splits import Split, find_twins
 from kgplugin.graph.tensors import choose_device
 from kgplugin.graph.vocabulary import Alignment, Vocabulary
-from kgplugin.inference.bounded import MOST_ENTITIES_UNBOUNDED
+from kgplugin.inference.bounded import is_large
 from kgplugin.inference.calibration.fit import calibrate
 from kgplugin.inference.calibration.reliability import Reliability
+from kgplugin.inference.ensemble import Ensemble, bind_ensembles
 from kgplugin.models.registry import AUTO, model_class
+from kgplugin.progress import Progress
 from kgplugin.training.auto.scheduling import share_time
 from kgplugin.training.auto.selection import Choice, choose
+from kgplugin.training.checkpoint import Checkpoint
 from kgplugin.training.cross_fitting import gather_samples, wants_folds
-from kgplugin.training.loop import Budget, Run
+from kgplugin.training.loop import TrainingLoop
 from kgplugin.training.planning import plan, settings_of
+from kgplugin.training.repeat import trace_of
 
 # Shares of the budget for what follows the training proper, and the most seconds that each can use.
-_BLENDING, _CALIBRATION, _JUDGING, _SAVING = (0.08, 90), (0.05, 40), (0.03, 30), (0.03, 10)
+_BLENDING, _CALIBRATION, _TESTING, _SAVING = (0.08, 90), (0.05, 40), (0.03, 30), (0.03, 10)
 _CALIBRATION_IN_REGIONS = 0.2, 60
 _FOLDS, _SHORTEST_WITH_FOLDS = (0.25, 120), 20
-_FINAL_PASS = 0.08
+_FINAL_PASS, _MOST_FINAL_STEPS = 0.08, 0.2  # of the budget, and of a member's steps
 _CHECKPOINT_SECONDS = 60.0
 _FEWEST_STEPS = 30
 
 
-class Checkpoint(msgspec.Struct, rename="camel"):
-    recipe: Recipe
-    members: list[Member]
-    projection: dict[str, Any] | None
-    notes: list[str]
+def budget_for(recipe: Recipe, progress: Progress, original: Record | None = None) -> Budget:
+    """`original` is the model that the training repeats."""
+    replayed = trace_of(original).log if original else None
+    return Budget(60 * recipe.minutes, progress, timed=not (original or recipe.steps), replayed=replayed)
 
 
 class Session:
@@ -53,10 +56,12 @@ class Session:
         budget: Budget,
         projection: dict[str, Any] | None = None,
         notes: Sequence[str] = (),
+        original: Record | None = None,
     ) -> None:
         self.split, self.recipe, self.budget, self.projection = split, recipe, budget, projection
         self.notes = list(notes)  # on how the graph was read
-        self.runs: dict[str, Run] = {}
+        self.loops: dict[str, TrainingLoop] = {}
+        self._original = original
         self._device = choose_device(recipe.device)
         self._keep_checkpoint: Callable[[bytes], None] | None = None
         self._checkpoint_due = clock.now() + _CHECKPOINT_SECONDS
@@ -68,129 +73,149 @@ class Session:
         with archive.reading(what):
             saved, split = msgspec.convert(document, Checkpoint), read_split(tensors)
             models = [restore_model(member.method, member.settings, tensors) for member in saved.members]
-        recipe = msgspec.structs.replace(
-            saved.recipe, minutes=budget.seconds / 60, device=device or saved.recipe.device
-        )
+        changes = {"minutes": budget.seconds / 60, "steps": None, "device": device or saved.recipe.device}
+        recipe = msgspec.structs.replace(saved.recipe, **changes)
         session = cls(split, recipe, budget, saved.projection, saved.notes)
         for member, model in zip(saved.members, models, strict=True):
-            run = session.runs[member.method] = Run(
-                model.to(session._device), split, recipe.seed + member.steps, budget
-            )
-            run.trainer.load_state(archive.section(tensors, f"trainers/{member.method}"))
-            run.steps, run.seconds, run.elapsed = member.steps, member.seconds, min(member.elapsed, 0.5)
-            run.after_validation = session._checkpoint_if_due
+            loop = TrainingLoop(model.to(session._device), split, recipe.seed, budget, session._checkpoint_if_due)
+            loop.steps, loop.seconds, loop.elapsed = member.steps, member.seconds, min(member.elapsed, 0.5)
+            loop.phases = saved.phases.get(member.method, [])
+            loop.restart(recipe.seed + member.steps, archive.section(tensors, f"trainers/{member.method}"))
+            session.loops[member.method] = loop
         return session
 
     def train(self, keep_checkpoint: Callable[[bytes], None] | None = None) -> TrainedModel:
         self._keep_checkpoint = keep_checkpoint
         split, recipe, budget = self.split, self.recipe, self.budget
-        methods, notes = plan(recipe, split.train)
+        methods, notes = plan(
+            recipe, split.train, [m.method for m in self._original.members] if self._original else None
+        )
         held_out = len(split.valid_ids) + len(split.test_ids) > 0
         final_pass = held_out and (not split.supplied if recipe.final_pass is None else recipe.final_pass)
         final_pass = final_pass and any(model_class(method).needs_keys for method in methods)
-        judged = len(split.test_ids) > 0 and not split.supplied
-        steps = [self._calibration_step, _SAVING, *[_BLENDING] * (recipe.method == AUTO), *[_JUDGING] * judged]
-        reserved = sum(map(self._seconds, steps)) + final_pass * _FINAL_PASS * budget.seconds
-        reserved += wants_folds(split) * self._fold_seconds()
         try:
-            share_time(self.runs, methods, self._start, budget.left - reserved, budget)
+            self._train_members(methods, budget.left - self._reserved(final_pass))
             choice = self._choose()
-            heads, reliability = self._calibrate(choice)
-            report = self._judge(choice, heads)
+            kept = choice.selection.kept
+            ensembles, reliability = self._calibrate(choice)
+            report = self._test(choice.selection, ensembles)
         except Cancelled:
             self._checkpoint()
             raise
         self._checkpoint()
         if final_pass:
-            self._final_pass([self.runs[method] for method in choice.kept if self.runs[method].model.needs_keys])
-        if len(self.runs) < len(methods):
-            notes.append(f"There was no time to try {', '.join(m for m in methods if m not in self.runs)}.")
-        if hurried := [m for m in choice.kept if self.runs[m].steps < _FEWEST_STEPS and not self.runs[m].converged]:
+            self._final_pass([self.loops[method] for method in kept if self.loops[method].model.needs_keys])
+        if len(self.loops) < len(methods):
+            notes.append(f"There was no time to try {', '.join(m for m in methods if m not in self.loops)}.")
+        if hurried := [m for m in kept if self.loops[m].steps < _FEWEST_STEPS and not self.loops[m].converged]:
             notes.append(f"{', '.join(hurried)} had barely begun to learn. Give the training more minutes.")
         if reliability is None:
             notes.append("Too few edges could be held out to calibrate on, so confidences are only rough guides.")
         known = split.train if split.supplied else split.graph
         record = Record(
             recipe=recipe,
-            members=self._members(choice.kept),
+            members=self._members(kept),
             trained_at=datetime.now(UTC).isoformat(timespec="seconds"),
             seconds=round(budget.spent, 1),
             nodes=known.num_entities,
             statements_by_type=statements_by_type(known),
-            qualifiers=self._qualifiers_used(choice),
+            qualifiers=self._qualifiers_used(kept),
             validation=choice.validation,
             notes=self.notes + notes + choice.notes,
-            fallback=choice.fallback,
+            fallback=choice.selection.fallback,
             report=report,
             reliability=reliability,
+            trace=Trace(self._phases(), choice.selection, budget.log),
             projection=self.projection,
         )
-        models = {method: self.runs[method].model.eval() for method in choice.kept}
-        return TrainedModel(record, models, heads, Vocabulary.of(split.graph), split)
+        models = {method: self.loops[method].model.eval() for method in kept}
+        return TrainedModel(record, models, ensembles, Vocabulary.of(split.graph), split)
 
-    def _seconds(self, step: tuple[float, float]) -> float:
+    def _train_members(self, methods: list[str], seconds: float) -> None:
+        budget = self.budget
+        if original := self._original:
+            phases = trace_of(original).phases
+            budget.steps_planned = sum(member.steps for member in original.members)
+            for member in original.members:
+                loop = self.loops[member.method] = self._start(member.method, seconds, member.settings)
+                loop.replay(phases[member.method], budget.recall(f"{member.method}/validated") or 0)
+                loop.converged = member.converged
+        elif steps := self.recipe.steps:
+            budget.steps_planned = steps * len(methods)
+            for method in methods:
+                self.loops[method] = self._start(method, seconds / min(len(methods), 2), {})
+                self.loops[method].take_steps(steps)
+        else:
+            share_time(self.loops, methods, self._start, seconds, budget)
+        for method, loop in self.loops.items():
+            budget.note(f"{method}/validated", loop.sample_size)
+
+    def _reserved(self, final_pass: bool) -> float:
+        """The seconds that are kept for all that follows the members' training."""
+        tested = len(self.split.test_ids) > 0 and not self.split.supplied
+        stages = [self._calibration_stage, _SAVING, *[_BLENDING] * (self.recipe.method == AUTO), *[_TESTING] * tested]
+        folds = wants_folds(self.split) * self._fold_seconds()
+        return sum(map(self._seconds, stages)) + final_pass * _FINAL_PASS * self.budget.seconds + folds
+
+    def _seconds(self, stage: tuple[float, float]) -> float:
         """Short budgets give a larger share, since a small sample is too noisy to fit on."""
-        share, most = step
+        share, most = stage
         return min(max(share * self.budget.seconds, min(2 * share * self.budget.seconds, 2.0)), most)
 
-    def _allowance(self, step: tuple[float, float]) -> float:
+    def _allowance(self, name: str, stage: tuple[float, float]) -> Allowance:
         """More than was reserved, if the training stopped early."""
-        return min(max(self._seconds(step), self.budget.left / 4), step[1])
+        return self.budget.allowance(name, min(max(self._seconds(stage), self.budget.left / 4), stage[1]))
 
     @property
-    def _calibration_step(self) -> tuple[float, float]:
-        return _CALIBRATION_IN_REGIONS if self.split.graph.num_entities > MOST_ENTITIES_UNBOUNDED else _CALIBRATION
+    def _calibration_stage(self) -> tuple[float, float]:
+        return _CALIBRATION_IN_REGIONS if is_large(self.split.graph) else _CALIBRATION
 
     def _fold_seconds(self) -> float:
         """A very short budget has no time for even one."""
         share, most = _FOLDS
         return min(share * self.budget.seconds, most) if self.budget.seconds >= _SHORTEST_WITH_FOLDS else 0.0
 
-    def _start(self, method: str, seconds: float, changes: Mapping[str, Any]) -> Run:
+    def _start(self, method: str, seconds: float, changes: Mapping[str, Any]) -> TrainingLoop:
         self.budget.report(f"{method}: preparing")
-        torch.manual_seed(self.recipe.seed)
-        model = model_class(method).create(
-            self.split.train, max(seconds, 1.0), {**changes, **settings_of(self.recipe, method)}
-        )
-        run = Run(model.to(self._device), self.split, self.recipe.seed, self.budget)
-        run.after_validation = self._checkpoint_if_due
-        return run
+        settings, seed = {**changes, **settings_of(self.recipe, method)}, self.recipe.seed
+        model = model_class(method).create(self.split.train, max(seconds, 1.0), settings, seed)
+        return TrainingLoop(model.to(self._device), self.split, seed, self.budget, self._checkpoint_if_due)
 
     def _choose(self) -> Choice:
-        if self.recipe.method == AUTO:
-            self.budget.report("Blending")
-            return choose(self.runs, self._allowance(_BLENDING), self.budget.progress)
-        method = self.recipe.method
-        return Choice((Head((method,)),), [method], None, self.runs[method].best, [])
+        if (method := self.recipe.method) != AUTO:
+            return Choice(
+                Selection([method], False, None, None, [method]), (Ensemble((method,)),), self.loops[method].best, []
+            )
+        self.budget.report("Blending")
+        return choose(
+            self.loops,
+            self._allowance("blend", _BLENDING),
+            trace_of(self._original).selection if self._original else None,
+        )
 
-    def _calibrate(self, choice: Choice) -> tuple[tuple[Head, ...], Reliability | None]:
-        """The reliability is that of the last head, which completion uses."""
+    def _calibrate(self, choice: Choice) -> tuple[tuple[Ensemble, ...], Reliability | None]:
+        """The reliability is that of the last ensemble, which completion uses."""
         self.budget.report("Calibrating")
-        seconds, fold_seconds = 0.7 * self._allowance(self._calibration_step), 0.9 * self._fold_seconds()
-        samples = gather_samples(self.runs, choice, seconds, fold_seconds, self.recipe.seed)
+        seconds = 0.7 * self._allowance("calibration", self._calibration_stage).left
+        samples = gather_samples(self.loops, choice.ensembles, seconds, 0.9 * self._fold_seconds(), self.recipe.seed)
         fits = [calibrate(sample, self.split.graph.num_relations, self.recipe.completeness) for sample in samples]
-        heads = tuple(replace(head, calibration=fit[0]) for head, fit in zip(choice.heads, fits, strict=True))
-        return heads, fits[-1][1]
+        return tuple(replace(e, calibration=fit[0]) for e, fit in zip(choice.ensembles, fits, strict=True)), fits[-1][1]
 
-    def _judge(self, choice: Choice, heads: tuple[Head, ...]) -> dict[str, Any]:
+    def _test(self, selection: Selection, ensembles: tuple[Ensemble, ...]) -> dict[str, Any]:
         split = self.split
         if split.supplied:
             return {}
-        self.budget.report("Judging")
+        self.budget.report("Testing")
         twins = [twin.describe(split.graph.types) for twin in find_twins(split.graph)]
         if not len(split.test_ids):
             triples = len(split.graph.adjacency) // 2
             advice = "Add more facts, or give test statements of your own."
-            return {
-                "twins": twins,
-                "notes": [
-                    f"The graph is too small to judge: its {triples:,} facts leave too few to hold out. {advice}"
-                ],
-            }
-        models = {method: self.runs[method].model for method in choice.kept}
-        predictor = bind_heads(models, heads, choice.fallback, split.train, Alignment.identity(split.train))
+            note = f"The graph is too small to judge: its {triples:,} facts leave too few to hold out. {advice}"
+            return {"twins": twins, "notes": [note]}
+        models = {method: self.loops[method].model for method in selection.kept}
+        scorer = bind_ensembles(models, ensembles, selection.fallback, split.train, Alignment.identity(split.train))
         report = evaluate_links(
-            predictor, split.test, split.graph, None, 0.7 * self._allowance(_JUDGING), self.budget.progress
+            scorer.predictor, split.test, split.graph, None, self._allowance("test", _TESTING).share(0.7)
         )
         if twins:
             report["notes"].append(
@@ -198,18 +223,22 @@ class Session:
             )
         return report | {"twins": twins}
 
-    def _final_pass(self, runs: list[Run]) -> None:
-        """A method that keeps a vector for each node knows only the edges that it has trained on."""
-        total = sum(run.seconds for run in runs)
-        seconds = min(self.budget.left - self._seconds(_SAVING), 0.2 * total)
-        for run in runs:
-            if seconds > 0:
-                self.budget.report(f"{run.model.method}: learning the held-out edges")
-                run.finish_on(self.split.known, seconds * run.seconds / total)
+    def _final_pass(self, loops: list[TrainingLoop]) -> None:
+        """A method that keeps a vector for each node knows only the edges that it has trained on.
 
-    def _qualifiers_used(self, choice: Choice) -> list[str]:
+        So the pass is never skipped: however little time is left, it gets its share of the budget.
+        """
+        budget, share = self.budget, _MOST_FINAL_STEPS
+        if budget.timed:
+            seconds = max(budget.left - self._seconds(_SAVING), _FINAL_PASS * budget.seconds)
+            share = min(share, seconds / max(sum(loop.seconds for loop in loops), 1e-9))
+        for loop in loops:
+            budget.report(f"{loop.model.method}: learning the held-out edges")
+            loop.finish_on(self.split.known, budget.decide("final pass", max(round(share * loop.steps), 1)))
+
+    def _qualifiers_used(self, kept: list[str]) -> list[str]:
         qualifiers = self.split.train.qualifiers
-        if len(qualifiers) and any(self.runs[method].predictor().uses_qualifiers for method in choice.kept):
+        if len(qualifiers) and any(self.loops[method].predictor().uses_qualifiers for method in kept):
             return [qualifiers.names[name] for name in np.unique(qualifiers.name).tolist()]
         return []
 
@@ -217,16 +246,19 @@ class Session:
         return [
             Member(
                 method,
-                msgspec.to_builtins(run.model.settings),
-                round(run.seconds, 1),
-                run.steps,
-                run.elapsed,
-                run.converged,
-                run.best,
+                msgspec.to_builtins(loop.model.settings),
+                round(loop.seconds, 1),
+                loop.steps,
+                loop.elapsed,
+                loop.converged,
+                loop.best,
                 method in used,
             )
-            for method, run in self.runs.items()
+            for method, loop in self.loops.items()
         ]
+
+    def _phases(self) -> dict[str, list[Phase]]:
+        return {method: loop.phases for method, loop in self.loops.items()}
 
     def _checkpoint_if_due(self) -> None:
         if (began := clock.now()) > self._checkpoint_due:
@@ -234,14 +266,8 @@ class Session:
             self._checkpoint_due = clock.now() + max(_CHECKPOINT_SECONDS, 30 * (clock.now() - began))
 
     def _checkpoint(self) -> None:
-        if not self._keep_checkpoint or not any(run.steps or run.trainer.finished for run in self.runs.values()):
-            return
-        tensors = split_tensors(self.split)
-        for method, run in self.runs.items():
-            tensors |= archive.prefixed(f"members/{method}", run.best_weights or run.model.state_dict())
-            tensors |= archive.prefixed(f"trainers/{method}", run.trainer.state())
-        self._keep_checkpoint(
-            archive.encode(
-                Checkpoint(self.recipe, self._members(list(self.runs)), self.projection, self.notes), tensors
+        if self._keep_checkpoint and any(loop.steps or loop.trainer.finished for loop in self.loops.values()):
+            saved = Checkpoint(
+                self.recipe, self._members(list(self.loops)), self.projection, self.notes, self._phases()
             )
-        )
+            self._keep_checkpoint(saved.encode(self.loops, self.split))

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kgplugin.evaluation.ranking import Protocol, Questions, rank
+from kgplugin.budget import Allowance
+from kgplugin.evaluation.ranking import Protocol, Questions, rank_questions
 from kgplugin.evaluation.report import evaluate_links
 from kgplugin.graph.merging import graph_of_triples, supplied_split
 from kgplugin.graph.qualifiers import Qualifiers
@@ -27,13 +28,17 @@ def test_ranks_equal_a_naive_count(train, test):
             scores = table[source, relation]
             rivals = np.array([s for v, s in enumerate(scores) if (source, relation, v) not in true])
             expected.append(1 + (rivals > scores[answer]).sum() + (rivals == scores[answer]).sum() / 2)
-    assert sorted(rank(TablePredictor(split.train, table), Questions.of(split.test, graph))) == sorted(expected)
+    assert sorted(rank_questions(TablePredictor(split.train, table), Questions.of(split.test, graph))) == sorted(
+        expected
+    )
 
 
 @pytest.mark.parametrize(("score", "expected"), [(0.0, 2.5), (-np.inf, 2.5), (np.nan, 4)])
 def test_a_model_that_says_nothing_gains_nothing(score, expected):
     graph = graph_of_triples([("a", "R", "b"), ("c", "R", "d")])
-    assert set(rank(TablePredictor(graph, np.full((4, 2, 4), score)), Questions.of(graph, graph))) == {expected}
+    assert set(rank_questions(TablePredictor(graph, np.full((4, 2, 4), score)), Questions.of(graph, graph))) == {
+        expected
+    }
 
 
 def test_an_answer_under_other_qualifiers_stays_a_rival():
@@ -42,7 +47,7 @@ def test_an_answer_under_other_qualifiers_stays_a_rival():
     predictor, test = TablePredictor(graph, np.tile([0, 1, 2, 3, 4], (5, 2, 1))), graph.select(np.arange(1))
 
     def ranks(**protocol):
-        return rank(predictor, Questions.of(test, graph, Protocol(tails_only=True, **protocol))).tolist()
+        return rank_questions(predictor, Questions.of(test, graph, Protocol(tails_only=True, **protocol))).tolist()
 
     assert ranks() == [2]
     assert ranks(filter_by_qualifiers=True) == [3]
@@ -69,6 +74,6 @@ def test_the_report_gives_each_type_beside_popularity():
 def test_a_time_limit_ranks_a_prefix():
     graph = towns()
     predictor, questions = TablePredictor(graph, random_table(graph)), Questions.of(graph, graph)
-    few = rank(predictor, questions, seconds=0)
+    few = rank_questions(predictor, questions, allowance=Allowance(0))
     assert 0 < len(few) < len(questions)
-    assert few.tolist() == rank(predictor, questions)[: len(few)].tolist()
+    assert few.tolist() == rank_questions(predictor, questions)[: len(few)].tolist()

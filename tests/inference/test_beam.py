@@ -11,7 +11,7 @@ from kgplugin.graph.merging import graph_of_triples
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.statistics.roles import roles_of
 from kgplugin.inference.beam import SUREST_GUESS
-from kgplugin.inference.guesses import guess
+from kgplugin.inference.scorer import LinkScorer
 from tests.training.support import TablePredictor, entity, random_table, towns
 
 GRAPH = towns(people=6, towns=3, countries=2)
@@ -26,18 +26,20 @@ def test_a_wide_beam_is_the_noisy_or_over_all_edges(memberships, relation):
         torch.tensor(memberships).float(),
         GRAPH.stored,
     )
-    chances = guess(predictor, torch.arange(11), torch.full((11,), relation))
+    chances = torch.from_numpy(LinkScorer(predictor).guess(np.arange(11), relation))
     chances[edges.source[edges.relation == relation], edges.target[edges.relation == relation]] = 1
     expected = 1 - (1 - members[:, None] * chances).prod(0)
     with patch("kgplugin.inference.beam._NEGLIGIBLE", 0):
-        projected = predictor.project(members[None], torch.tensor([relation]))[0]
+        projected = LinkScorer(predictor).project(members[None], torch.tensor([relation]))[0]
     torch.testing.assert_close(projected, expected, atol=1e-3, rtol=0)
 
 
 def test_stored_edges_are_followed_from_beyond_the_beam_and_only_they_reach_one():
     graph = towns()
     predictor = TablePredictor(graph, 50 * random_table(graph))
-    projected = predictor.project(torch.ones(1, graph.num_entities), torch.tensor([graph.relation("BORN_IN")]))[0]
+    projected = LinkScorer(predictor).project(
+        torch.ones(1, graph.num_entities), torch.tensor([graph.relation("BORN_IN")])
+    )[0]
     is_town = np.array([key.startswith("t") for key in graph.keys.to_pylist()])
     assert (projected[is_town] == 1).all()
     assert projected[~is_town].max() <= SUREST_GUESS
@@ -46,7 +48,9 @@ def test_stored_edges_are_followed_from_beyond_the_beam_and_only_they_reach_one(
 def test_a_stored_statement_counts_only_under_its_qualifiers():
     graph = graph_of_triples([("a", "R", "b"), ("a", "R", "c")])
     graph = replace(graph, qualifiers=Qualifiers(np.arange(2), np.zeros(2, int), np.array([3, 4]), ("in",), ("x", "y")))
-    projected = TablePredictor(graph, random_table(graph)).project(torch.eye(3)[:1], torch.tensor([0]), [((0, 4),)])
+    projected = LinkScorer(TablePredictor(graph, random_table(graph))).project(
+        torch.eye(3)[:1], torch.tensor([0]), [((0, 4),)]
+    )
     assert (projected[0] == 1).tolist() == [False, False, True]
 
 

@@ -7,13 +7,16 @@ import pyarrow as pa
 import pytest
 from scipy.special import expit
 
+from kgplugin.budget import Allowance
 from kgplugin.errors import InputError
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.splits import other_folds, split_graph
 from kgplugin.inference.calibration.fit import calibrate
-from kgplugin.inference.calibration.sample import draw_sample
-from kgplugin.inference.proposals import plausible_sources, propose
-from kgplugin.progress import Progress
+from kgplugin.inference.candidates import Candidates
+from kgplugin.inference.proposals import plausible_sources
+from kgplugin.inference.scorer import LinkScorer
+from kgplugin.inference.withheld import Withheld
+from kgplugin.training.calibration_sample import draw_sample
 from tests.training.support import TablePredictor, random_table, towns
 
 ENTITIES, TYPES = 400, 6
@@ -32,7 +35,7 @@ def world():
 
 def calibrated(table, splits, completeness=None):
     first, *others = (
-        draw_sample(lambda graph, _: TablePredictor(graph, table), split, np.inf, Progress()) for split in splits
+        draw_sample(lambda graph, *_: LinkScorer(TablePredictor(graph, table)), split, Allowance()) for split in splits
     )
     return calibrate(sum(others, first), 2 * TYPES, completeness)
 
@@ -46,11 +49,11 @@ def test_confidences_hold_although_facts_are_missing(world, hidden, stated, most
     graph = truth.select(np.flatnonzero(np.random.default_rng(1).random(truth.num_statements) > hidden))
     split = split_graph(graph)
     served = TablePredictor(graph, table)
-    served.calibration, reliability = calibrated(table, [split, *islice(other_folds(split, 0), 4)], stated)
+    calibration, reliability = calibrated(table, [split, *islice(other_folds(split, 0), 4)], stated)
     assert reliability.completeness == pytest.approx(1 - hidden, abs=0.03)
 
     sources, relations = np.array([(s, r) for r in range(0, 2 * TYPES, 2) for s in plausible_sources(served, r)]).T
-    rows, targets, confidence = propose(served, sources, relations, 10)
+    rows, targets, confidence = LinkScorer(served, calibration).propose(sources, relations, 10)
     true = truth.stored.find(sources[rows], relations[rows], targets) >= 0
     bins = (10 * confidence).astype(int)
     assert np.abs(np.bincount(bins, confidence - true)[1:]).sum() / np.count_nonzero(bins) < most_error
@@ -75,7 +78,9 @@ def test_proposals_leave_out_stored_excluded_and_looping_links():
     graph = towns(people=24)
     predictor, sources = TablePredictor(graph, random_table(graph)), np.arange(graph.num_entities)
     relations = np.full(len(sources), graph.relation("BORN_IN"))
-    rows, targets, confidence = propose(predictor, sources, relations, 1000, excluded=(np.array([3]), np.array([5])))
+    rows, targets, confidence = LinkScorer(predictor).propose(
+        sources, relations, 1000, Candidates(graph, Withheld([(3, relations[0], 5)]))
+    )
     stored = {(h, t) for h, r, t in zip(graph.head, graph.type, graph.tail, strict=True) if r == 1}
     expected = {(a, b) for a in sources for b in sources if a != b} - stored - {(3, 5)}
     assert set(zip(rows, targets, strict=True)) == expected

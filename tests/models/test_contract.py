@@ -8,12 +8,12 @@ import pytest
 import torch
 
 from kgplugin.errors import InputError
-from kgplugin.evaluation.ranking import Questions, rank
+from kgplugin.evaluation.ranking import Questions, rank_questions
 from kgplugin.graph.merging import concatenate, graph_of_triples
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.splits import split_graph
 from kgplugin.graph.vocabulary import Alignment, Vocabulary
-from kgplugin.inference.guesses import guess
+from kgplugin.inference.scorer import LinkScorer
 from kgplugin.models.registry import METHODS, model_class
 from tests.training.support import ask, entity, towns
 
@@ -34,7 +34,6 @@ def trained(request, split):
     settings = {}
     if request.param == "ultra":
         settings = {"weights": str(request.getfixturevalue("data") / "ultra" / "ultraquery.pth")}
-    torch.manual_seed(0)
     model = model_class(request.param).create(split.train, 5, settings)
     trainer = model.trainer(split.train, 0)
     for step in range(STEPS):
@@ -60,7 +59,7 @@ def rows(split):
 
 def citizenship_mrr(predictor, split):
     questions = Questions.of(split.test, split.graph)
-    return np.mean(1 / rank(predictor, questions)[questions.relations == split.graph.relation("CITIZEN_OF")])
+    return np.mean(1 / rank_questions(predictor, questions)[questions.relations == split.graph.relation("CITIZEN_OF")])
 
 
 def test_it_learns_a_plain_rule(predictor, split):
@@ -83,10 +82,10 @@ def test_scores_are_the_callers_to_change(predictor, rows):
 def test_guesses_and_projections_are_probabilities(predictor, rows):
     sets = torch.rand(len(rows[1]), predictor.graph.num_entities, generator=torch.manual_seed(0)) ** 8
     sets[0] = 0
-    projected = predictor.project(sets, rows[1])
+    projected = LinkScorer(predictor).project(sets, rows[1])
     assert projected.shape == sets.shape
     assert not projected[0].any()
-    for values in projected, guess(predictor, *rows):
+    for values in projected, LinkScorer(predictor).guess(rows[0].numpy(), 2):
         assert 0 <= values.min() < values.max() <= 1
 
 

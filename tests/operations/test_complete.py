@@ -163,7 +163,7 @@ def test_the_awkward_property_graph(kg, cases):
 
 
 def test_a_large_graph_is_completed_region_by_region(kg_bolt, hidden, monkeypatch):
-    monkeypatch.setattr("kgplugin.inference.bounded.MOST_ENTITIES_UNBOUNDED", 0)
+    monkeypatch.setattr("kgplugin.inference.bounded.MAX_UNBOUNDED", 0)
     kg_bolt.complete.write(limit=1)
     [rejected] = links(kg_bolt.reject(kg_bolt.cypher(PREDICTIONS)[0]["p"]))
     assert set(links(kg_bolt.complete.stream())) == hidden - {rejected}

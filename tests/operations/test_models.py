@@ -108,7 +108,10 @@ def test_commands_take_files_from_the_client(kg, cli, tmp_path):
     facts = town_facts()
     cli("load", write("train.tsv", facts[:-40]))
     test = write("test.tsv", [*facts[-40:], ("stranger", "BORN_IN", "t1")])
-    assert "testMrr" in cli("train", "m", "--method", "complex", "--minutes", 0.5, "--set", "rank=16").stdout
+    assert (
+        "testMrr"
+        in cli("train", "m", "--method", "complex", "--minutes", 0.1, "--steps", 300, "--set", "rank=16").stdout
+    )
     report = json.loads(cli("evaluate", "m", "--test", test, "--filter", test, "--json").stdout)
     assert report["rankings"] == 82
     assert report["mrr"] > report["popularityMrr"]
@@ -120,7 +123,7 @@ def test_commands_take_files_from_the_client(kg, cli, tmp_path):
     lines = [line for file in (tmp_path / "split").iterdir() for line in file.read_text().splitlines()]
     assert sorted(lines) == sorted((tmp_path / "train.tsv").read_text().splitlines())
 
-    api.train(tmp_path / "train.tsv", method="complex", minutes=0.5).save(tmp_path / "files.kgmodel")
+    api.train(tmp_path / "train.tsv", method="complex", minutes=0.1, steps=100).save(tmp_path / "files.kgmodel")
     cli("model", "import", "from files", tmp_path / "files.kgmodel")
     assert predictions(kg, "from files", "p239")
     cli("model", "export", "m", tmp_path / "m.kgmodel")

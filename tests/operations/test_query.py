@@ -38,7 +38,7 @@ def test_on_a_large_graph_the_model_sees_only_a_region(kg_bolt, monkeypatch):
     kg = kg_bolt
     hidden = {person for person, country in towns_with_model(kg) if country == "c1"}
     whole = kg.query(CITIZENS, params={"country": "c1"}, top_k=len(hidden))
-    monkeypatch.setattr("kgplugin.inference.bounded.MOST_ENTITIES_UNBOUNDED", 0)
+    monkeypatch.setattr("kgplugin.inference.bounded.MAX_UNBOUNDED", 0)
     monkeypatch.setattr(bounded, "REGION_SIZE", 120)
     rows = kg.query(CITIZENS, params={"country": "c1"}, top_k=len(hidden))
     assert names(rows, known=True) == names(whole, known=True)

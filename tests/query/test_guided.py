@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from kgplugin.graph.sets import EntitySet
-from kgplugin.inference.candidates import candidates_of
+from kgplugin.inference.candidates import Candidates
 from kgplugin.inference.withheld import Withheld
-from kgplugin.logic.program import AND, NOT, Anchor, Hop
-from kgplugin.query.answers import rank
+from kgplugin.logic.program import AND, NOT, OR, Anchor, Hop
+from kgplugin.query.answers import top_answers
 from kgplugin.query.counting import estimate_count
 from kgplugin.query.guided import Belief, GuidedSets
 from tests.query.support import Table, graph_of
@@ -38,7 +38,13 @@ def test_a_self_loop_is_guessed_only_for_a_type_that_has_one():
 
 
 def test_a_rejected_link_is_not_guessed():
-    assert scores((Anchor(0), Hop(0)), withheld=Withheld(7, [(0, 0, 4)])) == [0, 0, 0, 1, 0, 0.5, 0]
+    assert scores((Anchor(0), Hop(0)), withheld=Withheld([(0, 0, 4)])) == [0, 0, 0, 1, 0, 0.5, 0]
+
+
+def test_a_rejected_link_is_not_guessed_from_among_several_sources():
+    program = Anchor(0), Anchor(1), OR, Hop(0)
+    assert scores(program, withheld=Withheld([(0, 0, 5), (1, 0, 5)])) == [0, 0, 0, 1, 1, 0, 0]
+    assert scores(program, withheld=Withheld([(0, 0, 5)])) == [0, 0, 0, 1, 1, 0.5, 0]
 
 
 def test_a_guess_never_contradicts_a_stored_fact_under_not():
@@ -53,15 +59,19 @@ def test_stored_edges_can_count_as_their_confidence():
     sets = GuidedSets(None, graph, weighted=True)
     (belief,) = sets.execute([(Anchor(0), Hop(0), Hop(0))])
     # The best statement of a triple counts, and an unknown confidence is the type's mean.
-    assert rank(belief, True, 5) == [(2, pytest.approx(0.48), True), (3, pytest.approx(0.32), True), (4, 0, True)]
+    assert top_answers(belief, True, 5) == [
+        (2, pytest.approx(0.48), True),
+        (3, pytest.approx(0.32), True),
+        (4, 0, True),
+    ]
     assert scores((Anchor(0), Hop(0)), graph, weighted=True) == [0, 0.8, 0.5, 0.5, 0]
 
 
 def test_known_answers_rank_first_and_top_k_limits_only_guesses():
     graph = graph_of([(0, 0, 4), (0, 0, 3), (1, 0, 2)], 5)
     (belief,) = GuidedSets(Table.of(graph, 1.0), graph).execute([(Anchor(0), Hop(0))])
-    assert rank(belief, False, 1) == [(3, 1, True), (4, 1, True), (1, pytest.approx(0.9999), False)]
-    assert rank(belief, False, 0) == [(3, 1, True), (4, 1, True)]
+    assert top_answers(belief, False, 1) == [(3, 1, True), (4, 1, True), (1, pytest.approx(0.9999), False)]
+    assert top_answers(belief, False, 0) == [(3, 1, True), (4, 1, True)]
 
 
 @pytest.mark.parametrize(
@@ -76,7 +86,7 @@ def test_known_answers_rank_first_and_top_k_limits_only_guesses():
 )
 def test_umbrella_labels_do_not_open_a_relation_to_every_kind(labels, expected):
     graph = graph_of([(0, 0, 1), (2, 1, 3)], 4, 2, labels=labels)
-    assert np.flatnonzero(candidates_of(graph).targets(0)).tolist() == expected
+    assert np.flatnonzero(Candidates(graph).targets(0)).tolist() == expected
 
 
 def test_a_count_adds_sure_guesses_to_the_known_answers_and_levels_off():

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from kgplugin.graph.merging import graph_of_triples
-from kgplugin.inference.beam import BeamPredictor
+from kgplugin.models.protocol import Predictor
 
 
 def town_facts(people=240, towns=24, countries=6):
@@ -34,7 +34,7 @@ def ask(predictor, key, type_):
     return dict(zip(graph.keys.to_pylist(), scores[0].tolist(), strict=True))
 
 
-class TablePredictor(BeamPredictor):
+class TablePredictor(Predictor):
     """table: [entities, relations, entities]"""
 
     def __init__(self, graph, table):

@@ -1,7 +1,6 @@
 """Whole trainings with no database."""
 
 import json
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -10,29 +9,20 @@ import pytest
 import torch
 
 from kgplugin.catalog import archive
-from kgplugin.clock import clock
 from kgplugin.errors import Cancelled, InputError
 from kgplugin.graph.merging import concatenate, graph_of_triples
-from kgplugin.inference.proposals import plausible_sources, propose
+from kgplugin.inference.proposals import plausible_sources
 from kgplugin.models.registry import model_class
 from kgplugin.progress import Progress
 from kgplugin.training import api
 from tests.training.support import ask, entity, town_facts, towns, triples_of
 
-QUICK = {"method": "complex", "minutes": 0.5, "settings": {"rank": 16}}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _cpu_time():
-    """A busy machine then gives a training as many steps as an idle one."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(clock, "source", time.thread_time)
-        yield
+QUICK = {"method": "complex", "minutes": 0.1, "steps": 300, "settings": {"rank": 16}}
 
 
 @pytest.fixture(scope="module")
 def auto():
-    return api.train(towns(), minutes=0.1, members=["complex", "gnn-qe"])
+    return api.train(towns(), minutes=0.1, steps=150, members=["complex", "gnn-qe"])
 
 
 def test_auto_says_what_it_chose_and_is_no_worse_than_its_members(auto):
@@ -45,18 +35,18 @@ def test_auto_says_what_it_chose_and_is_no_worse_than_its_members(auto):
 
 def test_auto_scores_a_node_added_later(auto):
     grown = concatenate([towns(), graph_of_triples([("new", "BORN_IN", "t3")])])
-    predictor, relation = auto.bind(grown), grown.relation("CITIZEN_OF")
-    assert entity(grown, "new") in plausible_sources(predictor, relation)
-    _, targets, _ = propose(predictor, np.array([entity(grown, "new")]), np.array([relation]), 1)
+    scorer, relation = auto.bind(grown), grown.relation("CITIZEN_OF")
+    assert entity(grown, "new") in plausible_sources(scorer.predictor, relation)
+    _, targets, _ = scorer.propose(np.array([entity(grown, "new")]), np.array([relation]), 1)
     assert grown.keys.take(targets).to_pylist() == ["c3"]
 
 
 def test_a_saved_model_scores_alike_and_holds_no_facts(auto, tmp_path):
     auto.save(tmp_path / "m.kgmodel")
     loaded = api.load(tmp_path / "m.kgmodel")
-    assert ask(loaded.bind(towns()), "p1", "BORN_IN") == ask(auto.bind(towns()), "p1", "BORN_IN")
+    assert ask(loaded.bind(towns()).predictor, "p1", "BORN_IN") == ask(auto.bind(towns()).predictor, "p1", "BORN_IN")
     assert loaded.record == auto.record
-    assert [head.calibration for head in loaded.heads] == [head.calibration for head in auto.heads]
+    assert [each.calibration for each in loaded.ensembles] == [each.calibration for each in auto.ensembles]
     assert loaded.split is None
 
 
@@ -94,14 +84,14 @@ def test_validation_statements_that_are_stored_are_taken_out_of_training():
 def test_the_final_pass_learns_the_held_out_edges():
     random = np.random.default_rng(0)
     noise = graph_of_triples([(str(a), "R", str(b)) for a, b in random.integers(0, 200, (900, 2))])
-    model = api.train(noise, **QUICK | {"minutes": 0.04, "settings": {"regularization": 0.0, "rank": 32}})
+    model = api.train(noise, **QUICK | {"steps": 1000, "settings": {"regularization": 0.0, "rank": 32}})
     assert api.evaluate(model, noise, model.split.test)["mrr"] > 2 * model.record.report["mrr"]
 
 
 def test_a_cancelled_training_resumes_from_its_checkpoint(tmp_path):
     progress = Progress(lambda state: state.cancelled.set() if len(state.log) >= 2 else None)
     with pytest.raises(Cancelled):
-        api.train(towns(), checkpoint=tmp_path / "c", progress=progress, **QUICK | {"minutes": 1})
+        api.train(towns(), checkpoint=tmp_path / "c", progress=progress, **QUICK | {"minutes": 1, "steps": None})
     later = Progress()
     model = api.resume(tmp_path / "c", 0.02, later)
     assert later.log[0]["mrr"] == pytest.approx(max(entry["mrr"] for entry in progress.log))
@@ -122,15 +112,15 @@ def test_without_keys_auto_uses_the_methods_that_need_none():
     keyless = replace(towns(people=24), keys=pa.nulls(54, pa.string()))
     with pytest.raises(InputError, match="nodes need a key"):
         api.train(keyless, **QUICK)
-    model = api.train(keyless, minutes=0.02)
+    model = api.train(keyless, steps=5)
     assert not any(member.needs_keys for member in model.members.values())
     assert "no key" in model.record.notes[0]
-    assert model.bind(keyless).scorable.all()
+    assert model.bind(keyless).predictor.scorable.all()
 
 
 @pytest.mark.parametrize("facts", [[("a", "R", "a")], [("a", "R", "b")]])
 def test_one_fact_is_enough_to_train_on(facts):
-    record = api.train(graph_of_triples(facts), minutes=0.01).record
+    record = api.train(graph_of_triples(facts), steps=5).record
     assert "too small to judge" in record.report["notes"][0]
 
 

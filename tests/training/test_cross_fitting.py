@@ -3,18 +3,18 @@
 import numpy as np
 import pytest
 
+from kgplugin.budget import Budget
 from kgplugin.catalog.record import Recipe
-from kgplugin.catalog.trained_model import Head
 from kgplugin.graph.merging import graph_of_triples
 from kgplugin.graph.splits import split_graph
 from kgplugin.inference import bounded
+from kgplugin.inference.ensemble import Ensemble
 from kgplugin.inference.proposals import plausible_sources
 from kgplugin.models.complex import ComplEx
 from kgplugin.progress import Progress
 from kgplugin.training import api
-from kgplugin.training.auto.selection import Choice
 from kgplugin.training.cross_fitting import gather_samples
-from kgplugin.training.loop import Budget, Run
+from kgplugin.training.loop import TrainingLoop
 from kgplugin.training.planning import plan
 from tests.training.support import town_facts, towns, triples_of
 
@@ -22,10 +22,11 @@ from tests.training.support import town_facts, towns, triples_of
 def test_each_fold_adds_edges_that_its_model_has_not_seen():
     random = np.random.default_rng(0)
     split = split_graph(graph_of_triples([(str(a), "R", str(b)) for a, b in random.integers(30, size=(300, 2))]))
-    run = Run(ComplEx.create(split.train, 1, {"regularization": 0}), split, 0, Budget(60, Progress()))
-    run.advance(0.1)
-    choice = Choice((Head(("complex",)),), ["complex"], None, {}, [])
-    [alone], [folded] = (gather_samples({"complex": run}, choice, 10, seconds, 0) for seconds in (0, 60))
+    run = TrainingLoop(ComplEx.create(split.train, 1, {"regularization": 0}), split, 0, Budget(60, Progress()))
+    run.take_steps(100)
+    [alone], [folded] = (
+        gather_samples({"complex": run}, [Ensemble(("complex",))], 10, seconds, 0) for seconds in (0, 60)
+    )
     assert folded.held_out.sum() > 5 * alone.held_out.sum()
     assert folded.scale < alone.scale / 5
     # Random edges cannot be guessed, so only those of a model's own training would come first.
@@ -34,17 +35,16 @@ def test_each_fold_adds_edges_that_its_model_has_not_seen():
 
 
 def test_a_large_graph_is_completed_and_calibrated_in_regions(monkeypatch):
-    monkeypatch.setattr(bounded, "MOST_ENTITIES_UNBOUNDED", 1000)
+    monkeypatch.setattr(bounded, "MAX_UNBOUNDED", 1000)
     monkeypatch.setattr(bounded, "REGION_SIZE", 2000)
     facts = town_facts(people=3000, towns=300, countries=100)
     hidden = {fact for fact in facts if hash_of(fact) < 0.1}
     graph = graph_of_triples([fact for fact in facts if fact not in hidden])
-    model = api.train(graph, method="qirl", minutes=0.05)
+    model = api.train(graph, method="qirl", minutes=0.05, steps=40)
 
-    predictor, relation = model.bind(graph), graph.relation("CITIZEN_OF")
-    sources, nothing = plausible_sources(predictor, relation), np.empty(0, int)
-    asked = sources, np.full(len(sources), relation), 10, (nothing, nothing), ()
-    rows, targets, confidence = bounded.proposer(model, predictor)(*asked)
+    scorer, relation = model.bind(graph), graph.relation("CITIZEN_OF")
+    sources = plausible_sources(scorer.predictor, relation)
+    rows, targets, confidence = scorer.propose(sources, np.full(len(sources), relation), 10)
     keys, sure = graph.keys.to_pylist(), confidence > 0.5
     written = {(keys[s], "CITIZEN_OF", keys[t]) for s, t in zip(sources[rows[sure]], targets[sure], strict=True)}
     assert not written & set(triples_of(graph))

@@ -15,9 +15,9 @@ from kgplugin.errors import InputError
 from kgplugin.graph.merging import concatenate, graph_of_triples
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.vocabulary import Alignment
-from kgplugin.inference.bounded import BoundedModel
-from kgplugin.inference.guesses import batch_size
-from kgplugin.inference.proposals import propose
+from kgplugin.inference.bounded import BoundedScorer
+from kgplugin.inference.ensemble import bind_ensembles
+from kgplugin.inference.rows import batch_size
 from kgplugin.logic.program import Anchor, Hop
 from kgplugin.logic.sampler import QuerySampler
 from kgplugin.models.quest.model import QuestPredictor
@@ -60,18 +60,19 @@ def _counted_time(monkeypatch):
 def answers(model):
     """By each way of asking, on a graph that has gained a node since the training."""
     graph = concatenate([small_graph(), graph_of_triples([("new", "BORN_IN", "t3")])])
-    predictor, bounded = model.bind(graph), BoundedModel.of(model, model.bind(graph))
+    scorer, bind = model.bind(graph), partial(bind_ensembles, model.members, model.ensembles, model.record.fallback)
+    predictor, bounded = scorer.predictor, BoundedScorer(bind, model.vocabulary.align(graph), scorer.predictor)
     programs = [query.program for query in QuerySampler(graph.adjacency, 0).training(2, {"2in": 1, "2p": 1})]
     sources, relations = graph.head[-2:].astype(np.int64), np.array([2, 4])
     early = ((0, graph.num_entities),)
     programs.append((Anchor(int(sources[0])), Hop(2, qualifiers=early)))
     with torch.no_grad():
-        plain = fuzzy.execute(programs, predictor, graph.num_entities, predictor.device)
-    guided = GuidedSets(predictor, graph, predictor.device).execute(programs)
+        plain = fuzzy.execute(programs, scorer, graph.num_entities, predictor.device)
+    guided = GuidedSets(scorer, graph, predictor.device).execute(programs)
     guided += GuidedSets(bounded, graph, predictor.device).execute(programs[:1])
-    found = [plain.cpu().numpy(), *(belief.memberships for belief in guided), bounded.guess(sources[0], 2)]
-    request = sources, relations, 3, (np.array([0]), np.array([1])), early
-    found += propose(predictor, *request)[2], bounded.propose(*request)[2]
+    found = [plain.cpu().numpy(), *(belief.memberships for belief in guided), bounded.guess(sources[:1], 2)]
+    request = sources, relations, 3, None, early
+    found += scorer.propose(*request)[2], bounded.propose(*request)[2]
     for member in predictor.members():
         if isinstance(member, StarEPredictor):
             found.append(member.score_values(np.array([9]), np.array([0])).softmax(1).cpu().numpy())
@@ -130,7 +131,7 @@ def test_a_method_trains_resumes_and_answers(method, settings, tmp_path, request
     with simulated_gpu():
         api.train(small_graph(), minutes=minutes, checkpoint=tmp_path / "checkpoint", **recipe)
         model = api.resume(tmp_path / "checkpoint", 0.002)
-        assert model.bind(small_graph()).device == GPU
+        assert model.bind(small_graph()).predictor.device == GPU
         assert_the_cpu_answers_alike(model)
 
 
@@ -139,8 +140,8 @@ def test_auto_takes_the_gpu_and_blends_and_calibrates_there():
     graph = small_graph(people=600)
     with simulated_gpu():
         model = api.train(graph, minutes=0.07, settings=settings)
-        assert model.bind(graph).device == GPU
-        assert len(model.heads[0].members) > 1
+        assert model.bind(graph).predictor.device == GPU
+        assert len(model.ensembles[0].members) > 1
         assert model.record.reliability is not None
         assert_the_cpu_answers_alike(model)
 

@@ -7,12 +7,13 @@ import pytest
 import torch
 from numba.core.compiler_lock import global_compiler_lock
 
+from kgplugin.budget import Budget
 from kgplugin.errors import Cancelled, KgError
 from kgplugin.graph.splits import split_graph
 from kgplugin.models.protocol import Model, Trainer
 from kgplugin.progress import Progress
 from kgplugin.training import loop
-from kgplugin.training.loop import Budget, Run
+from kgplugin.training.loop import TrainingLoop
 from tests.training.support import TablePredictor, random_table, towns
 
 SPLIT = split_graph(towns())
@@ -58,7 +59,7 @@ class Scripted(Model, Trainer):
 
 
 def advance(model, seconds, progress=None):
-    run = Run(model, SPLIT, 0, Budget(seconds, progress or Progress()))
+    run = TrainingLoop(model, SPLIT, 0, Budget(seconds, progress or Progress()))
     run.advance(seconds)
     return run
 

@@ -15,6 +15,7 @@ from xopen import xopen
 
 from kgplugin.errors import InputError
 from kgplugin.graph.arrays import Ints
+from kgplugin.graph.relations import is_forwards
 from kgplugin.logic.shapes import Nested, Query, program_of
 
 Id = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
@@ -77,7 +78,7 @@ def read_edges(folder: Path, part: str) -> Ints:
             rows = np.loadtxt((line for _, line in _lines(path)), np.int32).reshape(-1, 3)
         except ValueError as error:
             raise InputError(f"{path} must hold three ids a line: {error}") from None
-        return rows[rows[:, 1] % 2 == 0]
+        return rows[is_forwards(rows[:, 1])]
     return np.empty((0, 3), np.int32)
 
 

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from kgplugin.evaluation.queries.hardness import count_missing_edges
+from kgplugin.evaluation.ranks import mean_ranks, ranking_metrics
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.logic.program import NOT, Program
@@ -49,21 +50,15 @@ def rank_answers(
         for query, found in zip(batch, answers, strict=True):
             scores = found.memberships if isinstance(found, Belief) else found.cpu().numpy()
             count = estimate_count(found) if isinstance(found, Belief) else paper_count(scores)
-            outcomes.append(Outcome(query, _filtered_ranks(scores, query), count))
+            outcomes.append(Outcome(query, _hard_ranks(scores, query), count))
     return outcomes
-
-
-def _filtered_ranks(scores: Floats, query: Query) -> Floats:
-    others = np.sort(np.delete(scores, np.concatenate([query.easy, query.hard])))
-    below, not_above = (np.searchsorted(others, scores[query.hard], side=side) for side in ("left", "right"))
-    return 1 + len(others) - (below + not_above) / 2
 
 
 def summarize(outcomes: Sequence[Outcome]) -> dict[str, dict[str, Any]]:
     """Metrics for each shape, then `avg_p` and `avg_n`: their means over the shapes without and with negation."""
     by_shape = _by_shape(outcomes)
     rows = {
-        shape: {"queries": len(group)} | _ranking_metrics([outcome.ranks for outcome in group]) | _count_metrics(group)
+        shape: {"queries": len(group)} | _mean_metrics([outcome.ranks for outcome in group]) | _count_metrics(group)
         for shape, group in by_shape.items()
     }
     for name, negated in (("avg_p", False), ("avg_n", True)):
@@ -85,7 +80,7 @@ def summarize_by_missing_edges(
             for count in np.unique(missing[missing >= 0]).tolist():
                 ranks[count].append(outcome.ranks[missing == count])
         for count in sorted(ranks):
-            rows[shape, count] = {"queries": len(ranks[count])} | _ranking_metrics(ranks[count])
+            rows[shape, count] = {"queries": len(ranks[count])} | _mean_metrics(ranks[count])
     return rows
 
 
@@ -101,11 +96,6 @@ def _mean(values: Sequence[float | None]) -> float | None:
     return fmean(present) if present else None
 
 
-def _ranking_metrics(ranks: Sequence[Floats]) -> dict[str, Any]:
-    hits = {f"hits{k}": fmean((of_query <= k).mean() for of_query in ranks) for k in (1, 3, 10)}
-    return {"mrr": fmean((1 / of_query).mean() for of_query in ranks)} | hits
-
-
 def _count_metrics(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     from scipy.stats import spearmanr  # slow to import
 
@@ -116,3 +106,14 @@ def _count_metrics(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "mape": float((np.abs(estimated - true) / true).mean()),
         "spearman": float(spearmanr(true, estimated).statistic) if varies else None,
     }
+
+
+def _hard_ranks(scores: Floats, query: Query) -> Floats:
+    competing = np.ones(len(scores), bool)
+    competing[query.easy] = competing[query.hard] = False
+    return mean_ranks(scores[query.hard], scores, competing)
+
+
+def _mean_metrics(ranks: Sequence[Floats]) -> dict[str, Any]:
+    of_queries = list(map(ranking_metrics, ranks))
+    return {name: fmean(metrics[name] for metrics in of_queries) for name in of_queries[0]}

@@ -10,6 +10,7 @@ from kgplugin.evaluation.queries.files import QueryFile
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.relations import directed, forwards, is_backwards
 from kgplugin.graph.vocabulary import index_in
 from kgplugin.logic.exact import exact_answers
 from kgplugin.logic.program import Anchor, Hop, Step
@@ -38,7 +39,9 @@ class Renumbering:
             if isinstance(step, Anchor):
                 return Anchor(int(entities[ids.searchsorted(step.entity)]))
             return (
-                replace(step, relation=2 * types[step.relation] + step.relation % 2) if isinstance(step, Hop) else step
+                replace(step, relation=directed(types[step.relation], is_backwards(step.relation)))
+                if isinstance(step, Hop)
+                else step
             )
 
         queries = [
@@ -63,7 +66,7 @@ class Renumbering:
         return _positions(ids, self._entity_names, self._graph.keys, "node")
 
     def _types(self, relations: Ints) -> Ints:
-        return _positions(relations - relations % 2, self._type_names, self._graph.types, "relationship type")
+        return _positions(forwards(relations), self._type_names, self._graph.types, "relationship type")
 
     def _check_unseen(self, queries: Sequence[Query]) -> None:
         stored = exact_answers([query.program for query in queries], self._graph.stored)

@@ -14,6 +14,7 @@ from scipy.optimize import Bounds, minimize
 from scipy.special import expit, log_expit
 
 from kgplugin.graph.arrays import Floats
+from kgplugin.graph.relations import is_forwards
 from kgplugin.inference.calibration.curve import RAMP_LENGTH, RAMP_START, Calibration
 from kgplugin.inference.calibration.reliability import Bin, Reliability
 from kgplugin.inference.calibration.sample import Sample
@@ -115,7 +116,7 @@ def _ceiling(scores: Floats, sample: Sample, usual: float) -> float:
 
 def _bins(confidence: Floats, sample: Sample, ratio: float) -> list[Bin]:
     """Of the forward proposals, since a backward one is the same link."""
-    forward = sample.relations % 2 == 0
+    forward = is_forwards(sample.relations)
     number = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
     bins = []
     for index in range(_BINS):

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from kgplugin.graph.relations import is_backwards, type_of
 from kgplugin.models.qirl.rules import Rule
 from kgplugin.store.database import Row, quote
 from kgplugin.store.keys import is_entity
@@ -42,7 +43,7 @@ def counting_parameters(snapshot: Snapshot, rule: Rule) -> Row:
     if not _is_listed(snapshot):
         return {}
     graph = snapshot.graph
-    used = graph.positive & np.isin(graph.type, [relation // 2 for relation in (rule.head, *rule.body)])
+    used = graph.positive & np.isin(graph.type, [type_of(relation) for relation in (rule.head, *rule.body)])
     nodes = {} if rule.body else {"nodes": snapshot.node_ids.tolist()}
     return nodes | {"relationships": snapshot.relationship_ids[used].tolist()}
 
@@ -52,8 +53,8 @@ def _is_listed(snapshot: Snapshot) -> bool:
 
 
 def _arrow(name: str, types: Sequence[str], relation: int) -> str:
-    edge = f"-[{name}:{quote(types[relation // 2])}]-"
-    return f"<{edge}" if relation % 2 else f"{edge}>"
+    edge = f"-[{name}:{quote(types[type_of(relation)])}]-"
+    return f"<{edge}" if is_backwards(relation) else f"{edge}>"
 
 
 def _in_graph(snapshot: Snapshot, nodes: Sequence[str], relationships: dict[str, int]) -> str:
@@ -62,7 +63,7 @@ def _in_graph(snapshot: Snapshot, nodes: Sequence[str], relationships: dict[str,
     projection = snapshot.projection
     conditions = [f"all(n IN [{', '.join(nodes)}] WHERE {is_entity(projection.labels)})"]
     for name, relation in relationships.items():
-        if snapshot.graph.types[relation // 2] == PREDICTED:
+        if snapshot.graph.types[type_of(relation)] == PREDICTED:
             conditions.append(is_fact(name))
         if projection.confidence:
             conditions.append(f"coalesce({name}.{quote(projection.confidence)} <> 0, true)")

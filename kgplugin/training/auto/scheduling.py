@@ -6,69 +6,73 @@ from typing import Any
 
 import msgspec
 
-from kgplugin.clock import clock
-from kgplugin.training.auto.stacking import gather
-from kgplugin.training.loop import Budget, Run, validation_questions
+from kgplugin.budget import Budget
+from kgplugin.training.auto.stacking import stacking_set
+from kgplugin.training.loop import TrainingLoop, validation_questions
 
 _TRIAL_SHARE = 0.3
 _LEAST_PROMISE = 0.003  # of MRR
 _FEWEST_QUESTIONS = 300  # on which two settings can be told apart
 _MOST_VARIANTS = 3
 
-Starter = Callable[[str, float, Mapping[str, Any]], Run]  # method, its likely seconds, changes to its settings
+Starter = Callable[[str, float, Mapping[str, Any]], TrainingLoop]  # method, its likely seconds, changes to its settings
 
 
-def share_time(runs: dict[str, Run], methods: list[str], start: Starter, seconds: float, budget: Budget) -> None:
-    """Train `methods`, leaving each one's best run in `runs`. Those already there carry on."""
-    deadline = clock.now() + seconds
+def share_time(
+    loops: dict[str, TrainingLoop], methods: list[str], start: Starter, seconds: float, budget: Budget
+) -> None:
+    """Train `methods`, leaving each one's best loop in `loops`. Those already there carry on."""
+    deadline = budget.now() + seconds
 
     def left() -> float:
-        return max(deadline - clock.now(), 0.0)
+        return max(deadline - budget.now(), 0.0)
 
     for method in methods:
-        if method not in runs and (left() or not runs):
-            runs[method] = start(method, seconds / min(len(methods), 2), {})
-        if method in runs and len(methods) > 1:
-            run = runs[method]
-            run.advance(min(_TRIAL_SHARE * seconds / len(methods), left()), run.elapsed + _TRIAL_SHARE)
+        if method not in loops and (left() or not loops):
+            loops[method] = start(method, seconds / min(len(methods), 2), {})
+        if method in loops and len(methods) > 1:
+            loop = loops[method]
+            loop.advance(min(_TRIAL_SHARE * seconds / len(methods), left()), loop.elapsed + _TRIAL_SHARE)
 
     if len(methods) == 1:
-        runs[methods[0]].advance(left())
+        loops[methods[0]].advance(left())
     else:
-        promises = _promises(runs, 0.02 * seconds, budget)
+        promises = _promises(loops, 0.02 * seconds, budget)
         # The least promising go first, so that the time that they leave goes to the best.
         for method in sorted(promises, key=promises.__getitem__):
             if left():
-                runs[method].advance(left() * promises[method] / sum(promises.values()))
+                loops[method].advance(left() * promises[method] / sum(promises.values()))
             del promises[method]
-    for method in runs:
-        _try_variants(runs, method, start, left)
+    for method in loops:
+        _try_variants(loops, method, start, left)
 
 
-def _promises(runs: Mapping[str, Run], seconds: float, budget: Budget) -> dict[str, float]:
+def _promises(loops: Mapping[str, TrainingLoop], seconds: float, budget: Budget) -> dict[str, float]:
     """Each unfinished method's claim on the remaining time: what the blend owes to it, and how fast it still learns."""
-    unfinished = [method for method, run in runs.items() if not run.converged]
-    questions = validation_questions(next(iter(runs.values())).split)
+    unfinished = [method for method, loop in loops.items() if not loop.converged]
+    questions = validation_questions(next(iter(loops.values())).split)
     if len(questions) < _FEWEST_QUESTIONS or len(unfinished) < 2:
         return dict.fromkeys(unfinished, 1.0)
-    examples = gather({method: run.predictor() for method, run in runs.items()}, questions, seconds, budget.progress)
-    whole, best = examples.blended_mrr(list(runs)), max(runs, key=examples.mrr)
+    examples = stacking_set(
+        {method: loop.predictor() for method, loop in loops.items()}, questions, budget.allowance("trial", seconds)
+    )
+    whole, best = examples.blended_mrr(list(loops)), max(loops, key=examples.mrr)
     promises = {}
     for method in unfinished:
-        owed = whole - examples.blended_mrr([other for other in runs if other != method])
-        promise = max(owed, 0.0) + runs[method].recent_gain() * examples.mrr(method) / examples.mrr(best) / 2
+        owed = whole - examples.blended_mrr([other for other in loops if other != method])
+        promise = max(owed, 0.0) + loops[method].recent_gain() * examples.mrr(method) / examples.mrr(best) / 2
         budget.progress.record(method=method, seconds=round(budget.spent, 1), addsToBlend=owed, promise=promise)
-        model = runs[method].model
-        if promise >= _LEAST_PROMISE or method == best or model.is_required(runs[method].split.train):
+        model = loops[method].model
+        if promise >= _LEAST_PROMISE or method == best or model.is_required(loops[method].split.train):
             promises[method] = math.sqrt(max(promise, _LEAST_PROMISE))
     return promises
 
 
-def _try_variants(runs: dict[str, Run], method: str, start: Starter, left: Callable[[], float]) -> None:
+def _try_variants(loops: dict[str, TrainingLoop], method: str, start: Starter, left: Callable[[], float]) -> None:
     """Climb from a converged model to a neighbour in its settings, while there is time to train one as long."""
-    tried = [msgspec.to_builtins(runs[method].model.settings)]
-    while runs[method].converged and len(tried) <= _MOST_VARIANTS and left() > runs[method].seconds:
-        best = runs[method]
+    tried = [msgspec.to_builtins(loops[method].model.settings)]
+    while loops[method].converged and len(tried) <= _MOST_VARIANTS and left() > loops[method].seconds:
+        best = loops[method]
         current = msgspec.to_builtins(best.model.settings)
         untried = [current | change for change in best.model.variants() if current | change not in tried]
         if not untried or len(validation_questions(best.split)) < _FEWEST_QUESTIONS:
@@ -81,4 +85,4 @@ def _try_variants(runs: dict[str, Run], method: str, start: Starter, left: Calla
         rival.advance(min(left(), 2 * best.seconds))
         if rival.merit > best.merit:
             rival.converged = True
-            runs[method] = rival
+            loops[method] = rival

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from kgplugin.catalog.trained_model import Head
-from kgplugin.evaluation.ranking import rank, ranking_metrics
+from kgplugin.budget import Allowance
+from kgplugin.catalog.record import Selection
+from kgplugin.evaluation.ranking import rank_questions
+from kgplugin.evaluation.ranks import ranking_metrics
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.inference.blend import equal_weights
-from kgplugin.progress import Progress
-from kgplugin.training.auto.stacking import StackingSet, gather
-from kgplugin.training.loop import Run, validation_questions
+from kgplugin.inference.ensemble import Ensemble
+from kgplugin.training.auto.stacking import StackingSet, stacking_set
+from kgplugin.training.loop import TrainingLoop, validation_questions
 
 _LEAST_GAIN = 0.001  # of MRR, for which a member is worth its time at every query
 _FEWEST_QUESTIONS = 300  # on which that can be told
@@ -25,49 +27,53 @@ _BULK_QUALITY = 0.85  # the share of the MRR that the quick members must keep
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    heads: tuple[Head, ...]
-    kept: list[str]  # the heads' members, the fallback, and any method that the graph needs
-    fallback: str | None
+    selection: Selection
+    ensembles: tuple[Ensemble, ...]
     validation: dict[str, Any]
     notes: list[str]
 
 
-def choose(runs: Mapping[str, Run], seconds: float, progress: Progress) -> Choice:
-    """The result is never worse on validation than the best single method."""
-    split = next(iter(runs.values())).split
+def choose(loops: Mapping[str, TrainingLoop], allowance: Allowance, fixed: Selection | None = None) -> Choice:
+    """Never worse on validation than the best single method, unless the selection is `fixed` by an earlier training."""
+    split = next(iter(loops.values())).split
     questions, num_relations = validation_questions(split), split.graph.num_relations
-    keyless = [method for method, run in runs.items() if not run.model.needs_keys]
+    keyless = [method for method, loop in loops.items() if not loop.model.needs_keys]
     if not len(questions):
-        head = Head(tuple(runs), equal_weights(len(runs), num_relations))
-        note = f"With no validation edges, {', '.join(runs)} count equally."
-        return Choice((head,), list(runs), next(iter(keyless), None), {}, [note])
+        selection = Selection(list(loops), True, None, next(iter(keyless), None), list(loops))
+        ensemble = Ensemble(tuple(loops), equal_weights(len(loops), num_relations))
+        return Choice(selection, (ensemble,), {}, [f"With no validation edges, {', '.join(loops)} count equally."])
 
-    predictors = {method: run.predictor() for method, run in runs.items()}
-    examples = gather(predictors, questions, 0.6 * seconds, progress)
-    members = _useful(examples)
-    head = Head(tuple(members), examples.fit(members))
-    blend = head.bind(predictors, Alignment.identity(split.train))
-    ranks = rank(blend, questions, min(examples.count, _CHECKED_QUESTIONS), 0.3 * seconds, progress)
+    predictors = {method: loop.predictor() for method, loop in loops.items()}
+    examples = stacking_set(predictors, questions, allowance.share(0.6))
+    members = fixed.ranking if fixed else _useful(examples)
+    ensemble = Ensemble(tuple(members), examples.fit(members))
+    blend = ensemble.blend(predictors, Alignment.identity(split.train))
+    ranks = rank_questions(blend, questions, min(examples.count, _CHECKED_QUESTIONS), allowance.share(0.7))
     alone = {method: ranking_metrics(own[: len(ranks)]) for method, own in examples.ranks.items()}
     best, validation = max(alone, key=lambda method: alone[method]["mrr"]), ranking_metrics(ranks)
     scores = ", ".join(f"{method} {metrics['mrr']:.3f}" for method, metrics in alone.items())
     notes = [f"Validation MRR: {scores}; blending {', '.join(members)} gives {validation['mrr']:.3f}."]
-
-    blended = validation["mrr"] >= alone[best]["mrr"]
-    if not blended:
-        members, validation = [best], alone[best]
-        notes.append(f"So {best} ranks alone.")
-    fallback = max(keyless, key=examples.mrr) if keyless and not set(members) <= set(keyless) else None
-    kept = [m for m, run in runs.items() if m in members or m == fallback or run.model.is_required(split.train)]
-    if not blended:
-        head = Head((best,), equal_weights(1, num_relations) if len(kept) > 1 else None)
-    heads = [head]
-    if quick := _quick(examples, members, rows=len(split.train.adjacency) / 2):
-        heads.append(Head(tuple(quick), examples.fit(quick)))
+    if fixed:
+        selection = fixed
+    else:
+        blended = validation["mrr"] >= alone[best]["mrr"]
+        members = members if blended else [best]
+        fallback = max(keyless, key=examples.mrr) if keyless and not set(members) <= set(keyless) else None
+        kept = [m for m, loop in loops.items() if m in (*members, fallback) or loop.model.is_required(split.train)]
+        selection = Selection(
+            members, blended, _quick(examples, members, len(split.train.adjacency) / 2), fallback, kept
+        )
+    if not selection.blended:
+        ensemble = Ensemble(tuple(members), equal_weights(1, num_relations) if len(selection.kept) > 1 else None)
+        validation = alone[members[0]]
+        notes.append(f"So {members[0]} ranks alone.")
+    ensembles = [ensemble]
+    if quick := selection.bulk:
+        ensembles.append(Ensemble(tuple(quick), examples.fit(quick)))
         notes.append(f"Whole-graph completion uses only {', '.join(quick)}, for speed.")
-    if fallback:
-        notes.append(f"Nodes added later are scored by {fallback}.")
-    return Choice(tuple(heads), kept, fallback, validation, notes)
+    if selection.fallback:
+        notes.append(f"Nodes added later are scored by {selection.fallback}.")
+    return Choice(selection, tuple(ensembles), validation, notes)
 
 
 def _useful(examples: StackingSet) -> list[str]:
@@ -76,7 +82,7 @@ def _useful(examples: StackingSet) -> list[str]:
     members = [method for method in examples.ranks if examples.mrr(method) >= _HOPELESS * best]
     if examples.count >= _FEWEST_QUESTIONS and len(members) > 1:
         whole = examples.blended_mrr(members)
-        for method in sorted(members, key=examples.seconds.__getitem__, reverse=True):
+        for method in sorted(members, key=examples.seconds.__getitem__)[::-1]:
             others = [other for other in members if other != method]
             if others and examples.blended_mrr(others) > whole - _LEAST_GAIN:
                 members = others

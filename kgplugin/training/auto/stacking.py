@@ -1,4 +1,4 @@
-"""Fits a blend's weights to validation questions: a softmax regression over each question's leading candidates."""
+"""Stacking: a softmax regression over each validation question's leading candidates gives a blend's weights."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgplugin.clock import clock
-from kgplugin.evaluation.ranking import Batches, Questions, filtered_ranks
+from kgplugin.budget import Allowance
+from kgplugin.evaluation.ranking import Questions
+from kgplugin.evaluation.ranks import mean_ranks
 from kgplugin.graph.arrays import Floats
 from kgplugin.graph.graph import Graph
 from kgplugin.inference.blend import (
@@ -21,9 +22,8 @@ from kgplugin.inference.blend import (
     relative_scores,
     target_features,
 )
-from kgplugin.inference.guesses import batch_size, stored_positions
+from kgplugin.inference.rows import batch_size, stored_positions
 from kgplugin.models.protocol import Predictor
-from kgplugin.progress import Progress
 
 _CANDIDATES = 64
 _MOST_QUESTIONS = 24_000
@@ -40,7 +40,7 @@ class StackingSet:
     seconds: Mapping[str, float]  # by method, to score one question
     features: Tensor  # float32 [examples, candidates, features]; candidate 0 is the answer
     absent: Tensor  # bool [examples, candidates]: padding
-    relations: Tensor  # int64 [examples]. A contest is a question whose answer is among the leading candidates.
+    relations: Tensor  # int64 [examples]. An example is a question whose answer is among the leading candidates.
     num_relations: int
 
     @property
@@ -64,7 +64,7 @@ class StackingSet:
         """For comparing sets of members: with shared weights, and only over the leading candidates."""
         weights = torch.from_numpy(self.fit(members, per_relation=False)[0])
         scores = (self._features_of(members) @ weights).masked_fill(self.absent, -torch.inf)
-        ranks = 0.5 + ((scores > scores[:, :1]).sum(1) + (scores >= scores[:, :1]).sum(1)) / 2
+        ranks = mean_ranks(scores[:, 0].numpy(), scores[:, 1:].numpy(), ~self.absent[:, 1:].numpy())
         return float((1 / ranks).sum()) / self.count
 
     def _features_of(self, members: Sequence[str]) -> Tensor:
@@ -73,24 +73,24 @@ class StackingSet:
         return self.features[:, :, [*columns, *range(len(methods) * width, self.features.shape[2])]]
 
 
-def gather(members: Mapping[str, Predictor], questions: Questions, seconds: float, progress: Progress) -> StackingSet:
+def stacking_set(members: Mapping[str, Predictor], questions: Questions, allowance: Allowance) -> StackingSet:
     """Ask every member as many questions as the time allows."""
     first = next(iter(members.values()))
     graph = first.graph
     ranks: dict[str, list[float]] = {method: [] for method in members}
     spent = dict.fromkeys(members, 0.0)
     features, absent, relations = [], [], []
-    for part in Batches(min(len(questions), _MOST_QUESTIONS), batch_size(first), seconds, progress):
+    for part in allowance.batches(min(len(questions), _MOST_QUESTIONS), min(map(batch_size, members.values()))):
         source, relation, answer = (
             torch.from_numpy(ids[part]) for ids in (questions.sources, questions.relations, questions.answers)
         )
         rivals, stored = questions.rivals(part), stored_positions(graph, source, relation)
         relative = []
         for method, member in members.items():
-            began = clock.now()
+            began = allowance.budget.now()
             scores = questions.scores(member, part)
-            spent[method] += clock.now() - began
-            ranks[method] += filtered_ranks(scores.numpy(), rivals, answer.numpy())
+            spent[method] += allowance.budget.now() - began
+            ranks[method] += questions.ranks(scores.numpy(), part).tolist()
             relative.append(relative_scores(scores, stored))
         # A candidate leads if any member likes it.
         liking = torch.stack(relative).amax(0)
@@ -98,15 +98,13 @@ def gather(members: Mapping[str, Predictor], questions: Questions, seconds: floa
         liking, leading = liking.masked_fill_(torch.from_numpy(~rivals), -torch.inf).topk(
             min(_CANDIDATES, graph.num_entities)
         )
-        contest = own[:, 0] > liking[:, -1]
+        leads = own[:, 0] > liking[:, -1]
         candidates = torch.cat([answer[:, None], leading], 1)
         picked = [scores.gather(1, candidates) for scores in relative]
         columns = [column for scores in picked for column in (scores, near_top(scores))]
-        features.append(
-            torch.cat([torch.stack(columns, 2), _structure(graph, source, relation, candidates)], 2)[contest]
-        )
-        absent.append(torch.cat([own, liking], 1).isinf()[contest])
-        relations.append(relation[contest])
+        features.append(torch.cat([torch.stack(columns, 2), _structure(graph, source, relation, candidates)], 2)[leads])
+        absent.append(torch.cat([own, liking], 1).isinf()[leads])
+        relations.append(relation[leads])
     count = len(ranks[next(iter(ranks))])
     table = torch.cat(features)
     return StackingSet(

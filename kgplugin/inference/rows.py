@@ -1,4 +1,4 @@
-"""A predictor's scores as calibrated probabilities of unstored edges."""
+"""What a row of scores says about its unstored targets: the inputs of a calibration."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,8 @@ from kgplugin.graph.statistics.roles import roles_of
 from kgplugin.memory import fitting_batch
 from kgplugin.models.protocol import Predictor
 
+Within = tuple[Adjacency, Ints]  # of a region: the whole graph, and each entity's id there
+
 _LOWEST_LOG = -15.0
 _BATCH_SCORES = 2**21  # that stay in the processor's cache
 _GPU_BATCH_SCORES = 2**25
@@ -24,7 +26,8 @@ def batch_size(predictor: Predictor) -> int:
     """How many sources to score at once. On a GPU it follows the free memory, so ask once for each loop."""
     entities, device = max(predictor.graph.num_entities, 1), predictor.device
     scores = _BATCH_SCORES if device.type == "cpu" else _GPU_BATCH_SCORES
-    return fitting_batch(int(np.clip(scores // entities, 8, 256)), _BYTES_A_SCORE * entities, device)
+    is_slow = device.type == "cpu" and predictor.projector
+    return fitting_batch(int(np.clip(scores // entities, 8, 32 if is_slow else 256)), _BYTES_A_SCORE * entities, device)
 
 
 def stored_positions(
@@ -48,6 +51,7 @@ def shares_and_context(
     relations: Tensor,
     qualifiers: Sequence[QualifierSet] | None = None,
     hidden: Ints | None = None,
+    within: Within | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The inputs of a `Calibration`: log shares [batch, entities], -inf at stored targets; context [batch, CONTEXT].
 
@@ -75,8 +79,8 @@ def shares_and_context(
         [torch.ones_like(log_mass), log_mass, best_share, level * predictor.has_absolute_scores], 1
     ).clamp(min=_LOWEST_LOG)
     adjacency, ids = predictor.graph.adjacency, sources.cpu().numpy()
-    if predictor.within:  # a region's statistics depend on which sources it was drawn for
-        adjacency, ids = predictor.within[0], predictor.within[1][ids]
+    if within:  # a region's statistics depend on which sources it was drawn for
+        adjacency, ids = within[0], within[1][ids]
     structure = structure_of(adjacency, ids, relations.cpu().numpy(), hidden is not None)
     return log_shares, torch.cat([learned, learned.new_tensor(structure)], 1)
 
@@ -89,12 +93,3 @@ def structure_of(adjacency: Adjacency, sources: Ints, relations: Ints, less_one_
     affinity = [0.0 if stored else roles.likeness(relation)[source] for source, relation, stored in rows]
     degree = adjacency.degree[sources] - less_one_edge
     return np.column_stack([np.log(np.maximum(count, 1)), count == 0, affinity, np.log1p(degree)])
-
-
-def guess(
-    predictor: Predictor, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None
-) -> Tensor:
-    """The probability of each unstored edge, float32 [batch, entities]; 0 where it is stored or cannot be scored."""
-    return predictor.calibration.probabilities(
-        *shares_and_context(predictor, sources, relations, qualifiers), relations
-    )
