@@ -31,11 +31,12 @@ class PaperNetwork(nn.Module):
 
     def __init__(self, relations: int, width: int = 32, depth: int = 4) -> None:
         super().__init__()
+        generator = torch.Generator()
         self.queries = nn.Embedding(relations, width)
         self.vectors = nn.ModuleList(nn.Linear(width, relations * width) for _ in range(depth))
-        self.layers = [Layer(width, "pna") for _ in range(depth)]
+        self.layers = [Layer(width, "pna", generator) for _ in range(depth)]
         self.owned = nn.ModuleList(self.layers)
-        self.read_out = ReadOut(width, 2 * width)
+        self.read_out = ReadOut(width, 2 * width, generator)
 
     def forward(self, propagate: Propagate, edges: Edges, sets: Tensor, relations: Tensor) -> Tensor:
         query = self.queries(relations)

@@ -21,14 +21,14 @@ from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.protocol import Predictor
 from kgplugin.models.qirl import Qirl
 from kgplugin.models.qirl.agent import Agent
+from kgplugin.models.qirl.candidates import CandidatePool
 from kgplugin.models.qirl.counts import count
+from kgplugin.models.qirl.edge_sampler import EdgeSampler, training_edges
 from kgplugin.models.qirl.fitting import Fitter
 from kgplugin.models.qirl.index import index_of
 from kgplugin.models.qirl.policies import policy_of
-from kgplugin.models.qirl.pool import Pool
-from kgplugin.models.qirl.rota import Rota, edges_like
 from kgplugin.models.qirl.scoring import BEST, VOTE
-from kgplugin.models.qirl.search import Found, all_paths
+from kgplugin.models.qirl.search import FoundPaths, all_paths
 from kgplugin.progress import Progress
 from kgplugin.training import api
 
@@ -108,16 +108,16 @@ def accuracy(name: str, minutes: float, circuit_only: bool) -> None:
     report(bestRuleOnly=test_scores(best_rule_only(model), split, _SAMPLE)["mrr"], **paper_measures(model, split))
 
 
-def _batches(finder: str, split: Split, rota: Rota) -> Iterator[tuple[int, int, Found | None]]:
+def _batches(finder: str, split: Split, sampler: EdgeSampler) -> Iterator[tuple[int, int, FoundPaths | None]]:
     """The episodes and successes so far, and the newest paths."""
     adjacency = split.train.adjacency
     settings = Qirl.create(split.train, 0, {} if finder == "search" else {"policy": finder}).settings
     if finder == "search":
-        while len(relations := np.repeat(np.arange(len(rota.sizes)), rota.quotas(512, passes=1))):
-            yield 0, 0, all_paths(index_of(adjacency), rota.take(relations), relations, settings.max_length, 0)
+        while len(relations := np.repeat(np.arange(len(sampler.sizes)), sampler.quotas(512, passes=1))):
+            yield 0, 0, all_paths(index_of(adjacency), sampler.take(relations), relations, settings.max_length, 0)
         return
-    agent = Agent(settings, adjacency, rota, 0)
-    for found in agent.work():
+    agent = Agent(settings, adjacency, sampler, 0)
+    for found in agent.batches():
         yield agent.episodes, agent.successes, found
 
 
@@ -128,30 +128,30 @@ def policies(name: str, episodes: int) -> None:
     """Each finder after equal episodes, and after the CPU time that the circuit took. All rules are fitted alike."""
     split, random = read_split(name), np.random.default_rng(0)
     adjacency = split.train.adjacency
-    edges = edges_like(split.valid, adjacency, random)
+    edges = training_edges(split.valid, adjacency, random)
 
-    def new_rota() -> Rota:
-        return Rota(index_of(adjacency), edges, np.random.default_rng(0))
+    def new_sampler() -> EdgeSampler:
+        return EdgeSampler(index_of(adjacency), edges, np.random.default_rng(0))
 
-    def describe(pool: Pool) -> dict[str, Any]:
-        model, rota = Qirl.create(split.train, 0, {}), new_rota()
+    def describe(pool: CandidatePool) -> dict[str, Any]:
+        model, sampler = Qirl.create(split.train, 0, {}), new_sampler()
         model.table = model.table.with_rules(pool.best(60, model.table.keys))
-        fitter = Fitter(adjacency, rota, np.random.default_rng(0))
-        for step in fitter.plan(rota.quotas(12_000, passes=1)):
+        fitter = Fitter(adjacency, sampler, np.random.default_rng(0))
+        for step in fitter.plan(sampler.quotas(12_000, passes=1)):
             fitter.learn(model.table, step)
         return {"rules": len(model.table.keys), "mrr": test_scores(model, split, _SAMPLE)["mrr"]}
 
-    next(done for done, _, _ in _batches("circuit", split, new_rota()) if done)  # loads the kernels
+    next(done for done, _, _ in _batches("circuit", split, new_sampler()) if done)  # loads the kernels
     circuit_seconds = np.inf
     for finder in "circuit", "mlp", "uniform", "search":
-        pool, seconds, began = Pool(Qirl.create(split.train, 0, {}).table.format), 0.0, time.process_time()
-        marks = {"circuit": {"episodes"}, "search": {"time"}}.get(finder, {"episodes", "time"})
-        for done, successes, found in _batches(finder, split, new_rota()):
+        pool, seconds, began = CandidatePool(Qirl.create(split.train, 0, {}).table.format), 0.0, time.process_time()
+        buffers = {"circuit": {"episodes"}, "search": {"time"}}.get(finder, {"episodes", "time"})
+        for done, successes, found in _batches(finder, split, new_sampler()):
             if found:
-                pool.offer(found)
+                pool.add_paths(found)
             seconds += time.process_time() - began
-            for mark in marks & {"episodes" * (done >= episodes), "time" * (seconds >= circuit_seconds)}:
-                marks.remove(mark)
+            for mark in buffers & {"episodes" * (done >= episodes), "time" * (seconds >= circuit_seconds)}:
+                buffers.remove(mark)
                 success = successes / max(done, 1)
                 report(
                     finder=finder,
@@ -161,7 +161,7 @@ def policies(name: str, episodes: int) -> None:
                     success=success,
                     **describe(pool),
                 )
-            if not marks:
+            if not buffers:
                 break
             began = time.process_time()
         else:

@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 import numpy as np
-import torch
 from scipy.stats import mannwhitneyu
 from xopen import xopen
 
@@ -19,9 +18,9 @@ from kgplugin.graph.files import read_graph
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import graph_of_triples
 from kgplugin.graph.splits import Split
+from kgplugin.graph.statistics.confidence import type_means
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.quest import Quest
-from kgplugin.models.quest.evidence import type_means
 from kgplugin.progress import Progress
 from kgplugin.training import api
 from kgplugin.training.doubts import find_doubts
@@ -84,7 +83,6 @@ def timed(work: Callable[[], Any]) -> tuple[Any, dict[str, float]]:
 
 def spectral_start(graph: Graph) -> Quest:
     """A model with the default settings, trained until the solver has converged and one step beyond."""
-    torch.manual_seed(0)
     model = Quest.create(graph, 1800, {})
     trainer = model.trainer(graph, 0)
     while not model.started:
@@ -126,8 +124,8 @@ def ablations(name: str, steps: int, only: tuple[str, ...]) -> None:
     show(row="spectral start", width=start.entities.shape[1], **times)
     for row in only or ABLATIONS:
         settings = dict(ABLATIONS[row])
-        torch.manual_seed(seed := settings.pop("seed", 0))
-        model = Quest.create(split.train, 1800, settings)
+        seed = settings.pop("seed", 0)
+        model = Quest.create(split.train, 1800, settings, seed)
         if model.settings.spectral:
             model.load_state_dict({"entities": start.entities, "started": start.started}, strict=False)
         trainer = model.trainer(split.train, seed)

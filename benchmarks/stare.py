@@ -21,7 +21,6 @@ from kgplugin.graph.files import read_graphs
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import concatenate, supplied_split
 from kgplugin.graph.qualifiers import Qualifiers
-from kgplugin.models.stare.predictor import StarEPredictor
 from kgplugin.training import api
 
 PARTS = "train", "valid", "test"
@@ -55,11 +54,11 @@ def rank_qualifier_values(model: api.TrainedModel, observed: Graph, held_out: Gr
     asked = order[np.unique(entries.statement[order], return_index=True)[1]]
     rest = {column: np.delete(getattr(entries, column), asked) for column in ("statement", "name", "value")}
     graph = concatenate([observed, replace(sample, qualifiers=replace(entries, **rest))])
-    predictor = model.bind(graph).members()[0]
-    assert isinstance(predictor, StarEPredictor)
+    scorer = model.bind(graph).qualifier_scorer
+    assert scorer
     ranks = []
     for row, (name, value) in enumerate(zip(entries.name[asked], entries.value[asked], strict=True)):
-        scores = predictor.score_values(np.array([observed.num_statements + row]), np.array([name]))[0].numpy()
+        scores = scorer.score_values(np.array([observed.num_statements + row]), np.array([name]))[0].numpy()
         counts = np.bincount(graph.qualifiers.value[graph.qualifiers.name == name], minlength=len(scores))
         ranks.append([(np.sum(by > by[value]) + np.sum(by >= by[value]) + 1) / 2 for by in (scores, counts)])
     return dict(zip(("valueMrr", "valuePopularityMrr"), np.mean(1 / np.array(ranks), 0), strict=True))

@@ -2,11 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from kgplugin.errors import InputError
-from kgplugin.graph.arrays import Ints, expand_ranges, find_sorted
+from kgplugin.graph.arrays import Ints, Mask, expand_ranges, find_sorted
+from kgplugin.graph.relations import directed, inverse
+
+
+class RelationIndex(NamedTuple):
+    """An adjacency's edges sorted by (relation, source, target)."""
+
+    edges: Ints  # int64 [edges]
+    offsets: Ints  # int64 [relations + 1], into `edges`
+
+    def of(self, relation: int) -> Ints:
+        """The edges of one directed relation, ascending."""
+        return self.edges[self.offsets[relation] : self.offsets[relation + 1]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,7 +27,7 @@ class Adjacency:
     """Every triple and its inverse, once each, sorted by (source, relation, target).
 
     Relations here are directed: 2k walks relationship type k forwards and 2k + 1 backwards. So row v also lists the
-    edges that enter v: `target[e]` reaches v through `relation[e] ^ 1`.
+    edges that enter v: `target[e]` reaches v through `inverse(relation[e])`.
     """
 
     num_entities: int
@@ -29,8 +42,8 @@ class Adjacency:
         width, num_relations = max(num_entities, 1), 2 * num_types
         if width * width * num_relations >= 2**63:
             raise InputError(f"{num_entities:,} entities with {num_types:,} types is too large: project a subgraph.")
-        forward = (head.astype(np.int64) * num_relations + 2 * type_) * width + tail
-        backward = (tail.astype(np.int64) * num_relations + 2 * type_ + 1) * width + head
+        forward = (head.astype(np.int64) * num_relations + directed(type_)) * width + tail
+        backward = (tail.astype(np.int64) * num_relations + directed(type_, True)) * width + head
         codes = np.sort(np.concatenate([forward, backward]))
         codes = codes[np.diff(codes, prepend=-1) != 0]
         offsets = np.searchsorted(codes, np.arange(num_entities + 1) * (num_relations * width))
@@ -51,6 +64,12 @@ class Adjacency:
         """int64 [entities], edges in either direction"""
         return np.diff(self.offsets)
 
+    @cached_property
+    def by_relation(self) -> RelationIndex:
+        narrow = self.relation.astype(np.min_scalar_type(self.num_relations))  # 16 bits or fewer get a radix sort
+        offsets = np.cumsum(np.bincount(self.relation + 1, minlength=self.num_relations + 1))
+        return RelationIndex(np.argsort(narrow, kind="stable"), offsets)
+
     def spans(self, sources: Ints, relations: Ints | int) -> tuple[Ints, Ints]:
         """For each (source, relation), the start and stop of its edges."""
         first = self._first_code(sources, relations)
@@ -63,6 +82,14 @@ class Adjacency:
     def find(self, sources: Ints, relations: Ints | int, targets: Ints) -> Ints:
         """The edge of each (source, relation, target), or -1."""
         return find_sorted(self.codes, self._first_code(sources, relations) + targets)
+
+    def inverse_edges(self, edges: Ints) -> Ints:
+        """The edge that walks each of these the other way."""
+        return self.find(self.target[edges], inverse(self.relation[edges]), self.source[edges])
+
+    def pair_codes(self, edges: Ints | Mask | slice = slice(None)) -> Ints:
+        """int64: one number for each edge's (source, target)."""
+        return self.source[edges].astype(np.int64) * self.num_entities + self.target[edges]
 
     def _first_code(self, sources: Ints, relations: Ints | int) -> Ints:
         return (np.asarray(sources, np.int64) * self.num_relations + relations) * self.num_entities

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +11,7 @@ from kgplugin.errors import InputError, unknown
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints, Mask
 from kgplugin.graph.qualifiers import Qualifiers
-
-if TYPE_CHECKING:
-    import torch
-
-    from kgplugin.graph.tensors import GraphTensors
+from kgplugin.graph.relations import directed
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +69,7 @@ class Graph:
         """The directed relation of a relationship type."""
         if type_ not in self.types:
             raise unknown("relationship type", type_, self.types)
-        return 2 * self.types.index(type_) + backwards
+        return directed(self.types.index(type_), backwards)
 
     def select(self, statements: Ints) -> "Graph":
         """The given statements, over the same entities and types."""
@@ -86,9 +81,3 @@ class Graph:
             confidence=None if self.confidence is None else self.confidence[statements],
             qualifiers=self.qualifiers.select(statements),
         )
-
-    def to(self, device: "str | torch.device" = "auto") -> "GraphTensors":
-        """The graph as tensors on `cpu`, `cuda` or `auto`."""
-        from kgplugin.graph.tensors import GraphTensors
-
-        return GraphTensors.of(self, device)

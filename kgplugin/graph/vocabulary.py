@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.relations import directed, is_backwards
 
 
 def index_in(names: pa.Array | Sequence[str], known: pa.Array | Sequence[str]) -> Ints:
@@ -48,7 +49,7 @@ class Vocabulary:
         types = np.repeat(index_in(graph.types, self.types), 2)
         return Alignment(
             index_in(graph.keys, self.keys),
-            np.where(types < 0, -1, 2 * types + np.arange(len(types)) % 2),
+            np.where(types < 0, -1, directed(types, is_backwards(np.arange(len(types))))),
             index_in(graph.qualifiers.names, self.qualifier_names),
             index_in(graph.qualifiers.literals, self.literals),
         )

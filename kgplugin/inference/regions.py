@@ -11,7 +11,9 @@ import numpy as np
 
 from kgplugin.graph.arrays import Floats, Ints, best_first, distinct, expand_ranges
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.relations import oriented, type_of
 from kgplugin.graph.stored_edges import stored_edges
+from kgplugin.kernels.walks import spaced_edges, walk_step
 
 _STEPS = 4
 _EDGES_AN_ENTITY = 24
@@ -39,13 +41,12 @@ class Regions:
         entities = distinct(np.concatenate([near, common, adjacency.target[followed]]))
         local = np.zeros(adjacency.num_entities, np.int32)  # only the pages that are written are ever made
         local[entities] = np.arange(1, len(entities) + 1)
-        _, between = self._some_edges(entities, _EDGES_AN_ENTITY)
+        between = spaced_edges(adjacency.offsets, entities, adjacency.degree[entities].clip(max=_EDGES_AN_ENTITY))
         _, answered = adjacency.edges_from(sources, relation)
         edges = np.concatenate([walked, followed, sampled, between, answered])
         edges = edges[local[adjacency.target[edges]] > 0]
         start, end = local[adjacency.source[edges]] - 1, local[adjacency.target[edges]] - 1
-        type_, backwards = np.divmod(adjacency.relation[edges], 2)
-        head, tail = np.where(backwards, end, start), np.where(backwards, start, end)
+        type_, (head, tail) = type_of(adjacency.relation[edges]), oriented(adjacency.relation[edges], start, end)
         return Region(entities, Graph(self._graph.keys.take(entities), self._graph.types, head, type_, tail))
 
     def _follow(self, sources: Ints, routes: Sequence[Sequence[int]]) -> Ints:
@@ -65,22 +66,16 @@ class Regions:
         """The entities reached and the edges tried. Each step spends its edges where the walk's mass is."""
         adjacency, reached, walked = self._graph.adjacency, [frontier], []
         for _ in range(_STEPS):
-            owner, edges = self._some_edges(frontier, np.ceil(self._size * mass / mass.sum()).astype(np.int64) + 4)
+            degree = adjacency.degree[frontier]
+            fan_out = np.minimum(degree, np.ceil(self._size * mass / mass.sum()).astype(np.int64) + 4)
+            edges, masses = walk_step(adjacency.offsets, frontier.astype(np.int64), mass / degree.clip(min=1), fan_out)
             targets, arrival = np.unique(adjacency.target[edges], return_inverse=True)
-            arriving = np.bincount(arrival, (mass / adjacency.degree[frontier].clip(min=1))[owner]).astype(np.float32)
+            arriving = np.bincount(arrival, masses).astype(np.float32)
             best = best_first(arriving, np.arange(len(targets)), self._size // _STEPS)
             frontier, mass = targets[best], arriving[best]
             reached.append(frontier)
             walked.append(edges)
         return np.concatenate(reached), np.concatenate(walked)
-
-    def _some_edges(self, entities: Ints, most: Ints | int) -> tuple[Ints, Ints]:
-        """Up to `most` evenly spaced edges of each entity, as (position in `entities`, edge)."""
-        adjacency = self._graph.adjacency
-        degree = adjacency.degree[entities]
-        taken = np.minimum(degree, most)
-        owner, number = expand_ranges(np.zeros_like(taken), taken)
-        return owner, adjacency.offsets[entities][owner] + number * degree[owner] // taken[owner]
 
     def _typical_of(self, relation: int) -> tuple[Ints, Ints]:
         """The entities that every region of this relation holds, and the sample of its edges."""

@@ -22,6 +22,11 @@ def compiled(function: Function) -> Function:
     return numba.njit(function, nogil=True, cache=True, error_model="numpy")
 
 
+def compiled_fast_math(function: Function) -> Function:
+    """As `compiled`, but the compiler may reorder sums so as to vectorise them."""
+    return numba.njit(function, nogil=True, cache=True, fastmath=True, error_model="numpy")
+
+
 def share_out(work: Callable[[Task], None], tasks: Sequence[Task]) -> None:
     """Run every task, on as many threads as torch uses. The caller is one of them."""
     waiting = iter(tasks)

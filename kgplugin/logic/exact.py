@@ -17,7 +17,7 @@ def crisp(leaf: Leaf) -> EntitySet:
 def edges_leaving(adjacency: Adjacency, sources: EntitySet, relation: int) -> Ints:
     """The edges of one relation that start in a set."""
     if sources.inverted:
-        edges = np.flatnonzero(adjacency.relation == relation)
+        edges = adjacency.by_relation.of(relation)
         return edges[sources.contains(adjacency.source[edges])]
     if len(sources.ids) == 1:  # an anchor, the commonest case by far
         first = (int(sources.ids[0]) * adjacency.num_relations + relation) * adjacency.num_entities

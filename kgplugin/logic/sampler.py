@@ -7,6 +7,7 @@ import numpy as np
 
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Ints, distinct, find_sorted
+from kgplugin.graph.relations import inverse
 from kgplugin.graph.sets import NOTHING
 from kgplugin.logic.exact import exact_answers
 from kgplugin.logic.program import Anchor, Hop, Program
@@ -123,5 +124,5 @@ class QuerySampler:
             edge = self._random.randrange(*self._group_starts[group : group + 2].tolist())
             leaving = int(self._adjacency.relation[edge])
             if leaving != next_relation:
-                return leaving ^ 1, int(self._adjacency.target[edge])
+                return inverse(leaving), int(self._adjacency.target[edge])
         raise _DeadEnd

@@ -1,18 +1,22 @@
 """What every method provides: a model that is stored, a trainer that improves it, a predictor that answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from kgplugin.graph.arrays import Ints, Mask
+from kgplugin.graph.arrays import Floats, Ints, Mask
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.logic.projector import Projector
+from kgplugin.logic.rules import Rule, RuleCounts
 from kgplugin.options import Options
+from kgplugin.progress import Progress
+
+Capability = TypeVar("Capability")
 
 
 class Evidence(NamedTuple):
@@ -21,6 +25,37 @@ class Evidence(NamedTuple):
     rule: str
     entities: tuple[int, ...]
     relations: tuple[int, ...]
+
+
+class Estimates(NamedTuple):
+    """Confidences and their 90% intervals, float32 [triples]."""
+
+    predicted: Floats
+    low: Floats
+    high: Floats
+
+
+class RuleSet(Protocol):
+    def rules(self, type_: int) -> list[tuple[Rule, float]]:
+        """The rules for a relationship type, with their weights, heaviest first. Each is stated forwards, once."""
+
+    def count(self, rule: Rule, effort: int = ...) -> RuleCounts:
+        """The rule's measures in the bound graph. They are sampled beyond `effort` edges read."""
+
+
+class ConfidenceEstimator(Protocol):
+    def estimate(self, triples: Ints, progress: Progress, plausibility: Floats | None = None) -> Estimates:
+        """triples: [3, triples], as heads, types and tails.
+
+        `plausibility` is the probability that each holds at all. One that does not has the confidence zero.
+        """
+
+
+class QualifierScorer(Protocol):
+    scorable: Mask  # as a predictor's
+
+    def score_values(self, statements: Ints, names: Ints) -> Tensor:
+        """Logits of the value of one more qualifier on each stored statement, float32 [batch, entities + literals]."""
 
 
 class Predictor(ABC):
@@ -46,6 +81,25 @@ class Predictor(ABC):
     def projector(self) -> Projector | None:
         """The method's own way to follow a relation from a whole fuzzy set, if it has one."""
         return None
+
+    @property
+    def rule_set(self) -> RuleSet | None:
+        """The rules of the first member that learns rules, if any."""
+        return self._of_members(lambda member: member.rule_set)
+
+    @property
+    def confidence_estimator(self) -> ConfidenceEstimator | None:
+        """The first member that has learned from stated confidences, if any."""
+        return self._of_members(lambda member: member.confidence_estimator)
+
+    @property
+    def qualifier_scorer(self) -> QualifierScorer | None:
+        """The first member that has learned to predict qualifiers' values, if any."""
+        return self._of_members(lambda member: member.qualifier_scorer)
+
+    def _of_members(self, capability: Callable[["Predictor"], Capability | None]) -> Capability | None:
+        offered = (capability(member) for member in self.members() if member is not self)
+        return next((found for found in offered if found is not None), None)
 
     def rough_score(
         self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None

@@ -3,17 +3,18 @@
 import math
 from collections.abc import Mapping
 from typing import Annotated, Any
-from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
 
 from kgplugin.errors import InputError
 from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.derived import derived
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.relations import directed, inverse, type_of
 from kgplugin.graph.stored_edges import stored_edges
+from kgplugin.models.protocol import ConfidenceEstimator
 from kgplugin.models.quest import Quest
-from kgplugin.models.quest.model import QuestPredictor
 from kgplugin.operations.predict import guesses_from
 from kgplugin.options import Options
 from kgplugin.runtime.context import Context
@@ -24,7 +25,7 @@ from kgplugin.store.database import NodeRef, RelationshipRef, Row
 from kgplugin.store.sync.snapshot import Snapshot
 from kgplugin.store.writeback import confidences
 from kgplugin.store.writeback.runs import MOST_IN_ONE_TRANSACTION, new_run
-from kgplugin.training.doubts import find_doubts
+from kgplugin.training.doubts import Doubts, find_doubts
 
 _MOST_TRIPLES = 10_000
 _ENOUGH_TRAINING = 0.5
@@ -57,7 +58,7 @@ def stream(context: Context, config: StreamOptions) -> list[Row]:
 
     `predicted` is `plausibility` (the probability that the triple holds at all) times `ifTrue`.
     """
-    served, rater = _serve(context, config.model)
+    served, estimator = _serve(context, config.model)
     snapshot = served.snapshot
     if config.triples is None:
         statements = _statements(snapshot.graph, config.types)[: config.limit]
@@ -67,9 +68,9 @@ def stream(context: Context, config: StreamOptions) -> list[Row]:
         raise InputError("Give either 'triples' or 'types'.")
     else:
         triples, statements, plausibility = _given(context, served, config.triples[: config.limit])
-    if_true = rater.estimate(triples, context.progress)
+    if_true = estimator.estimate(triples, context.progress)
     certain = (plausibility == 1).all()
-    estimates = if_true if certain else rater.estimate(triples, context.progress, plausibility)
+    estimates = if_true if certain else estimator.estimate(triples, context.progress, plausibility)
     known = np.where(np.isnan(plausibility), np.nan, estimates)
     columns = dict(zip(estimates._fields, known, strict=True)) | {"plausibility": plausibility}
     return _rows(snapshot, triples, statements, columns | {"ifTrue": if_true.predicted})
@@ -104,7 +105,7 @@ def doubts(context: Context, config: DoubtOptions) -> list[Row]:
     snapshot = context.snapshot(projection_of(record) if record else context.projection(config.graph))
     graph, asked = snapshot.graph, (config.minutes, config.seed)
     statements = _statements(graph, config.types)
-    remembered = context.cache.setdefault(find_doubts, WeakKeyDictionary()).setdefault(snapshot, {})
+    remembered = _found_doubts(snapshot)
     if asked not in remembered:
         context.require_memory(Quest.memory(graph), "judging this graph's edges")
         remembered[asked] = find_doubts(graph, 60 * config.minutes, config.seed, context.progress)
@@ -120,16 +121,22 @@ def doubts(context: Context, config: DoubtOptions) -> list[Row]:
     return [row | {"notice": notice} for row in _rows(snapshot, _triples(graph, statements), statements, chosen)]
 
 
-def _serve(context: Context, name: str | None) -> tuple[Served, QuestPredictor]:
+@derived
+def _found_doubts(snapshot: Snapshot) -> dict[tuple[float, int], Doubts]:
+    """By minutes and seed."""
+    return {}
+
+
+def _serve(context: Context, name: str | None) -> tuple[Served, ConfidenceEstimator]:
     served = serve(context, name, [Quest.method])
-    rater = next(member for member in served.predictor.members() if isinstance(member, QuestPredictor))
-    if not rater.rates_confidences:
+    estimator = served.predictor.confidence_estimator
+    if estimator is None:
         advice = _faults(served.snapshot) or [
             "Name their property with 'confidence' in kg.graph.project and train on that graph, "
             "or use kg.confidence.doubts, which needs none."
         ]
         raise InputError(" ".join([f"The model '{served.name}' had no confidences to learn from.", *advice]))
-    return served, rater
+    return served, estimator
 
 
 def _faults(snapshot: Snapshot) -> list[str]:
@@ -140,7 +147,7 @@ def _faults(snapshot: Snapshot) -> list[str]:
 def _statements(graph: Graph, types: list[str] | None) -> Ints:
     if types is None:
         return np.arange(graph.num_statements)
-    return np.flatnonzero(np.isin(graph.type, [graph.relation(type_) // 2 for type_ in types]))
+    return np.flatnonzero(np.isin(graph.type, [type_of(graph.relation(type_)) for type_ in types]))
 
 
 def _triples(graph: Graph, statements: Ints) -> Ints:
@@ -149,22 +156,23 @@ def _triples(graph: Graph, statements: Ints) -> Ints:
 
 def _asserted(graph: Graph, triples: Ints) -> Floats:
     """The plausibility of stored triples: 1, or 0 where every statement of the triple is evidence against it."""
-    return (graph.adjacency.find(triples[0], 2 * triples[1], triples[2]) >= 0).astype(np.float32)
+    return (graph.adjacency.find(triples[0], directed(triples[1]), triples[2]) >= 0).astype(np.float32)
 
 
 def _given(context: Context, served: Served, given: list[tuple[Any, str, Any]]) -> tuple[Ints, Ints, Floats]:
     """The triples [3, given], the surest statement of each or -1, and its plausibility, NaN if that cannot be told."""
     graph, lookup = served.snapshot.graph, Lookup(context, served.snapshot)
-    listed = [(lookup.entity(head), graph.relation(type_) // 2, lookup.entity(tail)) for head, type_, tail in given]
+    listed = [(lookup.entity(head), type_of(graph.relation(type_)), lookup.entity(tail)) for head, type_, tail in given]
     triples = np.array(listed, np.int64).reshape(-1, 3).T
     statements, plausibility = np.full(len(listed), -1), _asserted(graph, triples)
     for row, (head, type_, tail) in enumerate(listed):
         context.progress.check()
-        relation, edges = 2 * type_, stored_edges(graph, 2 * type_)
+        relation = directed(type_)
+        edges = stored_edges(graph, relation)
         if graph.stored.find(triples[0, row : row + 1], relation, triples[2, row : row + 1])[0] >= 0:
             stating = np.flatnonzero((edges.source == head) & (edges.target == tail))
             statements[row] = edges.statement[stating[edges.confidence[stating].argmax()]]
-        elif why_no_guesses(served, head, relation, True) or why_no_guesses(served, tail, relation + 1, True):
+        elif why_no_guesses(served, head, relation, True) or why_no_guesses(served, tail, inverse(relation), True):
             plausibility[row] = np.nan
         elif tail not in lookup.withheld().targets(head, relation):
             possible = not why_no_guesses(served, head, relation, any_label=False)
@@ -194,11 +202,11 @@ def _decimals(column: Floats) -> list[Any]:
 
 
 def _write(context: Context, model: str, config: WriteOptions) -> Row:
-    served, rater = _serve(context, model)
+    served, estimator = _serve(context, model)
     snapshot, graph = served.snapshot, served.snapshot.graph
     statements = _statements(graph, config.types)
     triples = _triples(graph, statements)
-    values = _decimals(rater.estimate(triples, context.progress, _asserted(graph, triples)).predicted)
+    values = _decimals(estimator.estimate(triples, context.progress, _asserted(graph, triples)).predicted)
     starts, ends = snapshot.node_ids[triples[::2]].tolist()
     ids, types = snapshot.relationship_ids[statements].tolist(), [graph.types[type_] for type_ in triples[1].tolist()]
     rows = [

@@ -8,8 +8,9 @@ from kgplugin.errors import InputError, unknown
 from kgplugin.graph.arrays import Floats
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.graph.relations import type_of
 from kgplugin.graph.sets import EntitySet
-from kgplugin.models.stare.predictor import StarEPredictor
+from kgplugin.models.protocol import QualifierScorer
 from kgplugin.options import Options
 from kgplugin.query.answers import rank
 from kgplugin.query.guided import Belief
@@ -34,16 +35,16 @@ def predict_qualifier(context: Context, statement: object, name: str, config: Qu
     A score is the probability of that value if the statement lacks one. `node` is null for a literal value.
     """
     served = serve(context, config.model or choose_model(context, None, ["stare"]))
-    graph, lookup, predictor = served.snapshot.graph, Lookup(context, served.snapshot), _stare_of(served)
+    graph, lookup, scorer = served.snapshot.graph, Lookup(context, served.snapshot), _scorer_of(served)
     if name not in graph.qualifiers.names:
         raise unknown("qualifier", name, graph.qualifiers.names)
     number = _statement(lookup, statement, lookup.qualifier_set(lookup.given_qualifiers(config.qualifiers)))
     name_id = graph.qualifiers.names.index(name)
     stored = [value for key, value in _qualifiers_of(graph, number) if key == name_id]
 
-    scores = predictor.score_values(np.array([number]), np.array([name_id]))[0]
+    scores = scorer.score_values(np.array([number]), np.array([name_id]))[0]
     if scores.isinf().all():
-        raise InputError(_what_is_unknown(served, predictor, lookup, number, name))
+        raise InputError(_what_is_unknown(served, scorer, lookup, number, name))
     scores[stored] = -np.inf
     shares: Floats = scores.softmax(0).nan_to_num().cpu().numpy()
     belief = Belief(shares, EntitySet.of(np.array(stored, np.int64)))
@@ -51,10 +52,9 @@ def predict_qualifier(context: Context, statement: object, name: str, config: Qu
     return [_value(lookup, name, value) | {"score": score, "known": known} for value, score, known in ranked]
 
 
-def _stare_of(served: Served) -> StarEPredictor:
-    for member in served.predictor.members():
-        if isinstance(member, StarEPredictor) and member.uses_qualifiers:
-            return member
+def _scorer_of(served: Served) -> QualifierScorer:
+    if scorer := served.predictor.qualifier_scorer:
+        return scorer
     raise InputError(f"{cannot_use_qualifiers(served)}. Use a model that does, such as 'stare'.")
 
 
@@ -76,7 +76,7 @@ def _statement(lookup: Lookup, given: object, qualifiers: QualifierSet) -> int:
             described = f"the relationship with id {given.id}"
         case [source, str(type_), target]:
             head, relation, tail = lookup.entity(source), graph.relation(type_), lookup.entity(target)
-            found = np.flatnonzero((graph.head == head) & (graph.type == relation // 2) & (graph.tail == tail))
+            found = np.flatnonzero((graph.head == head) & (graph.type == type_of(relation)) & (graph.tail == tail))
             described = f"({lookup.key_of(head)}, {type_}, {lookup.key_of(tail)})"
         case _:
             shown = "null" if given is None else repr(given)
@@ -91,10 +91,10 @@ def _statement(lookup: Lookup, given: object, qualifiers: QualifierSet) -> int:
     return matching[0]
 
 
-def _what_is_unknown(served: Served, predictor: StarEPredictor, lookup: Lookup, statement: int, name: str) -> str:
+def _what_is_unknown(served: Served, scorer: QualifierScorer, lookup: Lookup, statement: int, name: str) -> str:
     graph = lookup.graph
     ends = [int(end[statement]) for end in (graph.head, graph.tail)]
-    nodes = [f"The node '{lookup.key_of(end) or lookup.node(end).id}'" for end in ends if not predictor.scorable[end]]
+    nodes = [f"The node '{lookup.key_of(end) or lookup.node(end).id}'" for end in ends if not scorer.scorable[end]]
     what = nodes[0] if nodes else f"The type '{graph.types[graph.type[statement]]}' or the qualifier '{name}'"
     return f"{what} is unknown to the model '{served.name}'. Train again to get guesses for it."
 

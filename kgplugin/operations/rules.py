@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated, NamedTuple
-from weakref import WeakKeyDictionary
 
 import msgspec
 
 from kgplugin.errors import InputError
+from kgplugin.graph.relations import is_backwards, type_of
+from kgplugin.logic.rules import Pairs, Rule, RuleCounts
 from kgplugin.models.qirl import Qirl
-from kgplugin.models.qirl.counts import Counts, Pairs, count
-from kgplugin.models.qirl.predictor import RulePredictor
-from kgplugin.models.qirl.rules import Rule
 from kgplugin.options import Options
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.patterns import Count, Share
@@ -21,7 +19,7 @@ from kgplugin.store.writeback import rules as stored
 from kgplugin.store.writeback.rule_query import counting_parameters, counting_query
 from kgplugin.store.writeback.runs import MOST_IN_ONE_TRANSACTION, new_run
 
-_GLANCE = 50_000  # edges read to see whether a rule is worth counting
+_SCREENING_EFFORT = 50_000  # edges read to see whether a rule is worth counting
 
 
 class RuleOptions(Options):
@@ -35,7 +33,7 @@ class RuleOptions(Options):
 class _Listed(NamedTuple):
     rule: Rule
     weight: float
-    counts: Counts
+    counts: RuleCounts
 
 
 def stream(context: Context, config: RuleOptions) -> list[Row]:
@@ -50,7 +48,7 @@ def stream(context: Context, config: RuleOptions) -> list[Row]:
         return [[NodeRef(int(snapshot.node_ids[entity])) for entity in pair] for pair in pairs]
 
     return [
-        {"rule": rule.text(snapshot.graph.types), "type": snapshot.graph.types[rule.head // 2]}
+        {"rule": rule.text(snapshot.graph.types), "type": snapshot.graph.types[type_of(rule.head)]}
         | _numbers(weight, counts)
         | {"examples": nodes(counts.examples), "counterExamples": nodes(counts.counter_examples)}
         | {"proposals": nodes(counts.proposals), "body": _body(served, rule)}
@@ -64,7 +62,7 @@ def write(context: Context, config: RuleOptions) -> list[Row]:
     served = serve(context, config.model, [Qirl.method])
     types = served.snapshot.graph.types
     rules = [
-        {"text": rule.text(types), "type": types[rule.head // 2], "body": _body(served, rule)}
+        {"text": rule.text(types), "type": types[type_of(rule.head)], "body": _body(served, rule)}
         | {"cypher": counting_query(served.snapshot, rule), "counts": _numbers(weight, counts)}
         for rule, weight, counts in islice(_listed(context, served, config), MOST_IN_ONE_TRANSACTION + 1)
     ]
@@ -81,27 +79,27 @@ def _listed(context: Context, served: Served, config: RuleOptions) -> Iterator[_
     if config.types == []:
         raise InputError("'types' is empty. Leave it out to take all.")
     graph = served.snapshot.graph
-    for type_ in [graph.relation(name) // 2 for name in sorted(set(config.types or graph.types))]:
+    for type_ in [type_of(graph.relation(name)) for name in sorted(set(config.types or graph.types))]:
         yield from islice(_passing(context, served, type_, config), config.top_k)
 
 
 def _passing(context: Context, served: Served, type_: int, config: RuleOptions) -> Iterator[_Listed]:
     """The type's rules that meet the thresholds, heaviest first. Each is counted only when its turn comes."""
-    predictor = next(member for member in served.predictor.members() if isinstance(member, RulePredictor))
-    counted = context.cache.setdefault(count, WeakKeyDictionary()).setdefault(served.snapshot, {})
-    for rule, weight in predictor.rules(type_):
+    rule_set = served.predictor.rule_set
+    if rule_set is None:
+        raise InputError(f"The model '{served.name}' has no rules.")
+    for rule, weight in rule_set.rules(type_):
         context.progress.check()
-        if rule not in counted:
-            glance = count(predictor.index, rule, _GLANCE)
-            if glance.body_is_sampled and glance.confidence < config.min_confidence / 10:
+        counts = rule_set.count(rule, _SCREENING_EFFORT)
+        if counts.body_is_sampled:
+            if counts.confidence < config.min_confidence / 10:
                 continue
-            counted[rule] = count(predictor.index, rule) if glance.body_is_sampled else glance
-        counts = counted[rule]
+            counts = rule_set.count(rule)
         if counts.support >= config.min_support and counts.confidence >= config.min_confidence:
             yield _Listed(rule, weight, counts)
 
 
-def _numbers(weight: float, counts: Counts) -> Row:
+def _numbers(weight: float, counts: RuleCounts) -> Row:
     return {
         "support": counts.support,
         "confidence": counts.confidence,
@@ -117,4 +115,4 @@ def _numbers(weight: float, counts: Counts) -> Row:
 
 
 def _body(served: Served, rule: Rule) -> list[Row]:
-    return [{"type": served.snapshot.graph.types[step // 2], "inverse": bool(step % 2)} for step in rule.body]
+    return [{"type": served.snapshot.graph.types[type_of(step)], "inverse": is_backwards(step)} for step in rule.body]

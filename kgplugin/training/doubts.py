@@ -16,13 +16,16 @@ from kgplugin.clock import clock
 from kgplugin.errors import InputError
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.negative_sampling import corrupt, typed_negatives
+from kgplugin.graph.relations import directed
 from kgplugin.graph.splits import Twins, find_twins
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.inference.guesses import structure_of
+from kgplugin.kernels.layers import Linear
 from kgplugin.models.complex.gradients import multiply
-from kgplugin.models.complex.trainer import inclusion_chances
+from kgplugin.models.complex.trainer import inclusion_probabilities
+from kgplugin.models.protocol import Estimates
 from kgplugin.models.quest import Quest
-from kgplugin.models.quest.model import Estimates
 from kgplugin.progress import Progress
 
 FEWEST_PAIRS = 25
@@ -40,7 +43,7 @@ _SETTINGS = {
 _ERRORS_WITH_TWIN = 0.2  # the share of errors assumed to be stored with their inverse, which so proves little
 _PASSES, _FEWEST_STEPS = 20, 150
 _TRAINING_SHARE = 0.8  # of the time
-_RIVALS = 1024
+_NEGATIVES = 1024
 _MOST_CORRUPTED = 8000  # a fold
 _CHUNK = 2048
 
@@ -57,29 +60,27 @@ class Doubts:
 
 def find_doubts(graph: Graph, seconds: float, seed: int, progress: Progress) -> Doubts:
     random = np.random.default_rng(seed)
-    fold_of = deal_folds(graph, random)
+    fold_of = assign_folds(graph, random)
     triples = np.stack([graph.head, graph.type, graph.tail]).astype(np.int64)
-    judged = [np.flatnonzero((fold_of == fold) & graph.positive) for fold in range(_FOLDS)]
+    folds = [np.flatnonzero((fold_of == fold) & graph.positive) for fold in range(_FOLDS)]
     estimates = np.full((3, graph.num_statements), np.nan, np.float32)
     twins = find_twins(graph)
     support = _twin_support(graph, twins, triples)
     real, corrupted, trained = [], [], 0.0
-    for fold, statements in enumerate(judged):
+    for fold, statements in enumerate(folds):
         rest = graph.select(np.flatnonzero(fold_of != fold))
         model, share = _train(rest, _TRAINING_SHARE * seconds / _FOLDS, seed, progress, fold)
         trained += share / _FOLDS
         wrong, originals = _corrupt(graph, statements, random)
         came_with_twin = random.random(len(originals)) < _ERRORS_WITH_TWIN
         wrong_support = np.where(came_with_twin, support[originals], _twin_support(graph, twins, wrong))
-        real.append(_describe(model, rest, triples[:, statements], support[statements], progress))
-        corrupted.append(_describe(model, rest, wrong, wrong_support, progress))
-        if model.rates_confidences:
-            estimates[:, statements] = model.bind(graph, Alignment.identity(graph)).estimate(
-                triples[:, statements], progress
-            )
+        real.append(_features(model, rest, triples[:, statements], support[statements], progress))
+        corrupted.append(_features(model, rest, wrong, wrong_support, progress))
+        if estimator := model.bind(graph, Alignment.identity(graph)).confidence_estimator:
+            estimates[:, statements] = estimator.estimate(triples[:, statements], progress)
 
     plausibility = np.full(graph.num_statements, np.nan, np.float32)
-    for fold, statements in enumerate(judged):
+    for fold, statements in enumerate(folds):
         progress.check()
         other_real, other_corrupted = (torch.cat(parts[:fold] + parts[fold + 1 :]) for parts in (real, corrupted))
         log_odds = _log_odds_of_real(real[fold], other_real, other_corrupted, seed) + np.log(
@@ -91,7 +92,7 @@ def find_doubts(graph: Graph, seconds: float, seed: int, progress: Progress) -> 
     return Doubts(plausibility, held_out, 1 - plausibility * (1 - overstated), trained)
 
 
-def deal_folds(graph: Graph, random: np.random.Generator) -> Ints:
+def assign_folds(graph: Graph, random: np.random.Generator) -> Ints:
     """The fold of each statement. Those that assert nothing only follow their pair."""
     codes = np.minimum(graph.head, graph.tail).astype(np.int64) * graph.num_entities + np.maximum(
         graph.head, graph.tail
@@ -109,8 +110,7 @@ def deal_folds(graph: Graph, random: np.random.Generator) -> Ints:
 
 def _train(graph: Graph, seconds: float, seed: int, progress: Progress, fold: int) -> tuple[Quest, float]:
     """A fixed number of steps, so that the result repeats. Also returns the share of them that the time allowed."""
-    torch.manual_seed(seed)
-    model = Quest.create(graph, seconds, _SETTINGS)
+    model = Quest.create(graph, seconds, _SETTINGS, seed)
     trainer = model.trainer(graph, seed)
     steps = max(_PASSES * len(graph.adjacency) // model.settings.batch_size, _FEWEST_STEPS)
     began = clock.now()
@@ -126,19 +126,12 @@ def _train(graph: Graph, seconds: float, seed: int, progress: Progress, fold: in
 def _corrupt(graph: Graph, statements: Ints, random: np.random.Generator) -> tuple[Ints, Ints]:
     """Unstored triples [3, triples] with one wrong end, most often of the right kind, and the statements they copy."""
     chosen = random.choice(statements, min(max(len(statements), 500), _MOST_CORRUPTED))
-    backwards = random.integers(2, size=len(chosen))
-    relations, adjacency = 2 * graph.type[chosen] + backwards, graph.adjacency
-    ends = np.sort(adjacency.relation.astype(np.int64) * graph.num_entities + adjacency.target)
-    choices = []
-    for pool in ends, np.unique(ends):  # as often as the relation leads there, then evenly
-        bounds = np.searchsorted(pool, np.arange(graph.num_relations + 1) * graph.num_entities)
-        choices.append(pool[random.integers(bounds[relations], bounds[relations + 1])] % graph.num_entities)
-    choices.append(random.choice(np.flatnonzero(adjacency.degree), len(chosen)))
-    wrong = np.choose(random.choice(3, len(chosen), p=[0.4, 0.4, 0.2]), choices)
-    heads, tails = np.where(backwards, wrong, graph.head[chosen]), np.where(backwards, graph.tail[chosen], wrong)
-    triples = np.stack([heads, graph.type[chosen], tails])
-    unstored = graph.stored.find(heads, 2 * triples[1], tails) < 0
-    return triples[:, unstored], chosen[unstored]
+    at_head = random.integers(2, size=len(chosen)) == 1
+    wrong = typed_negatives(graph.adjacency, directed(graph.type[chosen], at_head), random)
+    triples, kept = corrupt(
+        graph, np.stack([graph.head[chosen], graph.type[chosen], graph.tail[chosen]]), at_head, wrong
+    )
+    return triples, chosen[kept]
 
 
 def _twin_support(graph: Graph, twins: list[Twins], triples: Ints) -> Floats:
@@ -148,28 +141,28 @@ def _twin_support(graph: Graph, twins: list[Twins], triples: Ints) -> Floats:
     for twin in twins:
         for own, other in (twin.first, twin.second), (twin.second, twin.first):
             rows = np.flatnonzero((types == own) & (support < 1))
-            found = graph.adjacency.find(heads[rows], 2 * other + (twin.kind != "duplicate"), tails[rows])
+            found = graph.adjacency.find(heads[rows], directed(other, twin.kind != "duplicate"), tails[rows])
             support[rows] = np.where(found >= 0, 1, -1)
     return support
 
 
-def _describe(model: Quest, graph: Graph, triples: Ints, twin_support: Floats, progress: Progress) -> Tensor:
+def _features(model: Quest, graph: Graph, triples: Ints, twin_support: Floats, progress: Progress) -> Tensor:
     """float32 [triples, features]: how each end looks from the other, to a model trained on `graph`."""
     adjacency = graph.adjacency
     entities = model.entities * torch.from_numpy(adjacency.degree > 0)[:, None]
     # The softmax over all targets is estimated from a sample of them, so that the work does not grow with the graph.
-    chances = inclusion_chances(adjacency.degree, _RIVALS)
-    rivals = np.flatnonzero(np.random.default_rng(0).random(len(chances)) < chances)
-    log_chances, rival_vectors = torch.from_numpy(np.log(chances[rivals])).float(), entities[rivals]
+    chances = inclusion_probabilities(adjacency.degree, _NEGATIVES)
+    negatives = np.flatnonzero(np.random.default_rng(0).random(len(chances)) < chances)
+    log_chances, negative_vectors = torch.from_numpy(np.log(chances[negatives])).float(), entities[negatives]
     sizes = np.bincount(adjacency.relation, minlength=graph.num_relations)
     described = []
     for heads, types, tails in np.array_split(triples, triples.shape[1] // _CHUNK + 1, axis=1):
         progress.check()
-        columns = [np.log1p(sizes[2 * types]), heads == tails]
-        for sources, relations, targets in (heads, 2 * types, tails), (tails, 2 * types + 1, heads):
+        columns = [np.log1p(sizes[directed(types)]), heads == tails]
+        for sources, relations, targets in (heads, directed(types), tails), (tails, directed(types, True), heads):
             queries = multiply(entities[sources], model.relations[relations])
             scores = (queries * entities[targets]).sum(1)
-            shares = scores - torch.addmm(-log_chances, queries, rival_vectors.T).logsumexp(1).logaddexp(scores)
+            shares = scores - torch.addmm(-log_chances, queries, negative_vectors.T).logsumexp(1).logaddexp(scores)
             columns += [scores.numpy(), shares.numpy(), *structure_of(adjacency, sources, relations, False).T]
         described.append(np.stack(columns, 1, dtype=np.float32))
     return torch.from_numpy(np.column_stack([np.concatenate(described), twin_support])).float()
@@ -179,16 +172,16 @@ def _log_odds_of_real(asked: Tensor, real: Tensor, corrupted: Tensor, seed: int)
     """[asked], at even prior odds. Each argument is [triples, features]."""
     if not len(corrupted):  # every triple that could be stored is
         return torch.zeros(len(asked))
-    torch.manual_seed(seed)
+    generator = torch.Generator().manual_seed(seed)
     mean, spread = real.mean(0), real.std(0) + 0.1
-    classifier = nn.Sequential(nn.Linear(real.shape[1], 16), nn.SiLU(), nn.Linear(16, 1), nn.Flatten(0))
+    classifier = nn.Sequential(Linear(real.shape[1], 16, generator), nn.SiLU(), Linear(16, 1, generator), nn.Flatten(0))
     # Few examples call for a simpler boundary.
     optimizer = torch.optim.Adam(classifier.parameters(), 0.02, weight_decay=2 / len(real), fused=True)
     steps, half = 300, 256
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, steps)
     labels = (torch.arange(2 * half) < half).float()
     for _ in range(steps):
-        batch = torch.cat([examples[torch.randint(len(examples), [half])] for examples in (real, corrupted)])
+        batch = torch.cat([part[torch.randint(len(part), [half], generator=generator)] for part in (real, corrupted)])
         optimizer.zero_grad()
         binary_cross_entropy_with_logits(classifier((batch - mean) / spread), labels).backward()
         optimizer.step()

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from kgplugin.graph.merging import graph_of_triples
 from kgplugin.graph.vocabulary import Alignment
+from kgplugin.models.adagrad import adagrad
 from kgplugin.models.complex import ComplEx
 from kgplugin.models.complex.gradients import automatic_gradients, manual_gradients
-from kgplugin.models.complex.trainer import adagrad, draw_batches, inclusion_chances
+from kgplugin.models.complex.trainer import draw_batches, inclusion_probabilities
 from tests.training.support import ask, towns
 
 CPU = torch.device("cpu")
@@ -57,7 +58,7 @@ def test_the_sparse_update_equals_torchs_adagrad():
 def test_chances_sum_to_the_number_of_candidates(degrees, count):
     degree = np.array(degrees)
     count = min(count, np.count_nonzero(degree))
-    chances = inclusion_chances(degree, count)
+    chances = inclusion_probabilities(degree, count)
     assert chances.sum() == pytest.approx(count)
     assert chances.max() <= 1
     assert np.array_equal(chances > 0, degree > 0)
@@ -71,4 +72,4 @@ def test_candidates_are_distinct_and_drawn_with_their_stated_chance():
         assert len(set(batch.rows.tolist())) == len(batch.rows)
         assert batch.rows[batch.targets].tolist() == adjacency.target[batch.edges].tolist()
         drawn[batch.rows[:12]] += 1 / 1000
-    np.testing.assert_allclose(drawn, inclusion_chances(adjacency.degree, 12), atol=0.06)
+    np.testing.assert_allclose(drawn, inclusion_probabilities(adjacency.degree, 12), atol=0.06)

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from kgplugin.errors import InputError
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.vocabulary import Alignment, Vocabulary
-from kgplugin.models.gnn_qe import GnnQe, hints
-from kgplugin.models.gnn_qe.dropout import Dropout
-from kgplugin.models.gnn_qe.neighborhood import NODE_FEATURES, Surveyor
+from kgplugin.logic.dropout import PairedDropout
+from kgplugin.models.gnn_qe import GnnQe, heuristics
+from kgplugin.models.gnn_qe.subgraph_sampler import NODE_FEATURES, SubgraphSampler
 
 CPU = torch.device("cpu")
 CITIZEN_OF = 4  # directed
@@ -43,7 +43,6 @@ def world(seed, people):
 
 
 def trained(steps, **overrides):
-    torch.manual_seed(0)
     graph, _ = world(0, 60)
     model = GnnQe.create(graph, 1, {"layers": 2, "batchSize": 16, "learningRate": 0.01} | overrides)
     trainer = model.trainer(graph, 0)
@@ -97,7 +96,7 @@ def test_strongest_takes_the_best_up_to_its_budget(seed, budget):
     rng = np.random.default_rng(seed)
     score = (2.0 ** rng.integers(-30, 5, 50) * (rng.random(50) < 0.8)).astype(np.float32)
     chosen = np.empty(51, np.uint32)
-    chosen = chosen[: hints.strongest(score, np.ones_like(score), float(budget), chosen)]
+    chosen = chosen[: heuristics.top_within_budget(score, np.ones_like(score), float(budget), chosen)]
     assert len(set(chosen)) == len(chosen)
     assert sorted(score[chosen]) == sorted(score[score > 0])[-budget:]
 
@@ -107,8 +106,8 @@ def test_strongest_takes_the_best_up_to_its_budget(seed, budget):
 def test_a_neighborhood_is_a_bounded_part_of_the_graph(seed, size, fan_in):
     adjacency = random_graph(seed).adjacency
     sets = np.random.default_rng(seed).random((2, 40), np.float32) ** 9
-    around = Surveyor(adjacency, size, fan_in).survey(sets, np.array([0, 3]), CPU)
-    for nodes, (receiver, sender, relation, _) in zip(around.nodes.numpy(), around.edges.listed, strict=True):
+    subgraphs = SubgraphSampler(adjacency, size, fan_in).sample(sets, np.array([0, 3]), CPU)
+    for nodes, (receiver, sender, relation, _) in zip(subgraphs.nodes.numpy(), subgraphs.edges.listed, strict=True):
         assert len(set(nodes)) == min(size, 40)
         edges = adjacency.find(nodes[receiver.numpy()], relation.numpy(), nodes[sender.numpy()])
         assert (edges >= 0).all() and len(set(edges)) == len(edges)
@@ -123,15 +122,15 @@ def test_hidden_edges_leave_no_trace(seed):
     graph = random_graph(seed)
     adjacency, relation = graph.adjacency, np.array([2 * graph.type[0]])
     walked = adjacency.edges_from(graph.head[:1], relation)[1]
-    hidden = Dropout(adjacency, 0.25, np.random.default_rng(seed)).draw(walked, sure=1)
+    hidden = PairedDropout(adjacency, 0.25, np.random.default_rng(seed)).draw(walked, sure=1)
     thinned = graph.select(np.flatnonzero(~np.isin(adjacency.find(graph.head, 2 * graph.type, graph.tail), hidden)))
     assert len(thinned.adjacency) == len(adjacency) - len(hidden)
 
     sets = np.eye(40, dtype=np.float32)[graph.head[:1]]
-    masked = Surveyor(adjacency, 40, 99).survey(sets, relation, CPU, [hidden])
-    removed = Surveyor(thinned.adjacency, 40, 99).survey(sets, relation, CPU)
+    masked = SubgraphSampler(adjacency, 40, 99).sample(sets, relation, CPU, [hidden])
+    removed = SubgraphSampler(thinned.adjacency, 40, 99).sample(sets, relation, CPU)
     # What is typical of a relation's targets is counted once, over the whole graph.
-    local = sorted(set(range(NODE_FEATURES - 1)) - {hints.TYPICAL, hints.NEAR_AND_TYPICAL})
+    local = sorted(set(range(NODE_FEATURES - 1)) - {heuristics.TYPICAL, heuristics.NEAR_AND_TYPICAL})
     torch.testing.assert_close(masked.node_features[..., local], removed.node_features[..., local])
     torch.testing.assert_close((masked.carried, masked.set_features), (removed.carried, removed.set_features))
     torch.testing.assert_close(masked.edges.listed[0][:3], removed.edges.listed[0][:3])
@@ -139,7 +138,7 @@ def test_hidden_edges_leave_no_trace(seed):
 
 def test_dropout_imitates_how_edges_go_missing():
     graph = graph_of(100, ("a", "b"), [(node, kind, node + 1) for node in range(99) for kind in range(2)])
-    dropout = Dropout(graph.adjacency, 0.25, np.random.default_rng(0))
+    dropout = PairedDropout(graph.adjacency, 0.25, np.random.default_rng(0))
     dropout.match_missingness(graph_of(100, graph.types, [(node, 0, node + 2) for node in range(90)]).adjacency)
     assert dropout.whole_link > 0.95
     assert len(dropout.draw(graph.adjacency.find(np.array([5]), 0, np.array([6])), sure=1)) == 4

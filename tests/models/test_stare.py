@@ -13,8 +13,8 @@ from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.stare import StarE, trainer
-from kgplugin.models.stare.index import Index
-from kgplugin.models.stare.neighbourhoods import ALPHA
+from kgplugin.models.stare.index import StatementIndex
+from kgplugin.models.stare.neighbor_sampler import ALPHA
 from kgplugin.models.stare.statements import BLANK, Numbering, Statements
 
 NOTHING = np.empty(0, np.int64)
@@ -29,7 +29,6 @@ def graph_of(statements, entities):
 
 
 def trained(graph, steps, **overrides):
-    torch.manual_seed(0)
     model = StarE.create(graph, 10, overrides)
     learner = model.trainer(graph, 0)
     for step in range(steps):
@@ -43,7 +42,7 @@ def bound(model, graph):
 
 def index_for(graph, **overrides):
     model = StarE.create(graph, 1, overrides)
-    return model, Index(graph, Numbering.of(Alignment.identity(graph), model.settings), model.settings)
+    return model, StatementIndex(graph, Numbering.of(Alignment.identity(graph), model.settings), model.settings)
 
 
 entity = st.integers(0, 7)
@@ -76,9 +75,9 @@ def test_a_layer_is_the_formula_edge_by_edge(statements, normalization):
             heard[receiver, side] += times(states[sender], edge) * (product**-0.5 if product else 0)
     expected = states + layer.norm(layer.neighbours(heard.flatten(1)) + layer.own(states)).tanh()
 
-    around = index.neighbours.around(np.array([5, 0, 3]), NOTHING)
+    neighbourhood = index.neighbor_sampler.sample(np.array([5, 0, 3]), NOTHING)
     torch.testing.assert_close(
-        layer(states[around.inputs], roles, around)[0], expected[[5, 0, 3]], atol=1e-4, rtol=1e-4
+        layer(states[neighbourhood.inputs], roles, neighbourhood)[0], expected[[5, 0, 3]], atol=1e-4, rtol=1e-4
     )
 
 
@@ -86,16 +85,18 @@ def test_a_layer_is_the_formula_edge_by_edge(statements, normalization):
 @given(small_graphs)
 def test_a_hidden_statement_leaves_no_trace(statements):
     model, whole = index_for(graph_of(statements, 8), normalization="textbook")
-    rest = Index(graph_of(statements[1:], 8), whole.numbering, model.settings)
+    rest = StatementIndex(graph_of(statements[1:], 8), whole.numbering, model.settings)
     head, type_, _, _ = statements[0]
     question = Statements.sorted(np.zeros(2), np.array([2 * type_, 2 * type_ + 1]), np.array([head, BLANK]))
     results = []
     for index, hidden in (whole, np.array([0])), (rest, NOTHING):
-        around = index.neighbours.around(np.arange(8), hidden)
-        pointers = index.companions.pointers(question, np.arange(8), hidden)
+        neighbourhood = index.neighbor_sampler.sample(np.arange(8), hidden)
+        pointers = index.cooccurrence.pointers(question, np.arange(8), hidden)
         spans = [slice(*span) for span in zip(pointers.start, pointers.stop, strict=True)]
         targets = [(pointers.column[span].tolist(), pointers.weight[span].tolist()) for span in spans]
-        results.append((model.encoder[0](model.values, model.roles, around), around.degrees, pointers.key, targets))
+        results.append(
+            (model.encoder[0](model.values, model.roles, neighbourhood), neighbourhood.degrees, pointers.key, targets)
+        )
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 

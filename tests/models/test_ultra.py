@@ -17,8 +17,8 @@ from kgplugin.graph.graph import Graph
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.kernels.edges import Edges
 from kgplugin.models.ultra import Ultra, weights
+from kgplugin.models.ultra.first_hop import first_hop_of
 from kgplugin.models.ultra.network import Network, relation_graph
-from kgplugin.models.ultra.reach import first_reach
 from kgplugin.training.planning import plan
 
 
@@ -82,9 +82,9 @@ def test_the_first_layers_shortcut_is_exact(members):
     network, sets = Network(conditions_forwards=False), torch.zeros(2, 200)
     sets[:, members] = torch.rand(2, len(members))
     inputs = Edges.of(adjacency), sets, network.condition(relation_graph(adjacency), torch.tensor([0, 3]))
-    reach = first_reach(adjacency, sets)
-    assert reach.edges.num_nodes < 30
-    torch.testing.assert_close(network(*inputs, reach), network(*inputs))
+    first_hop = first_hop_of(adjacency, sets)
+    assert first_hop.edges.num_nodes < 30
+    torch.testing.assert_close(network(*inputs, first_hop), network(*inputs))
 
 
 def test_relation_graph_by_hand():

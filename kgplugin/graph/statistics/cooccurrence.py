@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.arrays import Mask
 
 _MOST_EDGES = 2**20  # that are read to count shared pairs
 
@@ -20,10 +21,14 @@ def overlaps(matrix: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(matrix.T @ matrix)
 
 
-def pair_incidence(adjacency: Adjacency) -> sparse.csr_array:
-    """float32 [linked pairs, relations]: 1 where the relation links the pair. A large graph's pairs are sampled."""
-    sampled = (adjacency.source + adjacency.target) % (1 + len(adjacency) // _MOST_EDGES) == 0
-    pairs = adjacency.source[sampled].astype(np.int64) * adjacency.num_entities + adjacency.target[sampled]
+def pair_incidence(adjacency: Adjacency, sampled: Mask | None = None) -> sparse.csr_array:
+    """float32 [linked pairs, relations]: 1 where the relation links the pair. Pairs ascend by (source, target).
+
+    sampled: bool [edges], those to read. By default, all of a small graph's and those of some pairs of a large one.
+    """
+    if sampled is None:
+        sampled = (adjacency.source + adjacency.target) % (1 + len(adjacency) // _MOST_EDGES) == 0
+    pairs = adjacency.pair_codes(sampled)
     order = np.argsort(pairs, kind="stable")
     offsets = np.append(np.flatnonzero(np.diff(pairs[order], prepend=-1)), len(pairs))
     columns = np.ones(len(pairs), np.float32), adjacency.relation[sampled][order], offsets

@@ -3,14 +3,14 @@
 import numpy as np
 
 from kgplugin.graph.adjacency import Adjacency
-from kgplugin.graph.arrays import Ints, Mask, find_sorted
+from kgplugin.graph.arrays import Mask, find_sorted
 
 _FEWEST_EXPECTED = 30
 
 
 def otherwise_linked(adjacency: Adjacency) -> Mask:
     """bool [edges]: another edge joins the same two entities."""
-    _, pair, edges = np.unique(_pairs(adjacency), return_inverse=True, return_counts=True)
+    _, pair, edges = np.unique(adjacency.pair_codes(), return_inverse=True, return_counts=True)
     return (edges[pair] > 1) & (adjacency.source != adjacency.target)
 
 
@@ -19,8 +19,4 @@ def linked_ratio(missing: Adjacency, stored: Adjacency) -> float | None:
     expected = len(missing) * np.count_nonzero(otherwise_linked(stored)) / max(len(stored), 1)
     if expected < 2 * _FEWEST_EXPECTED:  # each triple is two edges
         return None
-    return (1 + np.count_nonzero(find_sorted(np.sort(_pairs(stored)), _pairs(missing)) >= 0)) / expected
-
-
-def _pairs(adjacency: Adjacency) -> Ints:
-    return adjacency.source.astype(np.int64) * adjacency.num_entities + adjacency.target
+    return (1 + np.count_nonzero(find_sorted(np.sort(stored.pair_codes()), missing.pair_codes()) >= 0)) / expected

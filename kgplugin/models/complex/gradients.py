@@ -8,18 +8,14 @@ et al., 2021).
 """
 
 from dataclasses import dataclass
-from functools import cache
 
-import numba
 import numpy as np
 import torch
-from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
 from torch.nn.functional import cross_entropy, linear, softplus
 
 from kgplugin.graph.arrays import Floats, Ints
-
-kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+from kgplugin.kernels.threads import compiled_fast_math
 
 
 @dataclass(frozen=True)
@@ -33,7 +29,7 @@ class Batch:
     log_inclusion: Tensor  # float32 [candidates]: the log of each one's chance to be drawn
     edges: Ints  # [batch], into the adjacency
     weights: Tensor | float = 1.0  # float32 [batch]: scales each edge's cross-entropy of the target
-    margin: float = 0.0  # by which the target should beat its rivals
+    margin: float = 0.0  # by which the target should beat its negatives
 
     def hits(self) -> tuple[Tensor, Tensor]:
         """Where an edge's own target is among the candidates, as (edge, candidate)."""
@@ -64,19 +60,13 @@ def automatic_gradients(
     rows, relations = entities[batch.rows].requires_grad_(), relations.detach().requires_grad_()
     source, relation, target = rows[batch.sources], relations[batch.relations], rows[batch.targets]
     queries = multiply(source, relation)
-    rivals = queries @ rows[: len(batch.log_inclusion)].T - batch.log_inclusion
-    rivals[batch.hits()] = -1e4
-    ranking = (batch.weights * softplus(rivals.logsumexp(1) - (queries * target).sum(1) + batch.margin)).sum()
+    negatives = queries @ rows[: len(batch.log_inclusion)].T - batch.log_inclusion
+    negatives[batch.hits()] = -1e4
+    ranking = (batch.weights * softplus(negatives.logsumexp(1) - (queries * target).sum(1) + batch.margin)).sum()
     naming = cross_entropy(multiply(source, target, True) @ relations.T, batch.relations, reduction="sum")
     cubes = torch.stack([source, relation, target]).unflatten(2, (2, -1)).square().sum(2).pow(1.5).sum()
     loss = ranking + relation_prediction * naming + regularization * cubes
     return Gradients(ranking.item() / len(queries), *torch.autograd.grad(loss, [rows, relations]))
-
-
-@cache
-def fastest_dtype() -> torch.dtype:
-    """Matrix products in bfloat16 are several times faster where the CPU has them, and far slower elsewhere."""
-    return torch.bfloat16 if get_host_cpu_features().get("avx512bf16") else torch.float32
 
 
 def manual_gradients(
@@ -88,7 +78,7 @@ def manual_gradients(
     dtype: torch.dtype,
 ) -> Gradients:
     size, width, num_candidates = len(batch.sources), entities.shape[1], len(batch.log_inclusion)
-    edges = [ids.numpy() for ids in (batch.rows, batch.sources, batch.relations, batch.targets)]
+    edges = batch.rows.numpy(), batch.sources.numpy(), batch.relations.numpy(), batch.targets.numpy()
     queries, pairs, own = (
         torch.empty(size, width),
         torch.empty(size if relation_prediction else 0, width),
@@ -97,11 +87,11 @@ def manual_gradients(
     _compose(entities.numpy(), relations.numpy(), *edges, queries.numpy(), pairs.numpy(), own.numpy())
 
     queries, candidates = queries.to(dtype), entities.index_select(0, batch.rows[:num_candidates]).to(dtype)
-    rivals = linear(queries, candidates, -batch.log_inclusion.to(dtype))
-    rivals[batch.hits()] = -1e4
-    shares = rivals.softmax(1)
-    margin = rivals.amax(1).float() - shares.amax(1).float().log() - own + batch.margin
-    wrong = batch.weights * margin.sigmoid()  # the probability that the rivals hold together
+    negatives = linear(queries, candidates, -batch.log_inclusion.to(dtype))
+    negatives[batch.hits()] = -1e4
+    shares = negatives.softmax(1)
+    margin = negatives.amax(1).float() - shares.amax(1).float().log() - own + batch.margin
+    wrong = batch.weights * margin.sigmoid()  # the probability that the negatives hold together
     entity_gradients = torch.empty(len(batch.rows), width)
     entity_gradients[:num_candidates] = shares.T @ queries.mul_(wrong.to(dtype)[:, None])
     entity_gradients[num_candidates:] = 0
@@ -121,7 +111,7 @@ def manual_gradients(
     return Gradients((batch.weights * softplus(margin)).mean().item(), entity_gradients, relation_gradients)
 
 
-@kernel
+@compiled_fast_math
 def _compose(
     entities: Floats,
     relations: Floats,
@@ -150,7 +140,7 @@ def _compose(
         own[edge] = total
 
 
-@kernel
+@compiled_fast_math
 def _distribute(
     entities: Floats,
     relations: Floats,
@@ -165,7 +155,7 @@ def _distribute(
     entity_gradients: Floats,
     relation_gradients: Floats,
 ) -> None:
-    """Add each edge's gradients to its source, relation and target. `expected` is the softmax mean of its rivals."""
+    """Add each edge's gradients to its source, relation and target. `expected` is the softmax mean of its negatives."""
     width = entities.shape[1]
     query_gradient, one = np.empty(width, np.float32), np.float32(1)
     for edge in range(len(sources)):
@@ -189,13 +179,13 @@ def _distribute(
         _add_decay(target, decay, to_target)
 
 
-@kernel
+@compiled_fast_math
 def _product(left: Floats, right: Floats, sign: np.float32, out: Floats) -> None:
     out[:] = 0
     _add_product(left, right, sign, np.float32(1), out)
 
 
-@kernel
+@compiled_fast_math
 def _add_product(left: Floats, right: Floats, sign: np.float32, scale: np.float32, out: Floats) -> None:
     """out += scale * left * right, with `left` conjugated if the sign is -1."""
     rank = len(out) // 2
@@ -206,7 +196,7 @@ def _add_product(left: Floats, right: Floats, sign: np.float32, scale: np.float3
         imaginary[k] += scale * (a[k] * d[k] + sign * b[k] * c[k])
 
 
-@kernel
+@compiled_fast_math
 def _add_decay(vector: Floats, decay: np.float32, out: Floats) -> None:
     rank = len(out) // 2
     a, b, real, imaginary = vector[:rank], vector[rank:], out[:rank], out[rank:]

@@ -1,37 +1,27 @@
 """ComplEx (Trouillon et al., 2016): score(u, r, v) = Re <e_u, w_r, conj(e_v)>, with a w for each direction of r."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Annotated, Any, Self
+from functools import cache, partial
+from typing import Any, Self
 
 import numpy as np
 import torch
-from msgspec import Meta
 from torch import Tensor, nn
 
 from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.vocabulary import Alignment
-from kgplugin.models.complex.gradients import fastest_dtype, multiply
+from kgplugin.kernels.precision import fastest_dtype
+from kgplugin.models.complex.gradients import multiply
+from kgplugin.models.complex.settings import ComplExSettings
 from kgplugin.models.complex.trainer import ComplExTrainer
 from kgplugin.models.protocol import Model, Predictor, Trainer
-from kgplugin.options import Options, parse_options
+from kgplugin.options import parse_options
 
 _FEWEST_ROUGH_VALUES = 2**20  # of the entity table, below which scores are always exact
 _MOST_VALUES = 2**24  # of the entity table, unless that leaves fewer than 32 complex numbers an entity
 _EDGES_A_SECOND = 60_000
-
-
-class ComplExSettings(Options):
-    entities: int
-    relations: int
-    rank: Annotated[int, Meta(ge=1, le=4096)]  # complex numbers a vector
-    batch_size: Annotated[int, Meta(ge=1, le=16384)]
-    negatives: Annotated[int, Meta(ge=1, le=16384)] = 1024
-    learning_rate: Annotated[float, Meta(gt=0, le=10)] = 0.2
-    regularization: Annotated[float, Meta(ge=0, le=10)] = 0.05
-    relation_prediction: Annotated[float, Meta(ge=0, le=100)] = 0.0
 
 
 class ComplEx(Model):
@@ -49,7 +39,6 @@ class ComplEx(Model):
 
     @classmethod
     def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any], seed: int = 0) -> Self:
-        torch.manual_seed(seed)
         edges = len(graph.adjacency)
         small_and_dense = graph.num_entities < min(edges / 10, 5000)
         defaults = {
@@ -59,8 +48,9 @@ class ComplEx(Model):
         }
         sizes = {"entities": graph.num_entities, "relations": graph.num_relations}
         model = cls(parse_options(ComplExSettings, defaults | dict(overrides) | sizes))
-        model.entities.normal_(std=1e-3)
-        model.relations.normal_(std=1e-3)
+        generator = torch.Generator().manual_seed(seed)
+        model.entities.normal_(std=1e-3, generator=generator)
+        model.relations.normal_(std=1e-3, generator=generator)
         return model
 
     @classmethod
@@ -103,6 +93,7 @@ class ComplExPredictor(Predictor):
         self.scorable = (alignment.entities >= 0) & learned_entities[alignment.entities]
         known_relations = (alignment.relations >= 0) & learned_relations[alignment.relations]
         self._entities = aligned_rows(model.entities, alignment.entities)
+        self._rough_entities = cache(partial(_low_precision, self._entities))
         self._relations = aligned_rows(model.relations, alignment.relations)
         self._unknown_entity = torch.as_tensor(~self.scorable, device=self.device)
         self._unknown_relation = torch.as_tensor(~known_relations, device=self.device)
@@ -114,12 +105,7 @@ class ComplExPredictor(Predictor):
     def rough_score(
         self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None
     ) -> Tensor:
-        return self._against(self._rough_entities, sources, relations)
-
-    @cached_property
-    def _rough_entities(self) -> Tensor:
-        large = self._entities.is_cpu and self._entities.numel() >= _FEWEST_ROUGH_VALUES
-        return self._entities.to(fastest_dtype()) if large else self._entities
+        return self._against(self._rough_entities(), sources, relations)
 
     def _against(self, targets: Tensor, sources: Tensor, relations: Tensor) -> Tensor:
         queries = multiply(self._entities[sources], self._relations[relations]).to(targets.dtype)
@@ -128,6 +114,10 @@ class ComplExPredictor(Predictor):
         scores.index_fill_(1, self._unknown_targets, -torch.inf)
         unknown = self._unknown_entity[sources] | self._unknown_relation[relations]
         return scores.index_fill_(0, unknown.nonzero()[:, 0], -torch.inf)
+
+
+def _low_precision(table: Tensor) -> Tensor:
+    return table.to(fastest_dtype()) if table.is_cpu and table.numel() >= _FEWEST_ROUGH_VALUES else table
 
 
 def aligned_rows(table: Tensor, ids: Ints) -> Tensor:

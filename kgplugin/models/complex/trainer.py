@@ -1,7 +1,6 @@
 """Sampled softmax and sparse Adagrad, so that a step touches only the rows that it reads."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -9,20 +8,17 @@ from torch import Tensor
 
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.kernels.precision import fastest_dtype
 from kgplugin.memory import fitting_batch
-from kgplugin.models.complex.gradients import Batch, automatic_gradients, fastest_dtype, kernel, manual_gradients
-from kgplugin.models.pooling import pool_rows
+from kgplugin.models.adagrad import adagrad
+from kgplugin.models.complex.gradients import Batch, automatic_gradients, manual_gradients
+from kgplugin.models.complex.settings import ComplExSettings
 from kgplugin.models.protocol import Trainer
-
-if TYPE_CHECKING:
-    from kgplugin.models.complex.model import ComplExSettings
-
-_EPSILON = 1e-20
 
 
 class ComplExTrainer(Trainer):
     def __init__(
-        self, entities: Tensor, relations: Tensor, settings: "ComplExSettings", adjacency: Adjacency, seed: int
+        self, entities: Tensor, relations: Tensor, settings: ComplExSettings, adjacency: Adjacency, seed: int
     ) -> None:
         self._entities, self._relations, self._settings = entities, relations, settings
         self._squares = {"entities": torch.zeros_like(entities), "relations": torch.zeros_like(relations)}
@@ -48,25 +44,7 @@ class ComplExTrainer(Trainer):
             squares.copy_(state[name])
 
 
-def adagrad(table: Tensor, squares: Tensor, rows: Tensor, gradients: Tensor, rate: float) -> None:
-    rows, gradients = pool_rows(rows, gradients)
-    if table.is_cpu:
-        _fused_adagrad(table.numpy(), squares.numpy(), rows.numpy(), gradients.numpy(), np.float32(rate))
-    else:
-        squares.index_add_(0, rows, gradients.square())
-        table.index_add_(0, rows, gradients / (squares[rows] + _EPSILON).sqrt(), alpha=-rate)
-
-
-@kernel
-def _fused_adagrad(table: Floats, squares: Floats, rows: Ints, gradients: Floats, rate: np.float32) -> None:
-    for position, row in enumerate(rows):
-        values, sums, gradient = table[row], squares[row], gradients[position]
-        for k in range(len(values)):
-            sums[k] += gradient[k] * gradient[k]
-            values[k] -= rate * gradient[k] / np.sqrt(sums[k] + np.float32(_EPSILON))
-
-
-def inclusion_chances(degree: Ints, count: int) -> Floats:
+def inclusion_probabilities(degree: Ints, count: int) -> Floats:
     """Each entity's chance to be among `count` candidates. Hubs score high for many queries, so they are drawn more."""
     weights = np.where(degree > 0, degree + degree.mean(), 0.0)
     chances = np.zeros(len(degree))
@@ -79,7 +57,7 @@ def inclusion_chances(degree: Ints, count: int) -> Floats:
 
 
 def fitting_batches(
-    adjacency: Adjacency, settings: "ComplExSettings", seed: int, device: torch.device
+    adjacency: Adjacency, settings: ComplExSettings, seed: int, device: torch.device
 ) -> Iterator[Batch]:
     each = 24 * (settings.negatives + settings.relations) + 256 * settings.rank
     return draw_batches(adjacency, fitting_batch(settings.batch_size, each, device), settings.negatives, seed, device)
@@ -89,7 +67,7 @@ def draw_batches(adjacency: Adjacency, size: int, negatives: int, seed: int, dev
     """Endless passes over the edges in random order, each batch with its own distinct candidates."""
     random = np.random.default_rng(seed)
     size, negatives = min(size, len(adjacency)), min(negatives, int(np.count_nonzero(adjacency.degree)))
-    chances = inclusion_chances(adjacency.degree, negatives)
+    chances = inclusion_probabilities(adjacency.degree, negatives)
     position = np.zeros(adjacency.num_entities, np.int64)
     while True:
         order, shuffled = random.permutation(len(adjacency)), random.permutation(np.flatnonzero(chances))

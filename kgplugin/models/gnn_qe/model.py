@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.vocabulary import Alignment
-from kgplugin.models.gnn_qe.neighborhood import Surveyor
 from kgplugin.models.gnn_qe.network import Network
-from kgplugin.models.gnn_qe.projection import everywhere, presence, with_stored
+from kgplugin.models.gnn_qe.projection import scatter_logits, set_mass, with_stored
 from kgplugin.models.gnn_qe.settings import GnnQeSettings
+from kgplugin.models.gnn_qe.subgraph_sampler import SubgraphSampler
 from kgplugin.models.gnn_qe.trainer import GnnQeTrainer
 from kgplugin.models.protocol import Model
 from kgplugin.models.set_predictor import SetPredictor
@@ -26,8 +26,8 @@ from kgplugin.options import parse_options
 _QUERIES_AT_ONCE = 16
 _STORED_LOGIT = 10.0
 _SMALL_GRAPH_EDGES = 2**14  # that a graph of few entities may keep
-_HURRIED_SECONDS = 60
-_HURRIED = {"neighborhood": 1024, "batchSize": 8}
+_SHORT_BUDGET_SECONDS = 60
+_SHORT_BUDGET = {"neighborhood": 1024, "batchSize": 8}
 
 
 class GnnQe(Model):
@@ -36,17 +36,16 @@ class GnnQe(Model):
     needs_keys = False
     is_transductive = False
 
-    def __init__(self, settings: GnnQeSettings) -> None:
+    def __init__(self, settings: GnnQeSettings, seed: int = 0) -> None:
         super().__init__(settings)
-        self.network = Network(settings)
+        self.network = Network(settings, torch.Generator().manual_seed(seed))
         self.learned = nn.Buffer(torch.zeros(settings.relations + 1, dtype=torch.bool))  # had an edge to learn from
 
     @classmethod
     def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any], seed: int = 0) -> Self:
-        torch.manual_seed(seed)
         fan_in = int(np.clip(_SMALL_GRAPH_EDGES // max(graph.num_entities, 1), 16, 256))
-        defaults = {"fanIn": fan_in, **(_HURRIED if seconds < _HURRIED_SECONDS else {})}
-        return cls(parse_options(GnnQeSettings, {**defaults, **overrides, "relations": graph.num_relations}))
+        defaults = {"fanIn": fan_in, **(_SHORT_BUDGET if seconds < _SHORT_BUDGET_SECONDS else {})}
+        return cls(parse_options(GnnQeSettings, {**defaults, **overrides, "relations": graph.num_relations}), seed)
 
     @classmethod
     def memory(cls, graph: Graph) -> int:
@@ -73,7 +72,7 @@ class GnnQePredictor(SetPredictor):
         self._rows = torch.tensor(alignment.relations, dtype=torch.int64, device=model.learned.device)
         super().__init__(graph, model.learned[self._rows])
         self._network = model.network
-        self._surveyor = Surveyor(graph.adjacency, model.settings.neighborhood, model.settings.fan_in)
+        self._sampler = SubgraphSampler(graph.adjacency, model.settings.neighborhood, model.settings.fan_in)
 
     def logits(self, sets: Tensor, relations: Tensor) -> Tensor:
         logits, carried = self._guess(sets, relations)
@@ -82,7 +81,7 @@ class GnnQePredictor(SetPredictor):
     @torch.no_grad()
     def project(self, sets: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
         sets = sets * self.linked
-        scale = presence(sets)
+        scale = set_mass(sets)
         logits, carried = self._guess(sets / scale, relations)
         if qualifiers:  # the network ignores them, so it cannot tell which stored edges count
             carried[[bool(given) for given in qualifiers]] = 0
@@ -91,10 +90,10 @@ class GnnQePredictor(SetPredictor):
     def _guess(self, sets: Tensor, relations: Tensor) -> tuple[Tensor, Tensor]:
         """The logits of guessed edges, and what stored edges carry. Both are [batch, entities]."""
         logits, carried = torch.empty_like(sets), torch.empty_like(sets)
-        step = self._network.batch_size(_QUERIES_AT_ONCE, self._surveyor)
+        step = self._network.batch_size(_QUERIES_AT_ONCE, self._sampler)
         for start in range(0, len(sets), step):
             part = slice(start, start + step)
-            around = self._surveyor.survey(sets[part].cpu().numpy(), relations[part].cpu().numpy(), self.device)
-            logits[part] = everywhere(around, self._network(around, relations[part], self._rows))
-            carried[part] = around.carried
+            subgraphs = self._sampler.sample(sets[part].cpu().numpy(), relations[part].cpu().numpy(), self.device)
+            logits[part] = scatter_logits(subgraphs, self._network(subgraphs, relations[part], self._rows))
+            carried[part] = subgraphs.carried
         return logits, carried

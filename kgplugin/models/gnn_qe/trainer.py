@@ -1,4 +1,4 @@
-"""Training on sampled chain queries. Every hop is a lesson, and its output is the next hop's input."""
+"""Training on sampled chain queries. Every hop has a loss, and its output is the next hop's input."""
 
 from dataclasses import dataclass
 
@@ -11,14 +11,14 @@ from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.sets import EntitySet
+from kgplugin.logic.dropout import PairedDropout
 from kgplugin.logic.exact import edges_leaving
 from kgplugin.logic.program import Anchor, Hop
 from kgplugin.logic.sampler import QuerySampler
-from kgplugin.models.gnn_qe.dropout import Dropout
-from kgplugin.models.gnn_qe.neighborhood import Surveyor
 from kgplugin.models.gnn_qe.network import Network
-from kgplugin.models.gnn_qe.projection import everywhere, presence, with_stored
+from kgplugin.models.gnn_qe.projection import scatter_logits, set_mass, with_stored
 from kgplugin.models.gnn_qe.settings import GnnQeSettings
+from kgplugin.models.gnn_qe.subgraph_sampler import SubgraphSampler
 from kgplugin.models.protocol import Trainer
 
 _SHAPES = {"1p": 1.5, "2p": 1.0, "3p": 0.5}
@@ -40,12 +40,12 @@ class _Chain:
 class GnnQeTrainer(Trainer):
     def __init__(self, network: Network, settings: GnnQeSettings, adjacency: Adjacency, seed: int) -> None:
         self._network, self._settings, self._adjacency = network, settings, adjacency
-        self._surveyor = Surveyor(adjacency, settings.neighborhood, settings.fan_in)
-        self._sampler, self._rng = QuerySampler(adjacency, seed), np.random.default_rng(seed)
-        self._batch_size = network.batch_size(settings.batch_size, self._surveyor)
+        self._sampler = SubgraphSampler(adjacency, settings.neighborhood, settings.fan_in)
+        self._queries, self._rng = QuerySampler(adjacency, seed), np.random.default_rng(seed)
+        self._batch_size = network.batch_size(settings.batch_size, self._sampler)
         self._chains: list[_Chain] = []
         self._steps = 0
-        self._dropout = Dropout(adjacency, settings.traversal_dropout, self._rng)
+        self._dropout = PairedDropout(adjacency, settings.traversal_dropout, self._rng)
         # Gains are slow beside the noise of validation, so a plateau is believed only after a hop for every triple.
         self.fewest_steps = max(self.fewest_steps, len(adjacency) // 2 // self._batch_size)
         self.optimizers = [torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)]
@@ -65,15 +65,15 @@ class GnnQeTrainer(Trainer):
             hidden.append(self._dropout.draw(walked, chain.sure_drop))
 
         sets = torch.from_numpy(np.stack([chain.fuzzy for chain in chains]))
-        scale = presence(sets)
-        around = self._surveyor.survey((sets / scale).numpy(), relations, device, hidden)
+        scale = set_mass(sets)
+        subgraphs = self._sampler.sample((sets / scale).numpy(), relations, device, hidden)
         rows = torch.arange(adjacency.num_relations, device=device)
-        logits = self._network(around, torch.as_tensor(relations, device=device), rows)
-        labels = torch.as_tensor(answers, device=device).gather(1, around.nodes)
-        loss = _loss(logits, around.carried.gather(1, around.nodes), labels)
+        logits = self._network(subgraphs, torch.as_tensor(relations, device=device), rows)
+        labels = torch.as_tensor(answers, device=device).gather(1, subgraphs.nodes)
+        loss = _loss(logits, subgraphs.carried.gather(1, subgraphs.nodes), labels)
         self._descend(loss, elapsed)
 
-        outputs = with_stored(everywhere(around, logits.detach()).sigmoid_(), around.carried).cpu() * scale
+        outputs = with_stored(scatter_logits(subgraphs, logits.detach()).sigmoid_(), subgraphs.carried).cpu() * scale
         for chain, output in zip(chains, outputs.numpy(), strict=True):
             chain.fuzzy = output
         self._chains = [chain for chain in chains if chain.relations]
@@ -83,7 +83,7 @@ class GnnQeTrainer(Trainer):
         adjacency = self._adjacency
         edges = self._rng.integers(len(adjacency), size=self._rng.binomial(count, _EDGE_SHARE))
         chains = [self._start(int(adjacency.source[edge]), [int(adjacency.relation[edge])]) for edge in edges]
-        for query in self._sampler.training(count - len(chains), _SHAPES):
+        for query in self._queries.training(count - len(chains), _SHAPES):
             (anchor,) = (step.entity for step in query.program if isinstance(step, Anchor))
             chains.append(self._start(anchor, [step.relation for step in query.program if isinstance(step, Hop)]))
         return chains
@@ -113,7 +113,7 @@ def _loss(logits: Tensor, carried: Tensor, labels: Tensor) -> Tensor:
     missing, wrong = (labels & unsure).float(), ~labels & unsure
     # The odds of `with_stored(sigmoid(logits), carried)`.
     odds = (logits.clamp(-40, 20).exp() + carried) / (1 - carried).clamp(min=1e-3)
-    rivals = (odds * wrong).sum(1, keepdim=True)
-    of_answers = (1 / odds).log1p() + (rivals / odds).log1p()
+    negatives = (odds * wrong).sum(1, keepdim=True)
+    of_answers = (1 / odds).log1p() + (negatives / odds).log1p()
     total = (of_answers * missing + functional.softplus(logits) * wrong).sum(1)
     return (total / missing.sum(1).clamp(min=1)).mean()

@@ -11,12 +11,12 @@ from torch import Tensor
 
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.models.qirl.edge_sampler import EdgeSampler
 from kgplugin.models.qirl.episodes import Episodes
 from kgplugin.models.qirl.index import index_of
+from kgplugin.models.qirl.keys import RuleKeys
 from kgplugin.models.qirl.policies import circuit_qubits, policy_of
-from kgplugin.models.qirl.rota import Rota
-from kgplugin.models.qirl.rules import Keys
-from kgplugin.models.qirl.search import Found, teacher_paths
+from kgplugin.models.qirl.search import FoundPaths, teacher_paths
 from kgplugin.models.qirl.settings import QirlSettings
 from kgplugin.models.qirl.transe import TransE
 
@@ -25,24 +25,22 @@ _PENALTY = -0.05  # for an invalid action, and for the moves of a failed episode
 _DISCOUNT = 0.99
 _TEACHING = 1.0  # the reward for a teacher's move
 _AMPLITUDES = 2**18  # of one batch of states
-_MOST_LESSONS = 60
+_MOST_IMITATION_STEPS = 60
 
 
 class Agent:
-    def __init__(self, settings: QirlSettings, adjacency: Adjacency, rota: Rota, seed: int) -> None:
+    def __init__(self, settings: QirlSettings, adjacency: Adjacency, sampler: EdgeSampler, seed: int) -> None:
         self._index, self._random = index_of(adjacency), np.random.default_rng(seed)
-        self._keys = Keys(settings.relations, settings.max_length)
-        with torch.random.fork_rng([]):
-            torch.manual_seed(seed)
-            self.policy = policy_of(settings)
+        self._keys = RuleKeys(settings.relations, settings.max_length)
+        self.policy = policy_of(settings, seed)
         parameters = list(self.policy.parameters())
         self._optimizer = torch.optim.Adam(parameters, self.policy.learning_rate) if parameters else None
-        self._adjacency, self._rota = adjacency, rota
+        self._adjacency, self._sampler = adjacency, sampler
         self.batch = max(_AMPLITUDES >> circuit_qubits(settings), 4)
         self.episodes = self.successes = 0
         self._distinct: set[int] = set()  # keys of the rules found
 
-    def work(self) -> Iterator[Found | None]:
+    def batches(self) -> Iterator[FoundPaths | None]:
         """Without end, a batch at a time: None while the agent is being taught, then the paths that it finds itself."""
         if self._optimizer:
             transe = TransE(self._adjacency, self._random)
@@ -52,17 +50,17 @@ class Agent:
             self._entities, self._relations = torch.from_numpy(transe.entities), transe.relations
             self._directions = np.zeros_like(self._relations)  # by head, the sum over its distinct paths
             self._path_counts = np.zeros(len(self._relations))
-            for _ in range(min(len(self._adjacency) // 128 + 2, _MOST_LESSONS)):
-                states, moves = self._lesson(*self._draw(self.batch // 4))
+            for _ in range(min(len(self._adjacency) // 128 + 2, _MOST_IMITATION_STEPS)):
+                states, moves = self._demonstrations(*self._draw(self.batch // 4))
                 self._update(_log_chance(self.policy.actor(len(states))(states), moves).sum())
                 yield None
         while True:
-            yield self._practise()
+            yield self._roll_out()
 
     def _draw(self, count: int) -> tuple[Ints, Ints]:
         """Edges to explain, and their relations."""
-        relations = np.sort(self._random.choice(len(self._rota.shares), count, p=self._rota.shares))
-        return self._rota.take(relations), relations
+        relations = np.sort(self._random.choice(len(self._sampler.shares), count, p=self._sampler.shares))
+        return self._sampler.take(relations), relations
 
     def _seed(self) -> int:
         return int(self._random.integers(2**31))
@@ -74,14 +72,14 @@ class Agent:
         here, there = self._entities[torch.from_numpy(current)], self._entities[torch.from_numpy(goals)]
         return torch.cat([here, there - here], 1)
 
-    def _lesson(self, edges: Ints, relations: Ints) -> tuple[Tensor, Ints]:
+    def _demonstrations(self, edges: Ints, relations: Ints) -> tuple[Tensor, Ints]:
         """The states along the teacher's paths, and its move in each."""
         taught = teacher_paths(self._index, edges, relations, self._keys.max_length, self._seed())
         path, position = np.nonzero(taught.rules[:, 1:] >= 0)
         states = self._states(taught.nodes[path, position], self._index.targets[taught.edges[path]])
         return states, taught.rules[path, position + 1]
 
-    def _practise(self) -> Found:
+    def _roll_out(self) -> FoundPaths:
         episodes = Episodes(self._index, *self._draw(self.batch), self._keys.max_length)
         act = self.policy.actor(2 * self.batch)
         turns = []
@@ -97,9 +95,9 @@ class Agent:
         rewards = np.full(self.batch, _PENALTY, np.float32)
         rewards[succeeded] = self._rewards(found.rules)
         lengths = (paths.rules[:, 1:] >= 0).sum(1)
-        # As in DeepPath, a failure is followed by a lesson on the same edge; here for a share of them.
+        # As in DeepPath, a failure is followed by a teacher's path for the same edge; here for a share of them.
         failed = np.flatnonzero(~succeeded)[: self.batch // 32]
-        states, moves = self._lesson(paths.edges[failed], paths.rules[failed, 0].astype(np.int64))
+        states, moves = self._demonstrations(paths.edges[failed], paths.rules[failed, 0].astype(np.int64))
         objective = _TEACHING * _log_chance(act(states), moves).sum()
         for move, (agents, logits, invalid) in enumerate(turns, 1):
             weights = _PENALTY * invalid

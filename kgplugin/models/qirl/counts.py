@@ -1,48 +1,20 @@
 """What a rule's claim comes to in a graph, counted over distinct pairs (x, y), as AMIE defines it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from kgplugin.graph.arrays import Ints
 from kgplugin.kernels.threads import compiled
-from kgplugin.models.qirl.index import EdgeIndex, among, has_edge, span, widened
-from kgplugin.models.qirl.proof import Marks, holds
-from kgplugin.models.qirl.rules import Rule
+from kgplugin.logic.rules import Rule, RuleCounts
+from kgplugin.models.qirl.index import EdgeIndex, among, as_int64, has_edge, span
+from kgplugin.models.qirl.proof import SearchBuffers, holds
 
 EFFORT = 5_000_000  # edges read for one count, beyond which it is sampled
 _SHOWN = 3
 # A pair of the body is stored, or x has only other values, or x has no value at all.
 _STORED, _CONTRADICTED, _OPEN = range(3)
-Pairs = list[tuple[int, int]]
 
 
-@dataclass(frozen=True)
-class Counts:
-    support: int  # pairs for which both the body and the head hold
-    body_pairs: int
-    pca_body_pairs: int  # those whose x has some value of the head's relation
-    head_pairs: int
-    support_is_sampled: bool
-    body_is_sampled: bool
-    examples: Pairs
-    counter_examples: Pairs
-    proposals: Pairs
-
-    @property
-    def confidence(self) -> float:
-        return self.support / max(self.body_pairs, 1)
-
-    @property
-    def pca_confidence(self) -> float:
-        return self.support / max(self.pca_body_pairs, 1)
-
-    @property
-    def head_coverage(self) -> float:
-        return self.support / max(self.head_pairs, 1)
-
-
-def count(index: EdgeIndex, rule: Rule, effort: int = EFFORT) -> Counts:
+def count(index: EdgeIndex, rule: Rule, effort: int = EFFORT) -> RuleCounts:
     """The same graph always gives the same counts, sampled or not."""
     entities, body, random = len(index.row_starts) - 1, np.array(rule.body, np.int64), np.random.default_rng(0)
     if rule.body:
@@ -60,7 +32,7 @@ def count(index: EdgeIndex, rule: Rule, effort: int = EFFORT) -> Counts:
     support_is_sampled = False
     if not whole and first < last:
         edges = first + random.permutation(last - first)
-        held = _test_edges(index, body, edges, effort, Marks.of(entities, len(body)))
+        held = _test_edges(index, body, edges, effort, SearchBuffers.of(entities, len(body)))
         support_is_sampled = len(held) < len(edges)
         if len(held) / len(edges) >= done / len(sources):  # the larger of the two samples decides
             support = round(held.mean() * len(edges))
@@ -68,7 +40,7 @@ def count(index: EdgeIndex, rule: Rule, effort: int = EFFORT) -> Counts:
         tested = zip(index.sources[stored].tolist(), index.targets[stored].tolist(), strict=True)
         examples = list(dict.fromkeys([*tested, *examples]))[:_SHOWN]
     sizes = support, support + contradicted + unknown, support + contradicted, last - first
-    return Counts(*sizes, support_is_sampled, not whole, examples, counter_examples, proposals)
+    return RuleCounts(*sizes, support_is_sampled, not whole, examples, counter_examples, proposals)
 
 
 @compiled
@@ -124,11 +96,11 @@ def _count_pairs(
 
 
 @compiled
-def _test_edges(index: EdgeIndex, body: Ints, edges: Ints, effort: int, marks: Marks) -> Ints:
+def _test_edges(index: EdgeIndex, body: Ints, edges: Ints, effort: int, buffers: SearchBuffers) -> Ints:
     """Whether the body holds between the ends of each edge, for as many as the effort allows."""
     held, done = np.zeros(len(edges), np.int64), 0
     while done < len(edges) and effort > 0:
-        source, target = widened(index.sources[edges[done]]), widened(index.targets[edges[done]])
-        held[done], work = holds(index, body, source, target, marks)
+        source, target = as_int64(index.sources[edges[done]]), as_int64(index.targets[edges[done]])
+        held[done], work = holds(index, body, source, target, buffers)
         done, effort = done + 1, effort - work
     return held[:done]

@@ -4,8 +4,8 @@ import numpy as np
 
 from kgplugin.graph.arrays import Floats, Ints, Mask
 from kgplugin.kernels.threads import compiled
-from kgplugin.models.qirl.index import EdgeIndex, among, has_edge, span, widened
-from kgplugin.models.qirl.search import Found
+from kgplugin.models.qirl.index import EdgeIndex, among, as_int64, has_edge, span
+from kgplugin.models.qirl.search import FoundPaths
 
 MOST_ATTEMPTS = 50
 
@@ -13,7 +13,7 @@ MOST_ATTEMPTS = 50
 class Episodes:
     def __init__(self, index: EdgeIndex, edges: Ints, relations: Ints, max_length: int) -> None:
         self._index = index
-        self.paths = Found.room_for(len(edges), max_length)
+        self.paths = FoundPaths.room_for(len(edges), max_length)
         self.paths.edges[:], self.paths.masses[:] = edges, 1
         self.paths.rules[:] = self.paths.nodes[:] = -1
         self.paths.rules[:, 0], self.paths.nodes[:, 0] = relations, index.sources[edges]
@@ -43,7 +43,7 @@ class Episodes:
 @compiled
 def _move(
     index: EdgeIndex,
-    paths: Found,
+    paths: FoundPaths,
     walking: Ints,
     moves: int,
     chances: Floats,
@@ -56,7 +56,7 @@ def _move(
         trail, goal = paths.nodes[agent], index.targets[paths.edges[agent]]
         while trail[moves + 1] < 0 and attempts[agent] < MOST_ATTEMPTS:
             attempts[agent] += 1
-            drawn, action, last = np.random.random() * chances[row, -1], widened(0), chances.shape[1] - 1
+            drawn, action, last = np.random.random() * chances[row, -1], as_int64(0), chances.shape[1] - 1
             while action < last:
                 middle = (action + last) >> 1
                 action, last = (middle + 1, last) if chances[row, middle] < drawn else (action, middle)

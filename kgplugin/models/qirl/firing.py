@@ -10,8 +10,8 @@ import numpy as np
 
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.kernels.threads import compiled
-from kgplugin.models.qirl.index import EdgeIndex, among, span, widened
-from kgplugin.models.qirl.rules import Bodies
+from kgplugin.models.qirl.index import EdgeIndex, among, as_int64, span
+from kgplugin.models.qirl.keys import Bodies
 
 WIDTH = 512  # of a rule's last step
 _INNER_WIDTH = 128
@@ -78,7 +78,7 @@ def fire(index: EdgeIndex, bodies: Bodies, source: int, relation: int, hidden: i
     nodes, path_masses, counts = paths.nodes, paths.masses, paths.counts
     steps, lengths, shared = bodies
     nodes[0, 0], path_masses[0, 0], counts[0] = source, 1.0, 1
-    used = entries = depth = widened(0)
+    used = entries = depth = as_int64(0)
     for rule in range(len(lengths)):
         bounds[rule] = first = entries
         length = lengths[rule]
@@ -93,7 +93,7 @@ def fire(index: EdgeIndex, bodies: Bodies, source: int, relation: int, hidden: i
             continue
         for path in range(counts[depth]):
             target = np.uint64(nodes[depth, path])
-            slot = widened(slot_of[target])
+            slot = as_int64(slot_of[target])
             if slot < 0:
                 slot_of[target] = slot = used
                 targets[slot], latest[slot] = target, -1

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numba.extending import intrinsic
 
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Ints
+from kgplugin.graph.derived import derived
 from kgplugin.kernels.threads import compiled
 
 # numba compiles a kernel anew for each integer type and each literal that it is given, so callers widen them first.
-widened = cast(Callable[[Any], int], np.int64)
+as_int64 = cast(Callable[[Any], int], np.int64)
 
 
 class EdgeIndex(NamedTuple):
@@ -29,18 +29,10 @@ class EdgeIndex(NamedTuple):
     row_targets: Ints  # int32 [edges]
 
 
-_INDEXES: WeakKeyDictionary[Adjacency, EdgeIndex] = WeakKeyDictionary()
-
-
+@derived
 def index_of(adjacency: Adjacency) -> EdgeIndex:
-    if adjacency not in _INDEXES:
-        _INDEXES[adjacency] = _build(adjacency)
-    return _INDEXES[adjacency]
-
-
-def _build(adjacency: Adjacency) -> EdgeIndex:
     width, relations = adjacency.num_entities // 32 + 1, adjacency.num_relations
-    order = np.argsort(adjacency.relation.astype(np.min_scalar_type(relations)), kind="stable")
+    order, relation_starts = adjacency.by_relation
     relation, sources = adjacency.relation[order], adjacency.source[order]
     bits = relation.astype(np.int64) * (32 * width) + sources
     first = np.flatnonzero(np.diff(bits, prepend=-1))
@@ -53,7 +45,7 @@ def _build(adjacency: Adjacency) -> EdgeIndex:
         np.append(first, len(bits)),
         sources,
         adjacency.target[order],
-        np.searchsorted(relation, np.arange(relations + 1)),
+        relation_starts,
         adjacency.offsets,
         adjacency.relation,
         adjacency.target,

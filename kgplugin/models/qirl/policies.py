@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from kgplugin.kernels.layers import Linear
 from kgplugin.models.qirl.circuit import expectations, probabilities, simulate
 from kgplugin.models.qirl.settings import QirlSettings
 from kgplugin.models.qirl.transe import DIMENSION
@@ -35,9 +36,11 @@ class MlpPolicy(Policy):
 
     learning_rate = 1e-3
 
-    def __init__(self, actions: int) -> None:
+    def __init__(self, actions: int, generator: torch.Generator) -> None:
         super().__init__(actions)
-        first, second, last = (nn.Linear(*sizes) for sizes in pairwise((STATE, 512, 1024, actions)))
+        first, second, last = (
+            Linear(inputs, outputs, generator) for inputs, outputs in pairwise((STATE, 512, 1024, actions))
+        )
         self.network = nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), last)
 
     def actor(self, states: int) -> Act:
@@ -49,11 +52,12 @@ class CircuitPolicy(Policy):
 
     learning_rate = 0.05
 
-    def __init__(self, settings: QirlSettings) -> None:
+    def __init__(self, settings: QirlSettings, generator: torch.Generator) -> None:
         super().__init__(settings.relations)
         self._by_qubit = settings.readout == "qubits"
         self._read = read_qubits(settings)
-        self.angles = nn.Parameter(2 * math.pi * torch.rand(settings.layers, circuit_qubits(settings), 3))
+        turns = torch.rand(settings.layers, circuit_qubits(settings), 3, generator=generator)
+        self.angles = nn.Parameter(2 * math.pi * turns)
         self.log_scale = nn.Parameter(torch.tensor(2.0 if self._by_qubit else 0.0))
 
     def actor(self, states: int) -> Act:
@@ -79,7 +83,8 @@ def circuit_qubits(settings: QirlSettings) -> int:
     return max(read_qubits(settings), (STATE - 1).bit_length())
 
 
-def policy_of(settings: QirlSettings) -> Policy:
+def policy_of(settings: QirlSettings, seed: int = 0) -> Policy:
+    generator = torch.Generator().manual_seed(seed)
     if settings.policy == "circuit":
-        return CircuitPolicy(settings)
-    return MlpPolicy(settings.relations) if settings.policy == "mlp" else Policy(settings.relations)
+        return CircuitPolicy(settings, generator)
+    return MlpPolicy(settings.relations, generator) if settings.policy == "mlp" else Policy(settings.relations)

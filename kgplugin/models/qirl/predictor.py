@@ -7,21 +7,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Ints
+from kgplugin.graph.derived import derived
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.graph.relations import directed
 from kgplugin.kernels.threads import share_out
-from kgplugin.models.protocol import Evidence, Predictor
+from kgplugin.logic.rules import Rule, RuleCounts
+from kgplugin.models.protocol import Evidence, Predictor, RuleSet
 from kgplugin.models.qirl import scoring
+from kgplugin.models.qirl.counts import EFFORT, count
 from kgplugin.models.qirl.firing import Scratch
 from kgplugin.models.qirl.index import index_of
 from kgplugin.models.qirl.proof import find_path
-from kgplugin.models.qirl.rules import Rule
-from kgplugin.models.qirl.scoring import Head, Sheet
+from kgplugin.models.qirl.scoring import RelationRules, ScoreBuffers
 from kgplugin.models.qirl.table import RuleTable
 
 _ROWS_A_TASK = 32
 _MOST_ROUTES, _LEAST_CREDIT = 12, 0.005
+
+
+@derived
+def _counts(adjacency: Adjacency, rule: Rule, effort: int) -> RuleCounts:
+    return count(index_of(adjacency), rule, effort)
 
 
 class RulePredictor(Predictor):
@@ -41,9 +50,9 @@ class RulePredictor(Predictor):
         scores = np.full((len(starts), self.graph.num_entities), scoring.BLANK, np.float32)
         scores[:, self._isolated] = scores[~self.scorable[starts]] = -np.inf
 
-        def fill(head: Head, rows: Ints, scratch: Scratch) -> None:
+        def fill(head: RelationRules, rows: Ints, scratch: Scratch) -> None:
             rows = rows[self.scorable[starts[rows]]]
-            scoring.score(self.index, head, starts[rows], rows, scores, scratch, Sheet.of(scratch.firings))
+            scoring.score(self.index, head, starts[rows], rows, scores, scratch, ScoreBuffers.of(scratch.firings))
 
         self._by_relation(relations.cpu().numpy(), np.arange(len(starts)), fill)
         return torch.from_numpy(scores).to(self.device)
@@ -52,7 +61,7 @@ class RulePredictor(Predictor):
         found: list[Evidence | None] = [None] * len(sources)
         sources, targets = np.asarray(sources, np.int64), np.asarray(targets, np.int64)
 
-        def explain(head: Head, rows: Ints, scratch: Scratch) -> None:
+        def explain(head: RelationRules, rows: Ints, scratch: Scratch) -> None:
             best = scoring.best_rules(self.index, head, sources[rows], targets[rows], scratch)
             for row, number in zip(rows[best >= 0].tolist(), best[best >= 0].tolist(), strict=True):
                 rule = Rule.of(np.append(head.relation, head.bodies.steps[number]))
@@ -69,10 +78,13 @@ class RulePredictor(Predictor):
         rows = self._table.format.unpack(self._table.keys[own][best[credit[best] > _LEAST_CREDIT]])
         return [Rule.of(row).body for row in rows]
 
+    @property
+    def rule_set(self) -> RuleSet:
+        return self
+
     def rules(self, type_: int) -> list[tuple[Rule, float]]:
-        """The rules for a relationship type, with their weights, heaviest first. Each is stated forwards, once."""
         weights: dict[Rule, float] = {}
-        for relation in 2 * type_, 2 * type_ + 1:
+        for relation in directed(type_), directed(type_, True):
             own = self._table.rules_of(relation)
             rows = self._table.format.unpack(self._table.keys[own])
             for row, weight in zip(rows, scoring.strengths(self._table.values[own]).tolist(), strict=True):
@@ -80,14 +92,17 @@ class RulePredictor(Predictor):
                 weights[rule] = max(weights.get(rule, 0.0), weight)
         return sorted(weights.items(), key=lambda item: (-item[1], len(item[0].body), item[0]))
 
-    def _by_relation(self, relations: Ints, order: Ints, work: Callable[[Head, Ints, Scratch], None]) -> None:
+    def count(self, rule: Rule, effort: int = EFFORT) -> RuleCounts:
+        return _counts(self.graph.adjacency, rule, effort)
+
+    def _by_relation(self, relations: Ints, order: Ints, work: Callable[[RelationRules, Ints, Scratch], None]) -> None:
         """Share out the rows, a few of one relation at a time. They keep their `order` within a relation."""
         order = order[np.argsort(relations[order], kind="stable")]
         cuts = np.flatnonzero(np.diff(relations[order], prepend=-1) | (np.arange(len(order)) % _ROWS_A_TASK == 0))
 
         def run(rows: Ints) -> None:
             relation = int(relations[rows[0]])
-            head = self._table.head(relation, self._bodies(relation), self.graph.adjacency)
+            head = self._table.for_relation(relation, self._bodies(relation), self.graph.adjacency)
             work(head, rows, Scratch.of(self.graph.num_entities, head.bodies))
 
         share_out(run, np.split(order, cuts)[1:])

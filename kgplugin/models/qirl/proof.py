@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kgplugin.graph.arrays import Ints
+from kgplugin.kernels.relations import inverse
 from kgplugin.kernels.threads import compiled
 from kgplugin.models.qirl.index import EdgeIndex, span
 
 
-class Marks(NamedTuple):
+class SearchBuffers(NamedTuple):
     """One thread's memory. Layer i holds the nodes that could stand at position i of the path."""
 
     bits: Ints  # int16 [entities]: bit i for layer i, and one more for the far side's share of the meeting layer
@@ -20,7 +21,7 @@ class Marks(NamedTuple):
     path: Ints  # int32 [length + 1]
 
     @classmethod
-    def of(cls, entities: int, length: int) -> "Marks":
+    def of(cls, entities: int, length: int) -> "SearchBuffers":
         sizes, cursors, stops = np.zeros((3, length + 2), np.int64)
         layers, path = np.empty((length + 2, entities), np.int32), np.empty(length + 1, np.int32)
         return cls(np.zeros(entities, np.int16), layers, sizes, cursors, stops, path)
@@ -28,15 +29,15 @@ class Marks(NamedTuple):
 
 def find_path(index: EdgeIndex, body: tuple[int, ...], source: int, target: int) -> tuple[int, ...] | None:
     """The distinct nodes of a stored path from source to target along `body`, if there is one."""
-    marks = Marks.of(len(index.row_starts) - 1, len(body))
-    held, _ = holds(index, np.array(body, np.int64), source, target, marks)
-    return tuple(marks.path.tolist()) if held else None
+    buffers = SearchBuffers.of(len(index.row_starts) - 1, len(body))
+    held, _ = holds(index, np.array(body, np.int64), source, target, buffers)
+    return tuple(buffers.path.tolist()) if held else None
 
 
 @compiled
-def holds(index: EdgeIndex, body: Ints, source: int, target: int, marks: Marks) -> tuple[bool, int]:
+def holds(index: EdgeIndex, body: Ints, source: int, target: int, buffers: SearchBuffers) -> tuple[bool, int]:
     """Grow a set from each end, always the one with fewer edges, until they meet. Also returns the edges read."""
-    bits, layers, sizes, _, _, path = marks
+    bits, layers, sizes, _, _, path = buffers
     length = len(body)
     path[0], path[length] = source, target
     if not length or source == target:
@@ -49,13 +50,13 @@ def holds(index: EdgeIndex, body: Ints, source: int, target: int, marks: Marks) 
     bits[source], bits[target] = 1, 1 << (length + 1)
     while near < far and sizes[near] and sizes[far + 1]:
         ahead = _count_edges(index, body[near], layers[near], sizes[near])
-        behind = _count_edges(index, body[far - 1] ^ 1, layers[far + 1], sizes[far + 1])
+        behind = _count_edges(index, inverse(body[far - 1]), layers[far + 1], sizes[far + 1])
         work += sizes[near] + sizes[far + 1] + min(ahead, behind)
         if ahead <= behind:
             old, new, relation = near, near + 1, body[near]
             near = position = near + 1
         else:
-            old, new, relation = far + 1, far, body[far - 1] ^ 1
+            old, new, relation = far + 1, far, inverse(body[far - 1])
             far = position = far - 1
         for member in range(sizes[old]):
             start, stop = span(index, relation, layers[old, member])
@@ -69,7 +70,7 @@ def holds(index: EdgeIndex, body: Ints, source: int, target: int, marks: Marks) 
     held = False
     for member in range(sizes[near] if near == far else 0):
         path[near] = layers[near, member]
-        if bits[path[near]] >> (near + 1) & 1 and _complete(index, body, near, marks):
+        if bits[path[near]] >> (near + 1) & 1 and _complete(index, body, near, buffers):
             held = True
             break
     for layer in range(length + 2):
@@ -88,15 +89,15 @@ def _count_edges(index: EdgeIndex, relation: int, nodes: Ints, count: int) -> in
 
 
 @compiled
-def _complete(index: EdgeIndex, body: Ints, middle: int, marks: Marks) -> bool:
+def _complete(index: EdgeIndex, body: Ints, middle: int, buffers: SearchBuffers) -> bool:
     """Fill the path through the marked layers, from its middle back to the source and then on, with no node twice."""
-    bits, _, _, cursors, stops, path = marks
+    bits, _, _, cursors, stops, path = buffers
     turn, fresh = 1, True  # turn t fills position middle - t, and position t once t > middle
     while 0 < turn <= len(body):
         backwards = turn <= middle
         position = middle - turn if backwards else turn
         if fresh:
-            relation = body[position] ^ 1 if backwards else body[position - 1]
+            relation = inverse(body[position]) if backwards else body[position - 1]
             cursors[turn], stops[turn] = span(index, relation, path[position + 1 if backwards else position - 1])
         fresh = False
         while cursors[turn] < stops[turn] and not fresh:

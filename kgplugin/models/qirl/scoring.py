@@ -17,10 +17,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.kernels.relations import inverse
 from kgplugin.kernels.threads import compiled
 from kgplugin.models.qirl.firing import Firings, Scratch, fire, release
-from kgplugin.models.qirl.index import EdgeIndex, span, widened
-from kgplugin.models.qirl.rules import Bodies
+from kgplugin.models.qirl.index import EdgeIndex, as_int64, span
+from kgplugin.models.qirl.keys import Bodies
 
 POWERS = 3
 # A rule's columns: its gains and vote, their Adagrad moments, the sums behind each slope, the questions that it has
@@ -30,12 +31,12 @@ GAIN, VOTE, MOMENT, HITS, SQUARES, ASKED, CREDIT, RULE_COLUMNS = 0, 3, 4, 8, 11,
 # its edges of this relation, whether it has none and then how like their targets it is, and its degree.
 BEST, FIRED, LINKED, POPULARITY, NEWCOMER, LIKENESS, DEGREE, FEATURES = range(3, 11)
 FIRST_WEIGHTS = np.array([0.3, 0.3, 0.3, 0.3, 0, 0, 0, 0, 0, 0], np.float32)
-DOUBT = 5.0  # wrong firings that every rule is assumed to have had
+SMOOTHING = 5.0  # wrong firings that every rule is assumed to have had
 BLANK = 0.0
 _BREVITY = 0.9  # for each step: of two explanations that are about as sure, the shorter is the better
 
 
-class Head(NamedTuple):
+class RelationRules(NamedTuple):
     """All that is known of one directed relation."""
 
     relation: int
@@ -45,7 +46,7 @@ class Head(NamedTuple):
     likeness: Floats  # float32 [entities]: how much each resembles the relation's targets
 
 
-class Sheet(NamedTuple):
+class ScoreBuffers(NamedTuple):
     """One question's numbers."""
 
     sums: Floats  # float32 [slots, POWERS + 2]: the sums, the best precision, the votes
@@ -54,7 +55,7 @@ class Sheet(NamedTuple):
     factors: Floats  # float32 [rules, POWERS + 1]: what multiplies each power of the mass, and the vote
 
     @classmethod
-    def of(cls, firings: Firings) -> "Sheet":
+    def of(cls, firings: Firings) -> "ScoreBuffers":
         slots, rules = len(firings.targets), len(firings.bounds)
         shapes = (slots, POWERS + 2), (slots, FEATURES), (slots,), (rules, POWERS + 1)
         return cls(*(np.empty(shape, np.float32) for shape in shapes))
@@ -63,27 +64,35 @@ class Sheet(NamedTuple):
 @compiled
 def slope(rules: Floats, rule: int, power: int) -> float:
     fired = rules[rule, SQUARES]
-    return rules[rule, HITS + power] / (rules[rule, SQUARES + power] + 1e-12) * fired / (fired + DOUBT)
+    return rules[rule, HITS + power] / (rules[rule, SQUARES + power] + 1e-12) * fired / (fired + SMOOTHING)
 
 
 @compiled
-def score(index: EdgeIndex, head: Head, sources: Ints, rows: Ints, out: Floats, scratch: Scratch, sheet: Sheet) -> None:
+def score(
+    index: EdgeIndex,
+    head: RelationRules,
+    sources: Ints,
+    rows: Ints,
+    out: Floats,
+    scratch: Scratch,
+    buffers: ScoreBuffers,
+) -> None:
     """Write the scores of the targets that rules reach from sources[i] into out[rows[i]]."""
     for question in range(len(sources)):
-        used = evaluate(index, head, sources[question], widened(-1), scratch, sheet)
+        used = evaluate(index, head, sources[question], as_int64(-1), scratch, buffers)
         for slot in range(used):
-            out[rows[question], scratch.firings.targets[slot]] = sheet.scores[slot]
+            out[rows[question], scratch.firings.targets[slot]] = buffers.scores[slot]
         release(scratch.firings, used)
 
 
 @compiled
-def best_rules(index: EdgeIndex, head: Head, sources: Ints, targets: Ints, scratch: Scratch) -> Ints:
+def best_rules(index: EdgeIndex, head: RelationRules, sources: Ints, targets: Ints, scratch: Scratch) -> Ints:
     """For each pair, the rule that by its measured slopes makes it most likely, or -1. Equal sources are adjacent."""
-    firings, best, used = scratch.firings, np.empty(len(sources), np.int64), widened(0)
+    firings, best, used = scratch.firings, np.empty(len(sources), np.int64), as_int64(0)
     for pair in range(len(sources)):
         if not pair or sources[pair] != sources[pair - 1]:
             release(firings, used)
-            used = fire(index, head.bodies, sources[pair], head.relation, widened(-1), scratch)
+            used = fire(index, head.bodies, sources[pair], head.relation, as_int64(-1), scratch)
         best[pair], highest, slot = -1, -1.0, firings.slot_of[targets[pair]]
         for rule in range(len(head.rules)):
             for entry in range(firings.bounds[rule], firings.bounds[rule + 1]):
@@ -100,26 +109,28 @@ def best_rules(index: EdgeIndex, head: Head, sources: Ints, targets: Ints, scrat
 
 @compiled
 def strengths(rules: Floats) -> Floats:
-    """[rules]: each rule's precision on hidden edges, less the doubt."""
+    """[rules]: each rule's precision on hidden edges, less the smoothing."""
     weights = np.empty(len(rules))
     for rule in range(len(rules)):
-        weights[rule] = slope(rules, rule, widened(0))
+        weights[rule] = slope(rules, rule, as_int64(0))
     return weights
 
 
 @compiled
-def evaluate(index: EdgeIndex, head: Head, source: int, hidden: int, scratch: Scratch, sheet: Sheet) -> int:
-    """Fire the rules and fill the sheet, as if the edge to `hidden` were not stored. Returns the number of slots."""
+def evaluate(
+    index: EdgeIndex, head: RelationRules, source: int, hidden: int, scratch: Scratch, buffers: ScoreBuffers
+) -> int:
+    """Fire the rules and fill the buffers, as if the edge to `hidden` were not stored. Returns the number of slots."""
     used = fire(index, head.bodies, source, head.relation, hidden, scratch)
     slot_of, targets = scratch.firings.slot_of, scratch.firings.targets
-    sums, features, scores, _ = sheet
-    _add_up(head.rules, used, scratch.firings, sheet)
+    sums, features, scores, _ = buffers
+    _add_up(head.rules, used, scratch.firings, buffers)
     one, entities = np.float32(1), np.float32(len(slot_of))
     for slot in range(used):
         for column in range(BEST + 1):
             features[slot, column] = np.log(one + entities * sums[slot, column])
         target = targets[slot]
-        start, stop = span(index, head.relation ^ 1, target)
+        start, stop = span(index, inverse(head.relation), target)
         holders = stop - start - (target == hidden)
         degree = index.row_starts[target + 1] - index.row_starts[target] - (target == hidden) * (1 + (target == source))
         features[slot, FIRED], features[slot, LINKED] = 1, 0
@@ -140,9 +151,9 @@ def evaluate(index: EdgeIndex, head: Head, source: int, hidden: int, scratch: Sc
 
 
 @compiled
-def _add_up(rules: Floats, used: int, firings: Firings, sheet: Sheet) -> None:
+def _add_up(rules: Floats, used: int, firings: Firings, buffers: ScoreBuffers) -> None:
     bounds, slots, masses = firings.bounds, firings.slots, firings.masses
-    sums, factors = sheet.sums, sheet.factors
+    sums, factors = buffers.sums, buffers.factors
     for slot in range(used):
         for column in range(POWERS + 2):
             sums[slot, column] = 0
@@ -157,7 +168,7 @@ def _add_up(rules: Floats, used: int, firings: Firings, sheet: Sheet) -> None:
             factors[rule, power] = slope(rules, rule, power) * np.exp(rules[rule, GAIN + power])
         factors[rule, VOTE] = 1 / np.sqrt(heaviest)
         flat, by_root, by_mass = factors[rule, 0], factors[rule, 1], factors[rule, 2]
-        precision, vote = np.float32(slope(rules, rule, widened(0))), rules[rule, VOTE] * factors[rule, VOTE]
+        precision, vote = np.float32(slope(rules, rule, as_int64(0))), rules[rule, VOTE] * factors[rule, VOTE]
         for entry in entries:
             slot, mass = slots[entry], masses[entry]
             root = np.sqrt(mass)

@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.kernels.relations import inverse
 from kgplugin.kernels.threads import compiled
-from kgplugin.models.qirl.index import EdgeIndex, among, span, widened
+from kgplugin.models.qirl.index import EdgeIndex, among, as_int64, span
 
 _WIDTH = 1024  # of a tree's level; a wider one is sampled
 _PATHS = 96  # of each length, for each edge
 _MIDPOINTS = 5
 
 
-class Found(NamedTuple):
+class FoundPaths(NamedTuple):
     """Paths that explain stored edges."""
 
     edges: Ints  # int64 [paths], in the index
@@ -25,12 +26,12 @@ class Found(NamedTuple):
     masses: Floats  # float32 [paths]: the chance that a random walk along these relations takes this path
 
     @classmethod
-    def room_for(cls, paths: int, max_length: int) -> "Found":
+    def room_for(cls, paths: int, max_length: int) -> "FoundPaths":
         rules, nodes = np.empty((2, paths, 1 + max_length), np.int32)
         return cls(np.empty(paths, np.int64), rules, nodes, np.empty(paths, np.float32))
 
-    def select(self, paths: Ints | slice) -> "Found":
-        return Found(self.edges[paths], self.rules[paths], self.nodes[paths], self.masses[paths])
+    def select(self, paths: Ints | slice) -> "FoundPaths":
+        return FoundPaths(self.edges[paths], self.rules[paths], self.nodes[paths], self.masses[paths])
 
 
 class _Tree(NamedTuple):
@@ -40,18 +41,18 @@ class _Tree(NamedTuple):
     levels: Ints  # int32 [depth + 2]: where each level starts
 
 
-def all_paths(index: EdgeIndex, edges: Ints, relations: Ints, max_length: int, seed: int) -> Found:
+def all_paths(index: EdgeIndex, edges: Ints, relations: Ints, max_length: int, seed: int) -> FoundPaths:
     """The paths between the ends of each edge, other than the edge itself; a sample where they are many."""
     return _search(index, edges, relations, max_length, seed, teach=False)
 
 
-def teacher_paths(index: EdgeIndex, edges: Ints, relations: Ints, max_length: int, seed: int) -> Found:
+def teacher_paths(index: EdgeIndex, edges: Ints, relations: Ints, max_length: int, seed: int) -> FoundPaths:
     """For each edge, the shortest paths to and from a few random midpoints."""
     return _search(index, edges, relations, max_length, seed, teach=True)
 
 
-def _search(index: EdgeIndex, edges: Ints, relations: Ints, max_length: int, seed: int, teach: bool) -> Found:
-    found = Found.room_for(len(edges) * (_MIDPOINTS if teach else (_PATHS + 1) * (max_length + 1)), max_length)
+def _search(index: EdgeIndex, edges: Ints, relations: Ints, max_length: int, seed: int, teach: bool) -> FoundPaths:
+    found = FoundPaths.room_for(len(edges) * (_MIDPOINTS if teach else (_PATHS + 1) * (max_length + 1)), max_length)
     size = 1 + (max_length + 1) // 2 * (_WIDTH + 1)
     ahead, behind = (_Tree(*np.zeros((4, size), np.int32)) for _ in range(2))
     branch_at, others = np.full(len(index.row_starts), -1, np.int32), np.empty(size, np.int32)
@@ -70,21 +71,21 @@ def _connect(
     behind: _Tree,
     branch_at: Ints,
     others: Ints,
-    found: Found,
+    found: FoundPaths,
 ) -> int:
     np.random.seed(seed)
-    max_length, count, rows = found.rules.shape[1] - 1, widened(0), index.row_starts
+    max_length, count, rows = found.rules.shape[1] - 1, as_int64(0), index.row_starts
     for number in range(len(edges)):
         edge, relation = edges[number], relations[number]
         source, target = index.sources[edge], index.targets[edge]
         odd = rows[source + 1] - rows[source] <= rows[target + 1] - rows[target]  # the quieter end takes an odd step
         depth = (max_length + odd) // 2
         _grow(index, source, relation, target, depth, ahead)
-        _grow(index, target, relation ^ 1, source, max_length - depth, behind)
+        _grow(index, target, inverse(relation), source, max_length - depth, behind)
         for length in range(max_length if teach else 0, max_length + 1):
             near = (length + odd) // 2
             far = length - near
-            starts = (0, 0) if teach else (widened(ahead.levels[near]), widened(behind.levels[far]))
+            starts = (0, 0) if teach else (as_int64(ahead.levels[near]), as_int64(behind.levels[far]))
             firsts, seconds = range(starts[0], ahead.levels[near + 1]), range(starts[1], behind.levels[far + 1])
             # Chain the branches that end at each node. The teacher keeps only the first, which is the shortest.
             for second in seconds:
@@ -136,7 +137,7 @@ def _grow(index: EdgeIndex, root: int, relation: int, goal: int, depth: int, tre
 
 
 @compiled
-def _trace(index: EdgeIndex, ahead: _Tree, first: int, behind: _Tree, second: int, found: Found, row: int) -> bool:
+def _trace(index: EdgeIndex, ahead: _Tree, first: int, behind: _Tree, second: int, found: FoundPaths, row: int) -> bool:
     """Write out the path along two branches that meet. False if it visits a node twice."""
     rules, nodes = found.rules[row], found.nodes[row]
     length, branch = 0, first
@@ -148,7 +149,7 @@ def _trace(index: EdgeIndex, ahead: _Tree, first: int, behind: _Tree, second: in
     nodes[0], branch = ahead.nodes[0], second
     while branch:
         length += 1
-        rules[length], branch = behind.relations[branch] ^ 1, behind.parents[branch]
+        rules[length], branch = inverse(behind.relations[branch]), behind.parents[branch]
         nodes[length] = behind.nodes[branch]
     for position in range(length + 1, len(rules)):
         rules[position] = nodes[position] = -1

@@ -6,22 +6,23 @@ import numpy as np
 
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints, find_sorted
+from kgplugin.graph.relations import inverse
 from kgplugin.graph.statistics.roles import roles_of
-from kgplugin.models.qirl.rules import Bodies, Keys
-from kgplugin.models.qirl.scoring import ASKED, CREDIT, FEATURES, FIRST_WEIGHTS, RULE_COLUMNS, Head
+from kgplugin.models.qirl.keys import Bodies, RuleKeys
+from kgplugin.models.qirl.scoring import ASKED, CREDIT, FEATURES, FIRST_WEIGHTS, RULE_COLUMNS, RelationRules
 
 
 @dataclass(frozen=True, eq=False)
 class RuleTable:
     """Learning changes `values` and `weights` in place."""
 
-    format: Keys
+    format: RuleKeys
     keys: Ints  # int64 [rules], ascending
     values: Floats  # float32 [rules, RULE_COLUMNS]
     weights: Floats  # float32 [relations, 2, FEATURES]
 
     @classmethod
-    def empty(cls, keys: Keys) -> "RuleTable":
+    def empty(cls, keys: RuleKeys) -> "RuleTable":
         weights = np.zeros((keys.relations, 2, FEATURES), np.float32)
         weights[:, 0] = FIRST_WEIGHTS
         return cls(keys, np.empty(0, np.int64), np.empty((0, RULE_COLUMNS), np.float32), weights)
@@ -57,7 +58,7 @@ class RuleTable:
         renumbered = np.append(np.full(self.format.relations, -2), -1)  # padding stays -1
         renumbered[relations[known]] = known
         rows = renumbered[self.format.unpack(self.keys)]
-        table = RuleTable.empty(Keys(len(relations), min(self.format.max_length, Keys.longest(len(relations)))))
+        table = RuleTable.empty(RuleKeys(len(relations), min(self.format.max_length, RuleKeys.longest(len(relations)))))
         table.weights[known] = self.weights[relations[known]]
         width = 1 + table.format.max_length
         kept = np.flatnonzero((rows > -2).all(1) & (rows[:, width:] < 0).all(1))
@@ -72,6 +73,6 @@ class RuleTable:
     def bodies(self, relation: int) -> Bodies:
         return Bodies.of(self.format.unpack(self.keys[self.rules_of(relation)]))
 
-    def head(self, relation: int, bodies: Bodies, adjacency: Adjacency) -> Head:
-        likeness = roles_of(adjacency).likeness(relation ^ 1)
-        return Head(relation, bodies, self.values[self.rules_of(relation)], self.weights[relation], likeness)
+    def for_relation(self, relation: int, bodies: Bodies, adjacency: Adjacency) -> RelationRules:
+        likeness = roles_of(adjacency).likeness(inverse(relation))
+        return RelationRules(relation, bodies, self.values[self.rules_of(relation)], self.weights[relation], likeness)

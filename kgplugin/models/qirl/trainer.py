@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import count
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,19 +10,17 @@ from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.models.protocol import Trainer
 from kgplugin.models.qirl.agent import Agent
+from kgplugin.models.qirl.candidates import FEWEST_EDGES, CandidatePool
+from kgplugin.models.qirl.edge_sampler import EdgeSampler, training_edges
 from kgplugin.models.qirl.fitting import Fitter
 from kgplugin.models.qirl.index import index_of
-from kgplugin.models.qirl.pool import FEWEST_EDGES, Pool
-from kgplugin.models.qirl.rota import Rota, edges_like
+from kgplugin.models.qirl.rule_model import RuleModel
 from kgplugin.models.qirl.scoring import ASKED, HITS
-from kgplugin.models.qirl.search import Found, all_paths
-
-if TYPE_CHECKING:
-    from kgplugin.models.qirl.model import Qirl
+from kgplugin.models.qirl.search import FoundPaths, all_paths
 
 _FIRST_ROUND, _GROWTH, _LARGEST_ROUND = 1000, 1.6, 200_000  # edges to learn from
-_FEWEST_TURNS = 8  # for each relation in a round, on average: with fewer it finds no rule twice
-_FIRST_PLACES, _MORE_PLACES = 40, 1.2  # rules for each relation: while edges are few, more rules only cost time
+_FEWEST_DRAWS = 8  # for each relation in a round, on average: with fewer it finds no rule twice
+_FIRST_RULES, _RULE_GROWTH = 40, 1.2  # rules for each relation: while edges are few, more rules only cost time
 _FEW_RELATIONS = 128
 _PASSES = 12  # over a relation's edges, after which it would only memorise them
 _SEARCHED_A_STEP = 512
@@ -31,15 +28,15 @@ _AGENT_JOINS = 3  # the round, where the search runs too
 _EDGES_A_BATCH = 2000, 100  # learned from for each batch of the agent's: beside the search, and without it
 _BATCHES_A_STEP = 2
 _LAST_CHOICE = 0.7  # of the time; later rules could not be fitted
-_FAIR_TRIAL = 200  # questions
+_FEWEST_QUESTIONS = 200  # questions
 _TURNOVER = 0.15  # of the places
 
 
 class QirlTrainer(Trainer):
-    def __init__(self, model: "Qirl", adjacency: Adjacency, seed: int) -> None:
+    def __init__(self, model: RuleModel, adjacency: Adjacency, seed: int) -> None:
         self._model, self._adjacency, self._seed = model, adjacency, seed
         self._random = np.random.default_rng(seed)
-        self._pool = Pool(model.table.format)
+        self._pool = CandidatePool(model.table.format)
         kept = len(model.table.keys)
         self._pool.add(model.table.keys, np.zeros(kept), np.full(kept, FEWEST_EDGES))
         self._elapsed, self._loss = 0.0, float(np.log(max(adjacency.num_entities, 1)))
@@ -51,7 +48,7 @@ class QirlTrainer(Trainer):
 
     def match_missingness(self, missing: Graph) -> None:
         if not self.finished:
-            self._edges = edges_like(missing, self._adjacency, self._random)
+            self._edges = training_edges(missing, self._adjacency, self._random)
 
     def step(self, elapsed: float) -> float:
         self._elapsed = elapsed
@@ -63,12 +60,12 @@ class QirlTrainer(Trainer):
 
     def _rounds(self) -> Iterator[None]:
         settings, table = self._model.settings, self._model.table
-        fitted, searched, walked = (Rota(index_of(self._adjacency), self._edges, self._random) for _ in range(3))
-        fitter, practice = Fitter(self._adjacency, fitted, self._random), None
+        fitted, searched, walked = (EdgeSampler(index_of(self._adjacency), self._edges, self._random) for _ in range(3))
+        fitter, rollouts = Fitter(self._adjacency, fitted, self._random), None
         # A model that already has rules carries on with the round that has room for them.
         most = np.bincount(table.format.heads(table.keys)).max(initial=0)
-        for number in count(next(number for number in count() if _places(number) >= most)):
-            size = max(min(_FIRST_ROUND * _GROWTH**number, _LARGEST_ROUND), _FEWEST_TURNS * len(fitted.sizes))
+        for number in count(next(number for number in count() if _rule_budget(number) >= most)):
+            size = max(min(_FIRST_ROUND * _GROWTH**number, _LARGEST_ROUND), _FEWEST_DRAWS * len(fitted.sizes))
             counts = fitted.quotas(size, _PASSES)
             if not counts.any():
                 return
@@ -76,33 +73,33 @@ class QirlTrainer(Trainer):
                 if settings.search:
                     yield from self._search(searched, size / 2)
                 if number >= _AGENT_JOINS or not settings.search:
-                    practice = practice or Agent(settings, self._adjacency, walked, self._seed).work()
-                    yield from self._walk(practice, int(counts.sum()) // _EDGES_A_BATCH[not settings.search] + 1)
-                self._choose(fitted.sizes, min(_places(number), settings.rules_per_relation))
+                    rollouts = rollouts or Agent(settings, self._adjacency, walked, self._seed).batches()
+                    yield from self._walk(rollouts, int(counts.sum()) // _EDGES_A_BATCH[not settings.search] + 1)
+                self._choose(fitted.sizes, min(_rule_budget(number), settings.rules_per_relation))
                 yield
             for step in fitter.plan(counts):
                 self._loss = fitter.learn(self._model.table, step)
                 yield
             self._rounds_done += 1
 
-    def _walk(self, practice: Iterator[Found | None], batches: int) -> Iterator[None]:
-        """Without the search there is nothing to fit until the agent has been taught, so its lessons do not count."""
-        for number, found in enumerate(practice, 1):
+    def _walk(self, rollouts: Iterator[FoundPaths | None], batches: int) -> Iterator[None]:
+        """Without the search there is nothing to fit before the imitation phase ends, so its batches do not count."""
+        for number, found in enumerate(rollouts, 1):
             if found:
-                self._pool.offer(found)
+                self._pool.add_paths(found)
             batches -= bool(found or self._model.settings.search)
             if not batches or number % _BATCHES_A_STEP == 0:
                 yield
             if not batches:
                 return
 
-    def _search(self, rota: Rota, size: float) -> Iterator[None]:
+    def _search(self, sampler: EdgeSampler, size: float) -> Iterator[None]:
         """Each edge is searched once at most, so that the pool counts distinct edges."""
-        relations = np.repeat(np.arange(len(rota.sizes)), rota.quotas(size, passes=1))
+        relations = np.repeat(np.arange(len(sampler.sizes)), sampler.quotas(size, passes=1))
         for start in range(0, len(relations), _SEARCHED_A_STEP):
             part, seed = relations[start : start + _SEARCHED_A_STEP], int(self._random.integers(2**31))
             index, max_length = index_of(self._adjacency), self._model.settings.max_length
-            self._pool.offer(all_paths(index, rota.take(part), part, max_length, seed))
+            self._pool.add_paths(all_paths(index, sampler.take(part), part, max_length, seed))
             yield
 
     def _choose(self, sizes: Ints, places: int) -> None:
@@ -110,13 +107,13 @@ class QirlTrainer(Trainer):
         table = self._model.table
         heads, values = table.format.heads(table.keys), table.values
         measured = values[:, ASKED] >= sizes[heads]
-        self._pool.bar(table.keys[measured & (values[:, HITS] < FEWEST_EDGES)])
+        self._pool.exclude(table.keys[measured & (values[:, HITS] < FEWEST_EDGES)])
         order = np.lexsort((-table.credit(), heads))
         weakest = order[np.arange(len(heads)) - np.searchsorted(heads, heads) >= (1 - _TURNOVER) * places]
-        tried = measured | (values[:, ASKED] >= _FAIR_TRIAL)
-        self._pool.bar(table.keys[weakest[tried[weakest]]])
+        tried = measured | (values[:, ASKED] >= _FEWEST_QUESTIONS)
+        self._pool.exclude(table.keys[weakest[tried[weakest]]])
         self._model.table = table.with_rules(self._pool.best(places, kept=table.keys[tried]))
 
 
-def _places(round_: int) -> int:
-    return int(_FIRST_PLACES * _MORE_PLACES**round_)
+def _rule_budget(round_: int) -> int:
+    return int(_FIRST_RULES * _RULE_GROWTH**round_)

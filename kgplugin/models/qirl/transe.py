@@ -4,6 +4,7 @@ import numpy as np
 
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.kernels.relations import is_backwards, type_of
 from kgplugin.kernels.threads import compiled
 
 DIMENSION = 100
@@ -38,7 +39,7 @@ def _descend(entities: Floats, types: Floats, examples: Ints, rate: float) -> No
     """SGD on the margin between squared distances, within the unit ball. examples: source, relation, right, wrong."""
     for example in examples:
         source, right, wrong = entities[example[0]], entities[example[2]], entities[example[3]]
-        shift, sign, step = types[example[1] >> 1], np.float32(1 - 2 * (example[1] & 1)), np.float32(rate)
+        shift, sign, step = types[type_of(example[1])], np.float32(1 - 2 * is_backwards(example[1])), np.float32(rate)
         gap = np.float32(_MARGIN)
         for i in range(DIMENSION):
             aim = source[i] + sign * shift[i]

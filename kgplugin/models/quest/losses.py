@@ -18,14 +18,14 @@ def dirichlet_energy(rows: Tensor, batch: Batch, confidences: Tensor) -> Tensor:
 
 
 def hinge_gradients(entities: Tensor, relations: Tensor, batch: Batch, regularization: float) -> Gradients:
-    """Of the published loss, s * max(0, margin + rival - own), summed over 50 rivals, with ComplEx's regulariser."""
+    """Of the published loss, s * max(0, margin + negative - own) summed over 50 negatives, with N3 regularisation."""
     rows, relations = entities[batch.rows].requires_grad_(), relations.detach().requires_grad_()
     source, target = rows.index_select(0, batch.sources), rows.index_select(0, batch.targets)
     relation = relations.index_select(0, batch.relations)
     queries = multiply(source, relation)
-    rivals = torch.arange(min(_HINGE_NEGATIVES, len(batch.log_inclusion)), device=rows.device)
-    shortfalls = batch.margin + queries @ rows[: len(rivals)].T - (queries * target).sum(1, keepdim=True)
-    losses = (shortfalls.relu() * (rivals != batch.targets[:, None])).sum(1) * batch.weights
+    negatives = torch.arange(min(_HINGE_NEGATIVES, len(batch.log_inclusion)), device=rows.device)
+    shortfalls = batch.margin + queries @ rows[: len(negatives)].T - (queries * target).sum(1, keepdim=True)
+    losses = (shortfalls.relu() * (negatives != batch.targets[:, None])).sum(1) * batch.weights
     decay = regularization * torch.cat([source, relation, target]).unflatten(1, (2, -1)).square().sum(1).pow(1.5).sum()
     return Gradients(losses.mean().item(), *torch.autograd.grad(losses.sum() + decay, [rows, relations]))
 

@@ -7,42 +7,33 @@ The second sees only stated triples, so it says how sure a source would be of a 
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.relations import directed, oriented, type_of
 from kgplugin.graph.vocabulary import Alignment
-from kgplugin.models.complex.model import ComplEx, ComplExPredictor, default_rank
+from kgplugin.models.complex.model import ComplExPredictor, default_rank
+from kgplugin.models.protocol import ConfidenceEstimator, Estimates
 from kgplugin.models.quest.bins import intervals, point_estimates
-from kgplugin.models.quest.evidence import FEATURES, surroundings_of
-from kgplugin.models.quest.head import Head, Triples
-from kgplugin.models.quest.losses import TaskWeights
+from kgplugin.models.quest.confidence_head import Triples
+from kgplugin.models.quest.network import CHUNK, QuestNetwork
 from kgplugin.models.quest.settings import QuestSettings
 from kgplugin.models.quest.trainer import QuestTrainer
 from kgplugin.options import parse_options
 from kgplugin.progress import Progress
 
-_GENERATOR_HIDDEN = 32
 _HIGHEST_RANK = 128
-_CHUNK = 8192
 
 
-class Quest(ComplEx):
+class Quest(QuestNetwork):
     method = "quest"
     Settings = QuestSettings
     is_data_parallel = False
-
-    def __init__(self, settings: QuestSettings) -> None:
-        super().__init__(settings)
-        self.head = Head(settings, settings.hidden)
-        self.generator = Head(settings, _GENERATOR_HIDDEN)
-        self.task_weights = TaskWeights()
-        self.started = nn.Buffer(torch.tensor(False))  # whether the spectral start is over
-        self.rates_confidences = nn.Buffer(torch.tensor(False))  # whether it had any to learn from
 
     @classmethod
     def is_applicable(cls, graph: Graph, overrides: Mapping[str, Any]) -> bool:
@@ -59,16 +50,12 @@ class Quest(ComplEx):
 
     @classmethod
     def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any], seed: int = 0) -> Self:
-        torch.manual_seed(seed)
         defaults = {
             "rank": min(default_rank(graph, seconds), _HIGHEST_RANK),
             "batchSize": int(np.clip(len(graph.adjacency) // 16, 32, 1024)),
         }
         sizes = {"entities": graph.num_entities, "relations": graph.num_relations}
-        model = cls(parse_options(QuestSettings, defaults | dict(overrides) | sizes))
-        for table in model.entities, model.relations:
-            nn.init.xavier_uniform_(table)
-        return model
+        return cls(parse_options(QuestSettings, defaults | dict(overrides) | sizes), seed)
 
     def trainer(self, graph: Graph, seed: int) -> QuestTrainer:
         self.mark_learned(graph)
@@ -78,46 +65,30 @@ class Quest(ComplEx):
     def bind(self, graph: Graph, alignment: Alignment) -> "QuestPredictor":
         return QuestPredictor(self, graph, alignment)
 
-    def features(self, graph: Graph, heads: Ints, types: Ints, tails: Ints) -> Tensor:
-        """float32 [batch, FEATURES]: the evidence for each triple, or zeros where that is turned off."""
-        features = torch.zeros(len(heads), FEATURES)
-        for start in range(0, len(heads) if self.settings.evidence else 0, _CHUNK):
-            part = slice(start, start + _CHUNK)
-            features[part] = torch.from_numpy(surroundings_of(graph).features(heads[part], types[part], tails[part]))
-        return features.to(self.entities.device)
-
-
-class Estimates(NamedTuple):
-    """float32 [triples]"""
-
-    predicted: Floats
-    low: Floats
-    high: Floats
-
 
 class QuestPredictor(ComplExPredictor):
     def __init__(self, model: Quest, graph: Graph, alignment: Alignment) -> None:
         super().__init__(model, graph, alignment)
-        self._model, self.rates_confidences = model, bool(model.rates_confidences)
-        self._types = (alignment.relations[::2] // 2) % len(model.head.from_type)
+        self._model, self._rates_confidences = model, bool(model.rates_confidences)
+        self._types = type_of(alignment.relations[directed(np.arange(len(graph.types)))]) % len(model.head.from_type)
+
+    @property
+    def confidence_estimator(self) -> ConfidenceEstimator | None:
+        return self if self._rates_confidences else None
 
     def estimate_confidence(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor | None:
-        if not self.rates_confidences:
+        if not self._rates_confidences:
             return None
-        backwards = relations % 2 == 1
-        triples = torch.where(backwards, tails, heads), relations // 2, torch.where(backwards, heads, tails)
+        heads, tails = oriented(relations, heads, tails)
+        triples = heads, type_of(relations), tails
         return torch.from_numpy(self.estimate(torch.stack(triples).cpu().numpy(), Progress()).predicted).to(self.device)
 
     @torch.no_grad()
     def estimate(self, triples: Ints, progress: Progress, plausibility: Floats | None = None) -> Estimates:
-        """triples: [3, triples], as heads, types and tails.
-
-        `plausibility` is the probability that each holds at all. One that does not has the confidence zero.
-        """
         estimates = np.empty((3, triples.shape[1]), np.float32)
-        for start in range(0, triples.shape[1], _CHUNK):
+        for start in range(0, triples.shape[1], CHUNK):
             progress.check()
-            part = slice(start, start + _CHUNK)
+            part = slice(start, start + CHUNK)
             distributions = self._distributions(triples[:, part])
             predicted = point_estimates(distributions, self._model.settings.sigma).clamp(0, 1)
             if plausibility is not None:

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.func import functional_call
 
 from kgplugin.models.quest.bins import gaussian_log_targets, point_estimates
-from kgplugin.models.quest.head import Head, Triples
+from kgplugin.models.quest.confidence_head import ConfidenceHead, Triples
 
 _WEIGHT = 0.3
 _INNER_RATE = 0.1
@@ -26,18 +26,18 @@ class Labelled:
     def __getitem__(self, rows: slice) -> "Labelled":
         return Labelled(self.triples[rows], self.confidences[rows])
 
-    def loss(self, logits: Tensor, head: Head) -> Tensor:
+    def loss(self, logits: Tensor, head: ConfidenceHead) -> Tensor:
         return head.losses(logits, gaussian_log_targets(self.confidences, head.sigma), self.confidences).mean()
 
 
-def generate(head: Head, generator: Head, triples: Triples) -> Tensor:
+def generate(head: ConfidenceHead, generator: ConfidenceHead, triples: Triples) -> Tensor:
     """Log distributions [batch, BINS]. Gradients reach the generator only."""
     with torch.no_grad():
         opinion = head(triples)
     return (opinion + generator(triples.detach()).tanh()).log_softmax(1)
 
 
-def pseudo_loss(logits: Tensor, log_labels: Tensor, threshold: float, head: Head) -> Tensor:
+def pseudo_loss(logits: Tensor, log_labels: Tensor, threshold: float, head: ConfidenceHead) -> Tensor:
     """Only labels whose likeliest bin is above the threshold count."""
     labels = log_labels.exp()
     losses = head.losses(logits, log_labels, point_estimates(labels, head.sigma))
@@ -45,7 +45,12 @@ def pseudo_loss(logits: Tensor, log_labels: Tensor, threshold: float, head: Head
 
 
 def meta_loss(
-    head: Head, generator: Head, inner: Labelled, outer: Labelled, unlabelled: Triples, threshold: float
+    head: ConfidenceHead,
+    generator: ConfidenceHead,
+    inner: Labelled,
+    outer: Labelled,
+    unlabelled: Triples,
+    threshold: float,
 ) -> Tensor:
     """Differentiable in the generator's weights. The head itself is left as it was."""
     labels = generate(head, generator, unlabelled)

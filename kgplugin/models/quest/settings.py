@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from kgplugin.models.complex.model import ComplExSettings
+from kgplugin.models.complex.settings import ComplExSettings
 
 
 class QuestSettings(ComplExSettings):

@@ -52,7 +52,8 @@ def smallest_eigenvectors(matrix: sparse.csr_array, count: int, seed: int, toler
 class _Lobpcg:
     """Knyazev (2001), within the vectors that sum to zero on each component.
 
-    SciPy's takes such constraints only as a dense matrix, and cannot be paused between iterations.
+    SciPy's takes such constraints only as a dense matrix. Neither it nor `eigsh` can be paused between iterations,
+    as a training step must be, and restarting it converges more slowly.
     """
 
     def __init__(self, matrix: sparse.csr_array, component: Ints) -> None:

@@ -9,7 +9,6 @@ generator                                        learns              learns unde
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -17,16 +16,17 @@ from torch import Tensor
 
 from kgplugin.graph.arrays import Floats
 from kgplugin.graph.graph import Graph
-from kgplugin.models.complex.gradients import Gradients, automatic_gradients, fastest_dtype, manual_gradients
-from kgplugin.models.complex.trainer import adagrad, fitting_batches
+from kgplugin.graph.relations import directed
+from kgplugin.graph.statistics.confidence import type_means
+from kgplugin.kernels.precision import fastest_dtype
+from kgplugin.models.adagrad import adagrad
+from kgplugin.models.complex.gradients import Gradients, automatic_gradients, manual_gradients
+from kgplugin.models.complex.trainer import fitting_batches
 from kgplugin.models.protocol import Trainer
-from kgplugin.models.quest.evidence import type_means
-from kgplugin.models.quest.learner import ConfidenceLearner
+from kgplugin.models.quest.confidence_trainer import ConfidenceTrainer
 from kgplugin.models.quest.losses import dirichlet_energy, hinge_gradients
+from kgplugin.models.quest.network import QuestNetwork
 from kgplugin.models.quest.spectral import laplacian, smallest_eigenvectors
-
-if TYPE_CHECKING:
-    from kgplugin.models.quest.model import Quest
 
 _SPECTRAL_UNTIL = 0.04
 _MOST_SPECTRAL_WORK = 2 * 10**9  # entities times vectors squared, which is about two seconds an iteration
@@ -40,13 +40,14 @@ def edge_confidences(graph: Graph) -> Floats:
     head, type_, tail, stated = asserted.head, asserted.type, asserted.tail, asserted.confidence
     usual = type_means(asserted)[type_]
     values = usual if stated is None else np.where(np.isnan(stated), usual, stated)
-    for edges in graph.adjacency.find(head, 2 * type_, tail), graph.adjacency.find(tail, 2 * type_ + 1, head):
+    forward = graph.adjacency.find(head, directed(type_), tail)
+    for edges in forward, graph.adjacency.inverse_edges(forward):
         np.maximum.at(confidences, edges, values)
     return confidences
 
 
 class QuestTrainer(Trainer):
-    def __init__(self, model: "Quest", graph: Graph, seed: int) -> None:
+    def __init__(self, model: QuestNetwork, graph: Graph, seed: int) -> None:
         self._model, self._settings = model, model.settings
         settings, device = model.settings, model.entities.device
         self._entities, self._relations = model.entities.data, model.relations.data
@@ -54,8 +55,8 @@ class QuestTrainer(Trainer):
         confidences = edge_confidences(graph)
         self._confidences, self._mean_confidence = torch.as_tensor(confidences, device=device), confidences.mean()
         self._batches = fitting_batches(graph.adjacency, settings, seed, device)
-        self._learner = ConfidenceLearner(model, graph, seed) if model.rates_confidences else None
-        self.optimizers = self._learner.optimizers if self._learner else ()
+        self._head_trainer = ConfidenceTrainer(model, graph, seed) if model.rates_confidences else None
+        self.optimizers = self._head_trainer.optimizers if self._head_trainer else ()
         self._spectral_start = self._start_spectrally(graph, confidences, seed)
 
     def step(self, elapsed: float) -> float:
@@ -64,16 +65,16 @@ class QuestTrainer(Trainer):
             return 1.0
         self._spectral_start = iter(())
         self._model.started.fill_(True)
-        pace = min(1.0, 0.02 + 2 * (1 - elapsed))
-        rate = self._settings.learning_rate * pace
+        lr_scale = min(1.0, 0.02 + 2 * (1 - elapsed))
+        rate = self._settings.learning_rate * lr_scale
         ranks = self._settings.ranking != "off"
-        loss = self._rank(elapsed, rate) if ranks else 1.0
-        if not self._learner:
+        loss = self._ranking_step(elapsed, rate) if ranks else 1.0
+        if not self._head_trainer:
             return loss
-        if self._learner.is_due() or not ranks:
-            rows, gradients = self._learner.step(elapsed, pace, loss)
+        if self._head_trainer.is_due() or not ranks:
+            rows, gradients = self._head_trainer.step(elapsed, lr_scale, loss)
             adagrad(self._entities, self._squares["entities"], rows, gradients, rate)
-        return loss + self._learner.loss
+        return loss + self._head_trainer.loss
 
     def state(self) -> dict[str, Tensor]:
         return super().state() | self._squares
@@ -94,7 +95,7 @@ class QuestTrainer(Trainer):
             table[:, :count] = random[:, :count].add(vectors.to(table.device), alpha=scale)
             yield True
 
-    def _rank(self, elapsed: float, rate: float) -> float:
+    def _ranking_step(self, elapsed: float, rate: float) -> float:
         settings, batch = self._settings, next(self._batches)
         confidences = self._confidences[batch.edges]
         batch = replace(batch, weights=confidences / self._mean_confidence, margin=settings.margin)

@@ -9,15 +9,10 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-import torch
-from torch import nn
 
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.vocabulary import Alignment
-from kgplugin.kernels.ragged import HEAD
-from kgplugin.models.protocol import Model
-from kgplugin.models.stare.companions import key_count
-from kgplugin.models.stare.network import Decoder, EncoderLayer
+from kgplugin.models.stare.network import StarENetwork
 from kgplugin.models.stare.predictor import StarEPredictor
 from kgplugin.models.stare.settings import StarESettings
 from kgplugin.models.stare.statements import Numbering, read_statements
@@ -30,24 +25,10 @@ _FEWEST_PASSES = 5  # with less time than this, the narrow model gets further
 _MOST_VALUES = 2**26  # of a wide table
 
 
-class StarE(Model):
+class StarE(StarENetwork):
     method = "stare"
     Settings = StarESettings
     needs_keys = True
-
-    def __init__(self, settings: StarESettings) -> None:
-        super().__init__(settings)
-        width = settings.width
-        self.values = nn.Parameter(torch.randn(settings.values, width).mul_(0.1), requires_grad=False)
-        phases = 2 * torch.pi * torch.rand(settings.roles, width // 2)
-        phases[1 : settings.relations : 2] = -phases[: settings.relations : 2]  # an inverse starts as the conjugate
-        self.roles = nn.Parameter(torch.cat([phases.cos(), phases.sin()], 1))
-        self.encoder = nn.ModuleList(EncoderLayer(width) for _ in range(settings.encoder_layers * settings.encoder))
-        self.decoder = Decoder(settings)
-        self.keys = nn.Parameter(torch.zeros(key_count(settings) * settings.pointers, HEAD))
-        # The values and roles that had a statement to learn from.
-        self.learned_values = nn.Buffer(torch.zeros(settings.values, dtype=torch.bool))
-        self.learned_roles = nn.Buffer(torch.zeros(settings.roles, dtype=torch.bool))
 
     @classmethod
     def is_applicable(cls, graph: Graph, overrides: Mapping[str, Any]) -> bool:
@@ -65,7 +46,6 @@ class StarE(Model):
 
     @classmethod
     def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any], seed: int = 0) -> Self:
-        torch.manual_seed(seed)
         defaults = {"width": _width(graph, seconds), "batchSize": int(np.clip(graph.num_statements // 10, 2, 512))}
         sizes = {
             "entities": graph.num_entities,
@@ -73,7 +53,7 @@ class StarE(Model):
             "relations": graph.num_relations,
             "qualifierNames": len(graph.qualifiers.names),
         }
-        return cls(parse_options(StarESettings, defaults | dict(overrides) | sizes))
+        return cls(parse_options(StarESettings, defaults | dict(overrides) | sizes), seed)
 
     def trainer(self, graph: Graph, seed: int) -> StarETrainer:
         everything = Numbering.of(Alignment.identity(graph), self.settings)

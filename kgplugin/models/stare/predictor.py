@@ -1,7 +1,6 @@
 """StarE bound to a graph, which it encodes once."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -10,13 +9,12 @@ from torch import Tensor
 from kgplugin.graph.arrays import Ints, Mask, find_sorted
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.graph.relations import directed, inverse
 from kgplugin.kernels.ragged import point
-from kgplugin.models.protocol import Predictor
+from kgplugin.models.protocol import Predictor, QualifierScorer
 from kgplugin.models.stare.index import index_of
+from kgplugin.models.stare.network import StarENetwork
 from kgplugin.models.stare.statements import BLANK, Numbering, Statements
-
-if TYPE_CHECKING:
-    from kgplugin.models.stare.model import StarE
 
 _ENCODED_AT_ONCE = 2**14
 _NOTHING = np.empty(0, np.int64)
@@ -24,7 +22,7 @@ _NOTHING = np.empty(0, np.int64)
 
 class StarEPredictor(Predictor):
     @torch.no_grad()
-    def __init__(self, model: "StarE", graph: Graph, numbering: Numbering) -> None:
+    def __init__(self, model: StarENetwork, graph: Graph, numbering: Numbering) -> None:
         self.graph, self.device = graph, model.values.device
         self.uses_qualifiers = bool(model.learned_roles[model.settings.relations :].any())
         self._model, self._numbering, self._index = model, numbering, index_of(graph, numbering, model.settings)
@@ -38,35 +36,38 @@ class StarEPredictor(Predictor):
 
     def score(self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
         source, relation = sources.cpu().numpy(), relations.cpu().numpy()
-        roles, values = np.stack([relation, relation ^ 1], 1), np.stack([source, np.full_like(source, BLANK)], 1)
+        roles, values = np.stack([relation, inverse(relation)], 1), np.stack([source, np.full_like(source, BLANK)], 1)
         given = [(row, name, value) for row, pairs in enumerate(qualifiers or ()) for name, value in pairs]
         scores = self._answer(roles, values, np.array(given, np.int64).reshape(-1, 3).T, _NOTHING)
         return scores[:, : self.graph.num_entities].contiguous()
 
+    @property
+    def qualifier_scorer(self) -> QualifierScorer | None:
+        return self if self.uses_qualifiers else None
+
     def score_values(self, statements: Ints, names: Ints) -> Tensor:
-        """Logits of the value of one more qualifier on each stored statement, float32 [batch, entities + literals]."""
         graph, entries = self.graph, self.graph.qualifiers.select(statements)
-        forward = 2 * graph.type[statements]
-        roles = np.stack([forward, forward + 1, graph.num_relations + names], 1)
+        forward = directed(graph.type[statements])
+        roles = np.stack([forward, inverse(forward), graph.num_relations + names], 1)
         values = np.stack([graph.head[statements], graph.tail[statements], np.full_like(forward, BLANK)], 1)
         # As in training, a statement does not point to its own members.
         hidden = np.unique(find_sorted(self._index.origin, statements))
         scores = self._answer(
             roles, values, np.stack([entries.statement, entries.name, entries.value]), hidden[hidden >= 0]
         )
-        fitting = np.stack([self._fitting(name) for name in names.tolist()])
-        return scores.masked_fill_(self._tensor(~fitting), -torch.inf)
+        allowed = np.stack([self._allowed_values(name) for name in names.tolist()])
+        return scores.masked_fill_(self._tensor(~allowed), -torch.inf)
 
     def unknown_qualifiers(self, qualifiers: QualifierSet) -> QualifierSet:
         names, values = self._numbering.roles[self.graph.num_relations :], self._numbering.values
         return tuple((name, value) for name, value in qualifiers if names[name] < 0 or values[value] < 0)
 
-    def _fitting(self, name: int) -> Mask:
+    def _allowed_values(self, name: int) -> Mask:
         """bool [entities + literals]: the qualifier's own literals, and every entity if it has ever named one."""
-        entries, fitting = self.graph.qualifiers, np.zeros(len(self._states), bool)
-        fitting[entries.value[entries.name == name]] = True
-        fitting[: self.graph.num_entities] = fitting[: self.graph.num_entities].any()
-        return fitting
+        entries, allowed = self.graph.qualifiers, np.zeros(len(self._states), bool)
+        allowed[entries.value[entries.name == name]] = True
+        allowed[: self.graph.num_entities] = allowed[: self.graph.num_entities].any()
+        return allowed
 
     @torch.no_grad()
     def _answer(self, roles: Ints, values: Ints, qualifiers: Ints, hidden: Ints) -> Tensor:
@@ -94,7 +95,7 @@ class StarEPredictor(Predictor):
         wanted, queries = self._model.decoder(self._states, self._roles, questions, self._column_of)
         logits = wanted @ self._states.T
         if self._model.settings.pointers:
-            pointers = self._index.companions.pointers(questions, self._column_of, hidden)
+            pointers = self._index.cooccurrence.pointers(questions, self._column_of, hidden)
             logits = point(logits, queries, self._model.keys, pointers)
         return logits.index_fill_(1, self._unknown, -torch.inf)
 
@@ -105,8 +106,8 @@ class StarEPredictor(Predictor):
             parts = []
             for start in range(0, len(states), _ENCODED_AT_ONCE):
                 values = np.arange(start, min(start + _ENCODED_AT_ONCE, len(states)))
-                around = self._index.neighbours.around(values, _NOTHING)
-                parts.append(layer(states[self._tensor(around.inputs)], roles, around))
+                neighbourhood = self._index.neighbor_sampler.sample(values, _NOTHING)
+                parts.append(layer(states[self._tensor(neighbourhood.inputs)], roles, neighbourhood))
             states, roles = torch.cat([encoded for encoded, _ in parts]), parts[0][1]
         return states, roles
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from kgplugin.graph.arrays import Ints, expand_ranges
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.relations import directed, inverse
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.stare.settings import StarESettings
 
@@ -72,15 +73,16 @@ def read_statements(graph: Graph, numbering: Numbering, with_qualifiers: bool) -
     Without qualifiers, each triple counts once.
     """
     roles, values = numbering.roles, numbering.values
-    known = graph.positive & (values[graph.head] >= 0) & (values[graph.tail] >= 0) & (roles[2 * graph.type] >= 0)
+    known = graph.positive & (values[graph.head] >= 0) & (values[graph.tail] >= 0) & (roles[directed(graph.type)] >= 0)
     kept, entries = np.flatnonzero(known), graph.qualifiers
     if not with_qualifiers:
-        edges = graph.stored.find(graph.head[kept], 2 * graph.type[kept], graph.tail[kept])
+        edges = graph.stored.find(graph.head[kept], directed(graph.type[kept]), graph.tail[kept])
         kept = np.sort(kept[np.unique(edges, return_index=True)[1]])
+    forward = directed(graph.type[kept])
     name, value = roles[graph.num_relations + entries.name], values[entries.value]
     used = known[entries.statement] & (name >= 0) & (value >= 0) & with_qualifiers
     return kept, Statements.sorted(
         np.concatenate([kept, kept, entries.statement[used]]),
-        np.concatenate([roles[2 * graph.type[kept]], roles[2 * graph.type[kept] + 1], name[used]]),
+        np.concatenate([roles[forward], roles[inverse(forward)], name[used]]),
         np.concatenate([values[graph.head[kept]], values[graph.tail[kept]], value[used]]),
     )

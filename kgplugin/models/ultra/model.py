@@ -19,8 +19,8 @@ from kgplugin.kernels.edges import Edges
 from kgplugin.memory import fitting_batch
 from kgplugin.models.protocol import Model, Trainer
 from kgplugin.models.set_predictor import SetPredictor
+from kgplugin.models.ultra.first_hop import first_hop_of
 from kgplugin.models.ultra.network import DEPTH, WIDTH, Conditioning, Network, query_bytes, relation_graph
-from kgplugin.models.ultra.reach import first_reach
 from kgplugin.models.ultra.trainer import FineTuner, ZeroShot
 from kgplugin.models.ultra.weights import is_downloaded, load_weights
 from kgplugin.options import Options, parse_options
@@ -61,7 +61,6 @@ class Ultra(Model):
 
     @classmethod
     def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any], seed: int = 0) -> Self:
-        torch.manual_seed(seed)
         settings = parse_options(UltraSettings, overrides)
         name, tensors = load_weights(settings.weights)
         model = cls(structs.replace(settings, weights=name))
@@ -101,8 +100,8 @@ class UltraPredictor(SetPredictor):
             part = slice(start, start + step)
             each = [self._conditioning(relation) for relation in relations[part].tolist()]
             conditioning = Conditioning(*(torch.cat(column) for column in zip(*each, strict=True)))
-            reach = first_reach(self.graph.adjacency, sets[part])
-            logits[part] = self._network(self._edges, sets[part], conditioning, reach)
+            first_hop = first_hop_of(self.graph.adjacency, sets[part])
+            logits[part] = self._network(self._edges, sets[part], conditioning, first_hop)
         return logits
 
 

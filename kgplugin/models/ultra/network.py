@@ -11,23 +11,26 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.relations import forwards, inverse
 from kgplugin.graph.statistics.cooccurrence import incidence, overlaps
 from kgplugin.kernels.edges import Edges, Messages
-from kgplugin.kernels.layers import Layer, ReadOut
+from kgplugin.kernels.layers import Layer, Linear, ReadOut
 from kgplugin.kernels.operations import layer_bytes
-from kgplugin.models.ultra.reach import Reach
+from kgplugin.models.ultra.first_hop import FirstHop
 
 WIDTH = 64
 DEPTH = 6
-_MEETINGS = 4
+_INTERACTIONS = 4
 
 
 def relation_graph(adjacency: Adjacency) -> Edges:
     """Two relations are linked where they share a head and a head, tail and tail, head and tail, or tail and head."""
-    heads, inverse = overlaps(incidence(adjacency)), np.arange(adjacency.num_relations) ^ 1
-    meetings = sparse.hstack([heads, heads[inverse][:, inverse], heads[:, inverse], heads[inverse]], format="csr")
-    meeting, sender = np.divmod(meetings.indices[None], max(adjacency.num_relations, 1))
-    return Edges.of_arrays(meetings.indptr[None], sender, meeting, np.ones(sender.shape, np.float32), _MEETINGS)
+    heads, other = overlaps(incidence(adjacency)), inverse(np.arange(adjacency.num_relations))
+    interactions = sparse.hstack([heads, heads[other][:, other], heads[:, other], heads[other]], format="csr")
+    interaction, sender = np.divmod(interactions.indices[None], max(adjacency.num_relations, 1))
+    return Edges.of_arrays(
+        interactions.indptr[None], sender, interaction, np.ones(sender.shape, np.float32), _INTERACTIONS
+    )
 
 
 def query_bytes(edges: Edges) -> int:
@@ -43,21 +46,25 @@ class Conditioning(NamedTuple):
 
 
 class _RelationLayer(Layer):
-    def __init__(self) -> None:
-        super().__init__(WIDTH, "sum")
-        self.relation = nn.Embedding(_MEETINGS, WIDTH)
+    def __init__(self, generator: torch.Generator) -> None:
+        super().__init__(WIDTH, "sum", generator)
+        self.relation = nn.Embedding.from_pretrained(
+            torch.randn(_INTERACTIONS, WIDTH, generator=generator), freeze=False
+        )
 
 
 class _EntityLayer(Layer):
-    def __init__(self) -> None:
-        super().__init__(WIDTH, "sum")
-        self.relation_projection = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH))
+    def __init__(self, generator: torch.Generator) -> None:
+        super().__init__(WIDTH, "sum", generator)
+        self.relation_projection = nn.Sequential(
+            Linear(WIDTH, WIDTH, generator), nn.ReLU(), Linear(WIDTH, WIDTH, generator)
+        )
 
 
 class _RelationNetwork(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, generator: torch.Generator) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(_RelationLayer() for _ in range(DEPTH))
+        self.layers = nn.ModuleList(_RelationLayer(generator) for _ in range(DEPTH))
 
     def forward(self, edges: Edges, relations: Tensor) -> Tensor:
         """Every relation as seen from each of `relations`, float32 [batch, relations, WIDTH]."""
@@ -71,33 +78,36 @@ class _RelationNetwork(nn.Module):
 
 
 class _EntityNetwork(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, generator: torch.Generator) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(_EntityLayer() for _ in range(DEPTH))
-        self.mlp = ReadOut(WIDTH, 2 * WIDTH)
+        self.layers = nn.ModuleList(_EntityLayer(generator) for _ in range(DEPTH))
+        self.mlp = ReadOut(WIDTH, 2 * WIDTH, generator)
 
 
 class Network(nn.Module):
     def __init__(self, conditions_forwards: bool) -> None:
         """The link-prediction weights learned to see an inverse relation from its forward one."""
         super().__init__()
+        generator = torch.Generator()  # a checkpoint replaces what it draws
         self.conditions_forwards = conditions_forwards
-        self.relation_model = _RelationNetwork()
-        self.entity_model = _EntityNetwork()
+        self.relation_model = _RelationNetwork(generator)
+        self.entity_model = _EntityNetwork(generator)
 
     def condition(self, relation_edges: Edges, relations: Tensor) -> Conditioning:
-        seen = self.relation_model(relation_edges, relations & ~1 if self.conditions_forwards else relations)
+        seen = self.relation_model(relation_edges, forwards(relations) if self.conditions_forwards else relations)
         vectors = [layer.get_submodule("relation_projection")(seen) for layer in self.entity_model.layers]
         return Conditioning(seen[torch.arange(len(seen), device=seen.device), relations], torch.stack(vectors, 1))
 
-    def forward(self, edges: Edges, sets: Tensor, conditioning: Conditioning, reach: Reach | None = None) -> Tensor:
+    def forward(
+        self, edges: Edges, sets: Tensor, conditioning: Conditioning, first_hop: FirstHop | None = None
+    ) -> Tensor:
         """sets: float32 [batch, entities]. Returns logits of the same shape."""
         sets, query = sets.detach(), conditioning.query
         (first, vectors), *rest = zip(self.entity_model.layers, conditioning.vectors.unbind(1), strict=True)
-        near, seeds = (reach.edges, reach.sets) if reach else (edges, sets)
+        near, seeds = (first_hop.edges, first_hop.sets) if first_hop else (edges, sets)
         states = first(near, Messages(seeds[..., None] * query[:, None], vectors, seeds, query))
-        if reach:
-            states = states.index_select(1, reach.node)
+        if first_hop:
+            states = states.index_select(1, first_hop.node)
         for layer, vectors in rest:
             states = layer(edges, Messages(states, vectors, sets, query))
         return self.entity_model.mlp(states, query)

@@ -63,7 +63,7 @@ class FineTuner(Trainer):
         sets, answers, stored = np.zeros((3, self._batch_size, adjacency.num_entities), bool)
         owner, leaving = adjacency.edges_from(sources, relations)
         sets[rows, sources] = answers[rows, targets] = stored[owner, adjacency.target[leaving]] = True
-        hidden = np.concatenate([edges, adjacency.find(targets, relations ^ 1, sources)])
+        hidden = np.concatenate([edges, adjacency.inverse_edges(edges)])
         logits = self._logits(self._tensor(sets).float(), self._tensor(relations).long(), hidden)
         return _adversarial_loss(logits, self._tensor(answers), self._tensor(~stored), temperature=1.0)
 

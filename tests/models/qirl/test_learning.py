@@ -12,8 +12,8 @@ from kgplugin.graph.vocabulary import Vocabulary
 from kgplugin.inference.guesses import guess
 from kgplugin.models.qirl import Qirl
 from kgplugin.models.qirl.agent import Agent
+from kgplugin.models.qirl.edge_sampler import EdgeSampler, training_edges
 from kgplugin.models.qirl.index import index_of
-from kgplugin.models.qirl.rota import Rota, edges_like
 from tests.models.qirl.support import bound, trained
 from tests.training.support import ask, entity, town_facts, towns
 
@@ -39,14 +39,14 @@ def evidence(predictor, source, type_, target, backwards=False):
 
 
 def agent_on(graph, **settings):
-    rota = Rota(index_of(graph.adjacency), np.arange(len(graph.adjacency)), np.random.default_rng(0))
-    return Agent(Qirl.create(graph, 1, settings).settings, graph.adjacency, rota, 0)
+    sampler = EdgeSampler(index_of(graph.adjacency), np.arange(len(graph.adjacency)), np.random.default_rng(0))
+    return Agent(Qirl.create(graph, 1, settings).settings, graph.adjacency, sampler, 0)
 
 
 def success_rate(policy, batches):
     noise = [(f"p{p}", f"NOISE{p % 5}", f"n{(7 * p + k) % 97}") for p in range(240) for k in range(2)]
     agent = agent_on(graph_of_triples(town_facts() + noise), policy=policy)
-    *_, last = islice(filter(None, agent.work()), batches)
+    *_, last = islice(filter(None, agent.batches()), batches)
     return len(last.edges) / agent.batch
 
 
@@ -65,7 +65,7 @@ def test_an_agent_learns_on_sixteen_qubits():
     graph = graph_of_triples([(f"n{n % 5}", f"T{n % 8}", f"n{(n + 1) % 5}") for n in range(16)])
     agent = agent_on(graph, readout="qubits", layers=1)
     before = agent.policy.angles.detach().clone()
-    assert len(next(filter(None, agent.work())).edges)
+    assert len(next(filter(None, agent.batches())).edges)
     assert before.shape == (1, 16, 3)
     assert not torch.equal(agent.policy.angles, before)
 
@@ -151,4 +151,4 @@ def test_twin_edges_are_not_practised_on_when_missing_edges_have_no_twins():
     is_plain = np.bincount(whole.head * 1000 + whole.tail)[whole.head * 1000 + whole.tail] == 1
     for missing, least, most in (np.flatnonzero(is_plain)[:100], 198, 240), (np.arange(0, 599, 6), 998, 998):
         rest = whole.select(np.setdiff1d(np.arange(599), missing))
-        assert least <= len(edges_like(whole.select(missing), rest.adjacency, np.random.default_rng(0))) <= most
+        assert least <= len(training_edges(whole.select(missing), rest.adjacency, np.random.default_rng(0))) <= most

@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kgplugin.logic.rules import Rule
 from kgplugin.models.qirl.counts import count
 from kgplugin.models.qirl.episodes import MOST_ATTEMPTS, Episodes
 from kgplugin.models.qirl.firing import WIDTH, Scratch, fire
 from kgplugin.models.qirl.index import span
+from kgplugin.models.qirl.keys import Bodies, RuleKeys
 from kgplugin.models.qirl.proof import find_path
-from kgplugin.models.qirl.rules import Bodies, Keys, Rule
 from kgplugin.models.qirl.search import all_paths, teacher_paths
 from tests.models.qirl.support import ENTITIES, TYPES, bodies, directed, index_from, paths, relations, triples
 
@@ -149,7 +150,7 @@ def test_an_invalid_action_leaves_the_agent_in_place_and_is_counted():
 
 @given(st.integers(1, 40_000), st.data())
 def test_keys_hold_rules_in_order(types, data):
-    keys = Keys(2 * types, min(Keys.longest(2 * types), 6))
+    keys = RuleKeys(2 * types, min(RuleKeys.longest(2 * types), 6))
     steps = st.lists(st.integers(0, 2 * types - 1), min_size=1, max_size=keys.max_length + 1)
     listed = sorted(data.draw(st.lists(steps, min_size=1)))
     rows = np.array([rule + [-1] * (keys.max_length + 1 - len(rule)) for rule in listed])

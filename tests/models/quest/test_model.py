@@ -27,7 +27,6 @@ def split():
 
 
 def fit(graph, steps, **settings):
-    torch.manual_seed(0)
     model = Quest.create(graph, 10, SMALL | settings)
     trainer = model.trainer(graph, 0)
     losses = [trainer.step(step / steps) for step in range(steps)]
@@ -88,7 +87,6 @@ def test_training_repeats(split):
 
 def test_smoothness_ends_where_pseudo_labels_start(split):
     def entities_and_generator(elapsed, **settings):
-        torch.manual_seed(0)
         model = Quest.create(split.train, 10, SMALL | settings)
         trainer = model.trainer(split.train, 0)
         for _ in range(20):

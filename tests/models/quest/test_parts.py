@@ -7,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kgplugin.graph.merging import concatenate, graph_of_triples
+from kgplugin.graph.statistics.confidence import type_means
 from kgplugin.models.complex.trainer import draw_batches
 from kgplugin.models.quest.bins import gaussian_log_targets, intervals, point_estimates
-from kgplugin.models.quest.evidence import FEATURES, Surroundings, type_means
-from kgplugin.models.quest.head import Head, Triples
+from kgplugin.models.quest.confidence_head import ConfidenceHead, Triples
+from kgplugin.models.quest.features import FEATURES, ConfidenceFeatures
 from kgplugin.models.quest.losses import TaskWeights, dirichlet_energy, hinge_gradients
 from kgplugin.models.quest.pseudo_labels import Labelled, generate, meta_loss, pseudo_loss
 from kgplugin.models.quest.settings import QuestSettings
@@ -114,7 +115,10 @@ def test_task_weights_settle_at_the_inverse_losses():
 def meta_problem():
     torch.manual_seed(0)
     shape = QuestSettings(entities=1, relations=4, rank=2, batch_size=1, sigma=0.1)
-    head, generator = Head(shape, 6).double(), Head(shape, 5).double()
+    head, generator = (
+        ConfidenceHead(shape, 6, torch.Generator()).double(),
+        ConfidenceHead(shape, 5, torch.Generator()).double(),
+    )
     for parameter in [*head.parameters(), *generator.parameters()]:
         parameter.data.normal_(std=0.3)
     triples = Triples(torch.randn(24, 8).double(), torch.randint(2, [24]), torch.rand(24, FEATURES).double())
@@ -149,7 +153,7 @@ def test_a_triples_evidence_is_its_twin_and_never_itself():
     pairs = [(f"p{n}", f"c{n}", n / 10) for n in range(1, 10)]
     rows = [row for p, c, s in pairs for row in [(p, "parentOf", c, s), (c, "childOf", p, s), (p, "knows", c, 1 - s)]]
     graph = rated(*rows, ("x", "knows", "y", 0.2), ("x", "knows", "y", 0.4), ("z", "knows", "z", 0.5))
-    features = Surroundings(graph).features(graph.head, graph.type, graph.tail)
+    features = ConfidenceFeatures(graph).features(graph.head, graph.type, graph.tail)
     assert features[:27:3, 0] == pytest.approx([s for _, _, s in pairs])
     assert features[27:, 0].tolist() == [-1, -1, -1]
 
@@ -165,7 +169,7 @@ def test_evidence_does_not_depend_on_the_triples_own_confidence(seed):
     moved = graph.confidence.copy()
     moved[[0, -len(graph.types) + graph.type[0]]] += [-0.09, 0.09]
     asked = graph.head[:1], graph.type[:1], graph.tail[:1]
-    features = [Surroundings(each).features(*asked) for each in (graph, replace(graph, confidence=moved))]
+    features = [ConfidenceFeatures(each).features(*asked) for each in (graph, replace(graph, confidence=moved))]
     np.testing.assert_allclose(*features, atol=2e-3)
 
 

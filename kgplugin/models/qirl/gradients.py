@@ -8,7 +8,7 @@ import numpy as np
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.kernels.threads import compiled
 from kgplugin.models.qirl.firing import Firings, Scratch, release
-from kgplugin.models.qirl.index import EdgeIndex, span, widened
+from kgplugin.models.qirl.index import EdgeIndex, as_int64, span
 from kgplugin.models.qirl.scoring import (
     ASKED,
     BLANK,
@@ -19,8 +19,8 @@ from kgplugin.models.qirl.scoring import (
     POWERS,
     SQUARES,
     VOTE,
-    Head,
-    Sheet,
+    RelationRules,
+    ScoreBuffers,
     evaluate,
 )
 
@@ -32,15 +32,17 @@ _COMPETES = VOTE + 1
 
 
 @compiled
-def learn(index: EdgeIndex, head: Head, edges: Ints, size: int, scratch: Scratch, sheet: Sheet) -> float:
+def learn(
+    index: EdgeIndex, head: RelationRules, edges: Ints, size: int, scratch: Scratch, buffers: ScoreBuffers
+) -> float:
     """One step for each of the edges, which are among the relation's `size`. Returns their summed loss."""
-    firings, scores = scratch.firings, sheet.scores
+    firings, scores = scratch.firings, buffers.scores
     entities, loss = len(firings.slot_of), 0.0
     # For each slot: the loss's gradient by each sum and by the votes, and whether the target competes.
     errors = np.empty((len(scores), _COMPETES + 1), np.float32)
     for edge in edges:
-        source, target = widened(index.sources[edge]), widened(index.targets[edge])
-        used = evaluate(index, head, source, target, scratch, sheet)
+        source, target = as_int64(index.sources[edge]), as_int64(index.targets[edge])
+        used = evaluate(index, head, source, target, scratch, buffers)
         answer = firings.slot_of[target]
         start, stop = span(index, head.relation, source)
         for stored in range(start, stop):
@@ -60,10 +62,10 @@ def learn(index: EdgeIndex, head: Head, edges: Ints, size: int, scratch: Scratch
         for slot in range(used):
             errors[slot, VOTE] = error = np.float32(scores[slot] / total - (slot == answer))
             for power in range(POWERS):
-                summed = np.float32(1 / entities) + sheet.sums[slot, power]
+                summed = np.float32(1 / entities) + buffers.sums[slot, power]
                 errors[slot, power] = error * head.weights[0, power] / summed
-        _update_relation(head.weights, used, errors, sheet.features)
-        _update_rules(head.rules, answer, size, errors, firings, sheet)
+        _update_relation(head.weights, used, errors, buffers.features)
+        _update_rules(head.rules, answer, size, errors, firings, buffers)
         release(firings, used)
     return loss
 
@@ -80,9 +82,11 @@ def _update_relation(weights: Floats, used: int, errors: Floats, features: Float
 
 
 @compiled
-def _update_rules(rules: Floats, answer: int, size: int, errors: Floats, firings: Firings, sheet: Sheet) -> None:
+def _update_rules(
+    rules: Floats, answer: int, size: int, errors: Floats, firings: Firings, buffers: ScoreBuffers
+) -> None:
     """Step each rule's weights. Its slopes are measured until it has met each of the relation's `size` edges once."""
-    bounds, slots, masses, factors = firings.bounds, firings.slots, firings.masses, sheet.factors
+    bounds, slots, masses, factors = firings.bounds, firings.slots, firings.masses, buffers.factors
     for rule in range(len(rules)):
         rules[rule, ASKED] += 1
         if bounds[rule] == bounds[rule + 1]:
@@ -108,7 +112,7 @@ def _update_rules(rules: Floats, answer: int, size: int, errors: Floats, firings
         hits, spreads = (np.float32(right > 0), np.sqrt(right), right), (fired, total, squares)
         for power in range(POWERS):
             if right > 0:
-                rules[rule, CREDIT] += factors[rule, power] * hits[power] / (sheet.sums[answer, power] + 1e-9)
+                rules[rule, CREDIT] += factors[rule, power] * hits[power] / (buffers.sums[answer, power] + 1e-9)
             if rules[rule, ASKED] <= size:
                 rules[rule, HITS + power] += hits[power]
                 rules[rule, SQUARES + power] += spreads[power]

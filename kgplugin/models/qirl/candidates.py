@@ -3,23 +3,23 @@
 import numpy as np
 
 from kgplugin.graph.arrays import Floats, Ints, find_sorted
-from kgplugin.models.qirl.rules import Keys
-from kgplugin.models.qirl.search import Found
+from kgplugin.models.qirl.keys import RuleKeys
+from kgplugin.models.qirl.search import FoundPaths
 
 FEWEST_EDGES = 2  # that a rule must explain
 _MOST_CANDIDATES = 2**21
 
 
-class Pool:
+class CandidatePool:
     """Each explained edge shares one unit of merit among its rules, by how surely their walks lead to its target."""
 
-    def __init__(self, keys: Keys) -> None:
+    def __init__(self, keys: RuleKeys) -> None:
         self._keys = keys
         self._rules: Ints = np.empty(0, np.int64)  # keys, ascending
         self._tallies: Floats = np.empty((0, 2))  # merit, edges explained
         self._waiting: list[tuple[Ints, Floats]] = []
 
-    def offer(self, found: Found) -> None:
+    def add_paths(self, found: FoundPaths) -> None:
         """`found` lists the paths of each edge together."""
         if not len(found.edges):
             return
@@ -35,12 +35,12 @@ class Pool:
         if sum(len(keys) for keys, _ in self._waiting) > _MOST_CANDIDATES // 2:
             self._merge()
 
-    def bar(self, keys: Ints) -> None:
+    def exclude(self, keys: Ints) -> None:
         """These were tried, and are not to be chosen again."""
         self.add(keys, np.full(len(keys), np.inf), np.full(len(keys), -np.inf))
 
     def best(self, per_head: int, kept: Ints) -> Ints:
-        """The keys of each head's best rules, ascending. Those in `kept` come first unless they are barred."""
+        """The keys of each head's best rules, ascending. Those in `kept` come first unless they are excluded."""
         self._merge()
         merit, edges = self._tallies.T
         eligible = np.flatnonzero(edges >= FEWEST_EDGES)

@@ -1,7 +1,7 @@
-"""Cheap evidence on where a relation leads from a fuzzy set, for every entity. Compiled; one query a call.
+"""Link-prediction heuristics (random walks, shared neighbours, popularity) from a fuzzy set. One query a call.
 
-Each hint is a non-negative score. Together they choose the neighbourhood, and they are the network's first features.
-`hidden` marks the edges that traversal dropout removed: no hint may betray them.
+Each is a non-negative score for every entity. They choose the neighbourhood, and are the network's first features.
+`hidden` marks the edges that traversal dropout removed: no heuristic may betray them.
 """
 
 from typing import NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 from kgplugin.graph.arrays import Floats, Ints, Mask
 from kgplugin.kernels.cpu.tiles import TILE, load, multiply_add, splat, store, total
 from kgplugin.kernels.threads import compiled
+from kgplugin.kernels.walks import walk_step
 
 (
     MEMBER,  # of the input set
@@ -25,13 +26,13 @@ from kgplugin.kernels.threads import compiled
     TYPICAL,  # how often entities with this one's other relations are targets of the relation
     NEAR_AND_TYPICAL,
 ) = range(11)
-HINTS = NEAR_AND_TYPICAL + 1
+HEURISTICS = NEAR_AND_TYPICAL + 1
 
 _WALKED_EDGES = 2**15  # by one step of the walk, from the entities that hold most of it
 _BIN_SHIFT = 20  # positive floats order as their bits do; these bins are an eighth of an octave
 
 
-class Layout(NamedTuple):
+class Csr(NamedTuple):
     """The columns of an `Adjacency`."""
 
     offsets: Ints
@@ -40,7 +41,7 @@ class Layout(NamedTuple):
 
 
 @compiled
-def strongest(score: Floats, cost: Floats, budget: float, chosen: Ints) -> int:
+def top_within_budget(score: Floats, cost: Floats, budget: float, chosen: Ints) -> int:
     """Fill `chosen` with the entities of highest positive score until their costs reach the budget; count them."""
     bits = score.view(np.uint32)
     spent = np.zeros(1 << (32 - _BIN_SHIFT), np.float32)
@@ -66,53 +67,54 @@ def strongest(score: Floats, cost: Floats, budget: float, chosen: Ints) -> int:
 
 
 @compiled
-def walk(layout: Layout, hidden: Mask, degree: Floats, hints: Floats, flow: Floats, chosen: Ints) -> None:
-    """`hints` is [HINTS, entities] with MEMBER filled in. `flow` and `chosen` are scratch."""
-    offsets, target = layout.offsets, layout.target
+def walk(csr: Csr, hidden: Mask, degree: Floats, scores: Floats, flow: Floats, chosen: Ints) -> None:
+    """A random walk. `scores` is [HEURISTICS, entities] with MEMBER filled in. `flow` and `chosen` are scratch."""
+    offsets, target = csr.offsets, csr.target
     for step in range(WALK_1, WALK_3 + 1):
-        before, after = hints[step - 1], hints[step]
+        before, after = scores[step - 1], scores[step]
         for entity in range(len(flow)):
             flow[entity] = before[entity] / max(degree[entity], np.float32(1))
-        for entity in chosen[: strongest(flow, degree, float(_WALKED_EDGES), chosen)]:
-            amount = flow[entity]
-            for edge in range(np.uint64(offsets[entity]), np.uint64(offsets[entity + 1])):
-                after[np.uint32(target[edge])] += np.float32(0) if hidden[edge] else amount
+        frontier = chosen[: top_within_budget(flow, degree, float(_WALKED_EDGES), chosen)]
+        edges, masses = walk_step(offsets, frontier, flow[frontier], offsets[1:][frontier] - offsets[frontier])
+        for at in range(len(edges)):
+            edge = np.uint64(edges[at])
+            after[np.uint32(target[edge])] += np.float32(0) if hidden[edge] else masses[at]
 
 
 @compiled
-def follow(sources: Ints, targets: Ints, degree: Floats, hints: Floats, carried: Floats, fan_out: Floats) -> None:
-    """The hints from the relation's own visible edges. `carried` gets the max-product projection along them."""
-    member, zero, one = hints[MEMBER], np.float32(0), np.float32(1)
+def follow(sources: Ints, targets: Ints, degree: Floats, scores: Floats, carried: Floats, fan_out: Floats) -> None:
+    """The heuristics from the relation's own visible edges. `carried` gets the max-product projection along them."""
+    member, zero, one = scores[MEMBER], np.float32(0), np.float32(1)
     sharing = np.zeros(len(member), np.float32)
     for edge in range(len(sources)):
         source, target = sources[edge], targets[edge]
         carried[target] = max(carried[target], member[source])
-        hints[STORED, target] += member[source]
-        hints[POPULAR, target] += one
+        scores[STORED, target] += member[source]
+        scores[POPULAR, target] += one
         fan_out[source] += one
     for edge in range(len(sources)):
-        sharing[sources[edge]] += hints[STORED, targets[edge]] / hints[POPULAR, targets[edge]]
+        sharing[sources[edge]] += scores[STORED, targets[edge]] / scores[POPULAR, targets[edge]]
     for edge in range(len(sources)):
         source, target = sources[edge], targets[edge]
         outside = max(one - member[source], zero)
-        closeness = outside * (hints[WALK_1, source] + hints[WALK_2, source]) / np.sqrt(degree[source])
-        hints[SHARED, target] += outside * sharing[source] / np.sqrt(fan_out[source])
-        hints[ALIKE, target] += closeness
-        hints[MOST_ALIKE, target] += closeness * closeness
+        closeness = outside * (scores[WALK_1, source] + scores[WALK_2, source]) / np.sqrt(degree[source])
+        scores[SHARED, target] += outside * sharing[source] / np.sqrt(fan_out[source])
+        scores[ALIKE, target] += closeness
+        scores[MOST_ALIKE, target] += closeness * closeness
 
 
 @compiled
-def mix(hints: Floats, totals: Floats, priority: Floats) -> None:
-    """Add the last hint. Then give each hint's total, and their sum as distributions. Rows are whole tiles long."""
-    first, second, third, typical = hints[WALK_1], hints[WALK_2], hints[WALK_3], hints[TYPICAL]
+def mix(scores: Floats, totals: Floats, priority: Floats) -> None:
+    """Add the last heuristic. Then give each one's total, and their sum as distributions. Rows are whole tiles long."""
+    first, second, third, typical = scores[WALK_1], scores[WALK_2], scores[WALK_3], scores[TYPICAL]
     for entity in range(0, len(priority), TILE):
         near = load(first, entity) + load(second, entity) + load(third, entity)
-        store(hints, NEAR_AND_TYPICAL * len(priority) + entity, near * load(typical, entity))
-    for hint in range(HINTS):
-        row, summed = hints[hint], splat(0)
+        store(scores, NEAR_AND_TYPICAL * len(priority) + entity, near * load(typical, entity))
+    for heuristic in range(HEURISTICS):
+        row, summed = scores[heuristic], splat(0)
         for entity in range(0, len(row), TILE):
             summed = summed + load(row, entity)
-        totals[hint] = total(summed) + np.float32(1e-30)
-        scale = splat(1 / totals[hint])
+        totals[heuristic] = total(summed) + np.float32(1e-30)
+        scale = splat(1 / totals[heuristic])
         for entity in range(0, len(row), TILE):
             store(priority, entity, multiply_add(load(row, entity), scale, load(priority, entity)))

@@ -1,30 +1,23 @@
-"""What the rest of the graph says of a triple's confidence. The triple's own statements never count.
+"""Leave-one-out neighbourhood features of a triple's confidence. The triple's own statements never count.
 
-Two things are read. Its twins are the other triples between the same two entities: an inverse often carries the very
-same confidence. Its groups are the triples that share its head or tail, with or without its type.
+Two things are read. Parallel triples are the others between the same two entities: an inverse often carries the very
+same confidence. Groups are the triples that share its head or tail, with or without its type.
 """
 
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from kgplugin.graph.arrays import Floats, Ints, expand_ranges, find_sorted
+from kgplugin.graph.derived import derived
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.relations import directed, is_backwards, type_of
+from kgplugin.graph.statistics.confidence import type_means
 
 FEATURES = 25
-_MOST_TWINS = 16  # of one triple; keeps the work linear where hundreds of types join a pair
+_MOST_PARALLEL = 16  # of one triple; keeps the work linear where hundreds of types join a pair
 _SMALLEST_ERROR = 1e-3
 _SPREAD = 0.25  # of confidences, roughly; features are in this unit
-
-
-def type_means(graph: Graph) -> Floats:
-    """float32 [types]: the mean stated confidence, which is the whole graph's for a type that has none."""
-    if graph.confidence is None or (unknown := np.isnan(graph.confidence)).all():
-        return np.ones(len(graph.types), np.float32)
-    types, stated = graph.type[~unknown], graph.confidence[~unknown]
-    counts, sums = (np.bincount(types, weights, len(graph.types)) for weights in (None, stated))
-    return np.where(counts, sums / np.maximum(counts, 1), stated.mean()).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -43,13 +36,14 @@ class _Sums:
         return self.sums[find_sorted(self.codes, codes)]
 
 
-class Surroundings:
+class ConfidenceFeatures:
     def __init__(self, graph: Graph) -> None:
         stated = np.full(graph.num_statements, np.nan) if graph.confidence is None else graph.confidence
         rated = ~np.isnan(stated)
         self._entities, self._relations, self._means = graph.num_entities, graph.num_relations, type_means(graph)
         heads, types, tails = (ids[rated].astype(np.int64) for ids in (graph.head, graph.type, graph.tail))
-        forwards, backwards = self._code(heads, 2 * types, tails), self._code(tails, 2 * types + 1, heads)
+        forwards = self._code(heads, directed(types), tails)
+        backwards = self._code(tails, directed(types, True), heads)
         both_ways = _Sums.of(np.concatenate([forwards, backwards]), _moments(np.tile(stated[rated], 2), 2))
         # Each rated triple in both directions, sorted by pair, with the mean of its statements.
         self._codes, self._values = both_ways.codes, both_ways.sums[:-1, 1] / both_ways.sums[:-1, 0]
@@ -59,14 +53,14 @@ class Surroundings:
         values = self._own_values(heads, types, tails)
         deviations = _moments(values - self._means[types], 3)
         self._groups = [_Sums.of(codes, deviations) for codes in self._group_codes(heads, types, tails)]
-        owner, twins, kinds = self._twins(heads, types, tails)
-        self._disagreement = _Sums.of(kinds, _moments(np.square(values[owner] - self._values[twins]), 2))
+        owner, parallel, kinds = self._parallel(heads, types, tails)
+        self._disagreement = _Sums.of(kinds, _moments(np.square(values[owner] - self._values[parallel]), 2))
 
     def features(self, heads: Ints, types: Ints, tails: Ints) -> Floats:
-        """float32 [batch, FEATURES]. The first is the confidence of the most telling twin, or -1 if there is none."""
+        """float32 [batch, FEATURES]. The first is the confidence of the best parallel triple, or -1 without one."""
         heads, types, tails = (ids.astype(np.int64) for ids in (heads, types, tails))
         own = self._own_values(heads, types, tails)
-        columns = [*self._twin_features(heads, types, tails, own), (self._means[types] - 0.5) / _SPREAD]
+        columns = [*self._parallel_features(heads, types, tails, own), (self._means[types] - 0.5) / _SPREAD]
         own_deviations = np.nan_to_num(_moments(own - self._means[types], 3)) * ~np.isnan(own)[:, None]
         for group, codes in zip(self._groups, self._group_codes(heads, types, tails), strict=True):
             count, total, squares = (group[codes] - own_deviations).T
@@ -75,12 +69,12 @@ class Surroundings:
             columns += [np.log1p(count) / 2, total / (count + 1) / _SPREAD, spread / _SPREAD, count == 0]
         return np.stack(columns, 1, dtype=np.float32)
 
-    def _twin_features(self, heads: Ints, types: Ints, tails: Ints, own: Floats) -> list[Floats]:
-        """A twin tells the more, the less its type has differed from the triple's type on other pairs."""
-        owner, twins, kinds = self._twins(heads, types, tails)
-        values = self._values[twins]
-        # How often this very pair is in the sums: twice, if the twin is the triple's mirror image.
-        counted = ~np.isnan(own[owner]) * np.where(kinds % self._relations // 2 == types[owner], 2, 1)
+    def _parallel_features(self, heads: Ints, types: Ints, tails: Ints, own: Floats) -> list[Floats]:
+        """A parallel triple weighs more, the less its type has differed from the triple's type on other pairs."""
+        owner, parallel, kinds = self._parallel(heads, types, tails)
+        values = self._values[parallel]
+        # How often this very pair is in the sums: twice, if the parallel triple is this one's mirror image.
+        counted = ~np.isnan(own[owner]) * np.where(type_of(kinds % self._relations) == types[owner], 2, 1)
         count, squares = self._disagreement[kinds].T
         squares = np.maximum(squares - counted * np.nan_to_num(np.square(own[owner] - values)), 0)
         precisions = 1 / (_SMALLEST_ERROR + (squares + _SPREAD**2) / np.maximum(count - counted + 1, 1))
@@ -106,19 +100,19 @@ class Surroundings:
             plain_total / np.maximum(number, 1),
         ]
 
-    def _twins(self, heads: Ints, types: Ints, tails: Ints) -> tuple[Ints, Ints, Ints]:
-        """For each twin: the triple that it belongs to, its place in `_codes`, and a code for the two relations."""
+    def _parallel(self, heads: Ints, types: Ints, tails: Ints) -> tuple[Ints, Ints, Ints]:
+        """For each parallel triple: the one that it belongs to, its place in `_codes`, a code for both relations."""
         first = self._code(heads, 0, tails)
         start, stop = np.searchsorted(self._codes, first), np.searchsorted(self._codes, first + self._relations)
-        owner, twins = expand_ranges(start, np.minimum(stop, start + _MOST_TWINS))
-        relations = self._codes[twins] - first[owner]
+        owner, parallel = expand_ranges(start, np.minimum(stop, start + _MOST_PARALLEL))
+        relations = self._codes[parallel] - first[owner]
         # A loop is its own inverse.
-        other = (relations // 2 != types[owner]) | ((relations % 2 == 1) & (heads != tails)[owner])
-        return owner[other], twins[other], (types[owner] * self._relations + relations)[other]
+        other = (type_of(relations) != types[owner]) | (is_backwards(relations) & (heads != tails)[owner])
+        return owner[other], parallel[other], (types[owner] * self._relations + relations)[other]
 
     def _own_values(self, heads: Ints, types: Ints, tails: Ints) -> Floats:
         """NaN for a triple that has no stated confidence."""
-        found = find_sorted(self._codes, self._code(heads, 2 * types, tails))
+        found = find_sorted(self._codes, self._code(heads, directed(types), tails))
         values = np.full(len(found), np.nan)
         values[found >= 0] = self._values[found[found >= 0]]
         return values
@@ -135,10 +129,6 @@ def _moments(values: Floats, count: int) -> Floats:
     return np.vander(values.astype(np.float64), count, increasing=True)
 
 
-_BY_GRAPH: WeakKeyDictionary[Graph, Surroundings] = WeakKeyDictionary()
-
-
-def surroundings_of(graph: Graph) -> Surroundings:
-    if graph not in _BY_GRAPH:
-        _BY_GRAPH[graph] = Surroundings(graph)
-    return _BY_GRAPH[graph]
+@derived
+def confidence_features(graph: Graph) -> ConfidenceFeatures:
+    return ConfidenceFeatures(graph)

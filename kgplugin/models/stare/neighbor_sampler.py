@@ -1,4 +1,4 @@
-"""The part of the graph that one encoder layer reads to encode some entities."""
+"""Neighbour sampling, as in GraphSAGE: the edges that one encoder layer reads to encode some entities."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ class Neighbourhood:
     degrees: Floats  # float32 [entities, 2]
 
 
-class Neighbours:
+class NeighborSampler:
     """Each end of each statement, grouped by (entity, side). Side 0 is the subject's, and side 1 the object's."""
 
     def __init__(self, statements: Statements, settings: StarESettings) -> None:
@@ -34,7 +34,7 @@ class Neighbours:
         # Shuffled within a bag, so that any window of it is a fair sample.
         self._ends = np.lexsort((np.random.default_rng(0).random(len(ends)), self._bag))
 
-    def around(
+    def sample(
         self, entities: Ints, hidden: Ints, most: int | None = None, random: np.random.Generator | None = None
     ) -> Neighbourhood:
         """As if the `hidden` statements were not stored. With `random`, from at most `most` edges of each bag."""

@@ -1,4 +1,4 @@
-"""The order in which stored edges stand in for missing ones."""
+"""Sampling of training edges, stratified by relation and without replacement."""
 
 import numpy as np
 
@@ -8,24 +8,24 @@ from kgplugin.graph.graph import Graph
 from kgplugin.graph.statistics.linking import linked_ratio, otherwise_linked
 from kgplugin.models.qirl.index import EdgeIndex
 
-_FLATTENING = 0.7  # a common relation gets more turns than a rare one, but less than in proportion
+_SAMPLING_EXPONENT = 0.7  # a common relation gets more draws than a rare one, but less than in proportion
 
 
-class Rota:
-    """Each relation's edges in a random order, round and round, so that none comes twice before all have come once."""
+class EdgeSampler:
+    """Cycles through each relation's edges in a random order, so that none comes twice before all have come once."""
 
     def __init__(self, index: EdgeIndex, edges: Ints, random: np.random.Generator) -> None:
         """edges: of the index, ascending."""
         self._starts = np.searchsorted(edges, index.relation_starts)
         self.sizes = np.diff(self._starts)
-        self.shares = self.sizes**_FLATTENING / max((self.sizes**_FLATTENING).sum(), 1)
+        self.shares = self.sizes**_SAMPLING_EXPONENT / max((self.sizes**_SAMPLING_EXPONENT).sum(), 1)
         self.taken = np.zeros_like(self.sizes)
         self._order = edges.copy()
         for of_relation in np.split(self._order, self._starts[1:-1]):
             random.shuffle(of_relation)
 
     def quotas(self, total: float, passes: int) -> Ints:
-        """int64 [relations]: about `total` turns, of one pass at most, and none beyond `passes` in all."""
+        """int64 [relations]: about `total` draws, of one pass at most, and none beyond `passes` in all."""
         left = np.clip(passes * self.sizes - self.taken, 0, self.sizes)
         return np.minimum(np.ceil(total * self.shares).astype(np.int64), left)
 
@@ -36,10 +36,10 @@ class Rota:
         return self._order[self._starts[relations] + turns % self.sizes[relations]]
 
 
-def edges_like(missing: Graph, adjacency: Adjacency, random: np.random.Generator) -> Ints:
-    """The edges to practise on: all, unless the ends of missing edges are far less often linked in some other way."""
+def training_edges(missing: Graph, adjacency: Adjacency, random: np.random.Generator) -> Ints:
+    """The edges to train on: all, unless the ends of missing edges are far less often linked in some other way."""
     ratio = linked_ratio(missing.adjacency, adjacency)
     if ratio is None or ratio > 0.5:
         return np.arange(len(adjacency))
-    linked = otherwise_linked(adjacency)[np.argsort(adjacency.relation, kind="stable")]  # in the index's order
+    linked = otherwise_linked(adjacency)[adjacency.by_relation.edges]  # in the index's order
     return np.flatnonzero(~linked | (random.random(len(linked)) < ratio))

@@ -1,6 +1,6 @@
-"""Which values share a statement with which, and in what roles: the targets of the decoder's pointers.
+"""Which values co-occur in a statement, and in what roles: the targets of the decoder's pointers.
 
-A group holds the companions that one value has through one pair of roles. Each value also has a group of itself, and
+A group holds the values that occur with one value through one pair of roles. Each value also has a group of itself, and
 each role has one of the values that fill it, which a question's blank points to.
 """
 
@@ -11,7 +11,7 @@ from kgplugin.kernels.ragged import Pointers
 from kgplugin.models.stare.settings import StarESettings
 from kgplugin.models.stare.statements import BLANK, Statements, offsets_of
 
-_MOST_MEMBERS = 12  # in a longer statement, qualifiers are not one another's companions
+_MOST_MEMBERS = 12  # in a longer statement, qualifiers are not paired with one another
 _ROLE_PAIRS = 4093  # keys that all pairs of roles are hashed to
 _SIZES = 8  # of groups, in powers of two
 _MATCHES = 16  # the ways in which a group's two roles can equal the token's and the blank's
@@ -22,7 +22,7 @@ def key_count(settings: StarESettings) -> int:
     return 2 * (settings.roles + 1) + _ROLE_PAIRS + _MATCHES * _SIZES
 
 
-class Companions:
+class Cooccurrences:
     def __init__(self, statements: Statements, settings: StarESettings) -> None:
         self._values, self._roles = settings.values, settings.roles + 1  # the last role stands for "itself"
         first, second = _member_pairs(statements)

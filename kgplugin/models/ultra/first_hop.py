@@ -8,10 +8,11 @@ from torch import Tensor
 
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import distinct, expand_ranges
+from kgplugin.graph.relations import inverse
 from kgplugin.kernels.edges import Edges
 
 
-class Reach(NamedTuple):
+class FirstHop(NamedTuple):
     """The sources, their neighbours, and one last node that stands for every other entity."""
 
     edges: Edges  # those that leave a source
@@ -19,7 +20,7 @@ class Reach(NamedTuple):
     node: Tensor  # int64 [entities]
 
 
-def first_reach(adjacency: Adjacency, sets: Tensor) -> Reach | None:
+def first_hop_of(adjacency: Adjacency, sets: Tensor) -> FirstHop | None:
     """sets: float32 [batch, entities]. None where they touch too much of the graph for this to pay."""
     sources = np.flatnonzero(sets.any(0).cpu().numpy())
     if adjacency.degree[sources].sum() > adjacency.num_entities // 2:
@@ -30,7 +31,7 @@ def first_reach(adjacency: Adjacency, sets: Tensor) -> Reach | None:
     node[entities] = np.arange(len(entities))
     order = np.argsort(adjacency.target[leaving], kind="stable")
     offsets = np.searchsorted(node[adjacency.target[leaving[order]]], np.arange(len(entities) + 2))
-    sender, relation = node[sources[owner[order]]][None], adjacency.relation[leaving[order]][None] ^ 1
+    sender, relation = node[sources[owner[order]]][None], inverse(adjacency.relation[leaving[order]][None])
     edges = Edges.of_arrays(offsets[None], sender, relation, np.ones(sender.shape, np.float32), adjacency.num_relations)
     local = torch.nn.functional.pad(sets[:, torch.as_tensor(entities, device=sets.device)], (0, 1))
-    return Reach(edges.to(sets.device), local, torch.as_tensor(node, device=sets.device))
+    return FirstHop(edges.to(sets.device), local, torch.as_tensor(node, device=sets.device))

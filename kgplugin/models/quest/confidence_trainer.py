@@ -1,19 +1,16 @@
 """Trains the confidence head, the task weights and the generator of pseudo labels."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.negative_sampling import corrupt
 from kgplugin.models.quest.bins import BINS, gaussian_log_targets
-from kgplugin.models.quest.head import Triples
+from kgplugin.models.quest.confidence_head import Triples
+from kgplugin.models.quest.network import QuestNetwork
 from kgplugin.models.quest.pseudo_labels import Labelled, generate, meta_loss, pseudo_loss
-
-if TYPE_CHECKING:
-    from kgplugin.models.quest.model import Quest
 
 # The published epochs 30 and 51 of 300, as shares of the budget.
 PSEUDO_LABELS_FROM, THRESHOLD_FROM = 0.1, 0.17
@@ -25,17 +22,17 @@ _UNKNOWN_SHARE = 0.05  # of the ends are hidden whole, so that the head can rate
 _FEWEST_EAGER_STEPS = 300
 
 
-class ConfidenceLearner:
-    def __init__(self, model: "Quest", graph: Graph, seed: int) -> None:
+class ConfidenceTrainer:
+    def __init__(self, model: QuestNetwork, graph: Graph, seed: int) -> None:
         assert graph.confidence is not None
         self._model, self._settings, self._graph = model, model.settings, graph
         self._random, self._device = np.random.default_rng(seed), model.entities.device
         rated = np.flatnonzero(~np.isnan(graph.confidence))
         self._triples = np.stack([graph.head[rated], graph.type[rated], graph.tail[rated]]).astype(np.int64)
-        self._evidence = model.features(graph, *self._triples)
+        self._features = model.features(graph, *self._triples)
         self._confidences = torch.as_tensor(graph.confidence[rated], dtype=torch.float32, device=self._device)
         self._size = int(np.clip(len(rated), 16, _BATCH))
-        self._steps = self._chances = 0
+        self._steps = self._ranking_steps = 0
         self.loss = 0.0  # of the latest step
         # Drawing a fresh dropout mask would take longer than the head's first layer.
         keep = 1 - self._settings.dropout
@@ -55,11 +52,11 @@ class ConfidenceLearner:
 
     def is_due(self) -> bool:
         """Ask once for each ranking step. This head needs far fewer passes, so its steps grow as the root of those."""
-        self._chances += 1
-        return self._steps**2 < self._chances * max(len(self._confidences) / self._size, _FEWEST_EAGER_STEPS)
+        self._ranking_steps += 1
+        return self._steps**2 < self._ranking_steps * max(len(self._confidences) / self._size, _FEWEST_EAGER_STEPS)
 
-    def step(self, elapsed: float, pace: float, ranking_loss: float) -> tuple[Tensor, Tensor]:
-        """`pace` scales the learning rate. Returns entities [rows] and their gradients [rows, width], to be applied."""
+    def step(self, elapsed: float, lr_scale: float, ranking_loss: float) -> tuple[Tensor, Tensor]:
+        """`lr_scale` scales the learning rate. Returns entities [rows] and their gradients [rows, width]."""
         model, settings = self._model, self._settings
         self._steps += 1
         chosen = self._random.integers(len(self._confidences), size=self._size)
@@ -68,7 +65,7 @@ class ConfidenceLearner:
         vectors = model.entities.index_select(0, rows).requires_grad_()
         at = self._tensor(chosen)
         ends = (vectors * model.learned[rows, None]).view(self._size, -1)
-        triples = Triples(self._drop(ends), types, self._evidence[at])
+        triples = Triples(self._drop(ends), types, self._features[at])
         labelled = Labelled(triples, self._confidences[at])
         loss = labelled.loss(model.head(triples), model.head)
 
@@ -78,12 +75,12 @@ class ConfidenceLearner:
         if unlabelled is not None:
             with torch.no_grad():
                 labels = generate(model.head, model.generator, unlabelled)
-            logits = model.head(Triples(self._drop(unlabelled.ends), unlabelled.types, unlabelled.evidence))
+            logits = model.head(Triples(self._drop(unlabelled.ends), unlabelled.types, unlabelled.features))
             total = loss + pseudo_loss(logits, labels, settings.threshold, model.head)
         if settings.task_weights:
             total = total + model.task_weights(total.new_tensor([total.item(), ranking_loss]))
         for group in self._optimizer.param_groups:
-            group["lr"] = _RATE * pace
+            group["lr"] = _RATE * lr_scale
         self._optimizer.zero_grad()
         total.backward()
         self._optimizer.step()
@@ -105,10 +102,9 @@ class ConfidenceLearner:
 
     def _corrupt(self, chosen: Ints) -> Triples | None:
         """The triples with a random head or tail, less those that the training graph states."""
-        triples = self._triples[:, chosen]
-        ends = 2 * self._random.integers(2, size=len(chosen))
-        triples[ends, np.arange(len(chosen))] = self._random.integers(self._graph.num_entities, size=len(chosen))
-        triples = triples[:, self._graph.stored.find(triples[0], 2 * triples[1], triples[2]) < 0]
+        at_head = self._random.integers(2, size=len(chosen)) == 0
+        entities = self._random.integers(self._graph.num_entities, size=len(chosen))
+        triples, _ = corrupt(self._graph, self._triples[:, chosen], at_head, entities)
         if not triples.size:
             return None
         heads, types, tails = self._tensor(triples)
