@@ -43,7 +43,8 @@ class Network(nn.Module):
         relations: int64 [batch], in the graph's numbering. rows: int64 [relations], each one's row in this network.
         """
         # The gradient of plain indexing sums repeated rows in whatever order the threads reach them.
-        query = self.queries.index_select(0, rows[relations]) + self.describe_query(subgraphs.set_features)
+        query = self.queries.index_select(0, rows[relations] % len(self.queries))
+        query = query + self.describe_query(subgraphs.set_features)
         states = torch.bmm(subgraphs.node_features, self.encode.expand(len(query), -1, -1))
         return self.read_out(self.body(subgraphs, states, query, rows), query) + _PRIOR_LOGIT
 

@@ -12,6 +12,7 @@ MOST_ATTEMPTS = 50
 
 class Episodes:
     def __init__(self, index: EdgeIndex, edges: Ints, relations: Ints, max_length: int) -> None:
+        """One episode for each of the index's `edges`, of at most `max_length` moves."""
         self._index = index
         self.paths = FoundPaths.room_for(len(edges), max_length)
         self.paths.edges[:], self.paths.masses[:] = edges, 1

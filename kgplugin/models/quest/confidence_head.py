@@ -38,9 +38,8 @@ class ConfidenceHead(nn.Module):
         self.from_type = nn.Parameter(torch.zeros(settings.relations // 2 + 1, hidden))  # the last is for new types
         self.from_evidence = Linear(FEATURES, hidden, generator)
         self.middle = Linear(hidden, hidden, generator)
-        self.last = Linear(
-            hidden, BINS + 1, generator
-        )  # the extra output says how far to copy a parallel triple's confidence
+        # The extra output says how far to copy a parallel triple's confidence.
+        self.last = Linear(hidden, BINS + 1, generator)
         nn.init.zeros_(self.last.weight)
         nn.init.zeros_(self.last.bias)
 

@@ -30,7 +30,7 @@ class QuestNetwork(ComplEx):
         self.rates_confidences = nn.Buffer(torch.tensor(False))  # whether it had any to learn from
 
     def features(self, graph: Graph, heads: Ints, types: Ints, tails: Ints) -> Tensor:
-        """float32 [batch, FEATURES]: the evidence for each triple, or zeros where that is turned off."""
+        """float32 [batch, FEATURES]: each triple's neighbourhood features, or zeros where that is turned off."""
         features = torch.zeros(len(heads), FEATURES)
         for start in range(0, len(heads) if self.settings.evidence else 0, CHUNK):
             part = slice(start, start + CHUNK)

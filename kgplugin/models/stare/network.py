@@ -100,9 +100,8 @@ class Decoder(nn.Module):
         width, self._relations = settings.width, settings.relations
         self.qualifiers = Linear(width, width, generator, bias=False)
         self.qualifiers.weight.data = torch.eye(width) * (1 - ALPHA) / ALPHA
-        self.marks = nn.Parameter(
-            torch.randn(2 * settings.roles, width, generator=generator) * 0.3
-        )  # of given members, then of blanks
+        # Of given members, then of blanks.
+        self.marks = nn.Parameter(torch.randn(2 * settings.roles, width, generator=generator) * 0.3)
         self.layers = nn.ModuleList(DecoderLayer(width, generator) for _ in range(settings.decoder_layers))
         self.norm = nn.LayerNorm(width)
         self.answer, self.pointer = Linear(width, width, generator), Linear(width, HEAD, generator)

@@ -24,10 +24,8 @@ from kgplugin.models.stare.network import Dropout, StarENetwork
 from kgplugin.models.stare.statements import BLANK, Numbering, Statements
 
 _WARM_UP_STEPS = 20
-_TABLE_LR_SCALE, _VALUE_LR_SCALE = (
-    6,
-    40,
-)  # times the learning rate: for the tables of roles, and for Adagrad on the values
+# Times the learning rate: for the tables of roles, and for Adagrad on the values.
+_TABLE_LR_SCALE, _VALUE_LR_SCALE = 6, 40
 _MOST_NEIGHBOURS = 8  # on each side of an entity
 _RANDOM_CANDIDATES = 256
 _THINNED = 0.1  # of the questions lose some qualifiers, as a user's questions do
