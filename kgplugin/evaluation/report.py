@@ -19,6 +19,7 @@ from kgplugin.graph.arrays import Floats
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.relations import is_forwards, type_of
 from kgplugin.graph.splits import FEWEST_TEST_TRIPLES
+from kgplugin.graph.statistics.confidence import type_means
 from kgplugin.models.protocol import Predictor
 
 
@@ -83,8 +84,6 @@ def _errors_of_means(graph: Graph, stated: Floats, relations: np.ndarray) -> dic
     """The errors of always guessing the graph's mean confidence, and the type's."""
     if graph.confidence is None or np.isnan(graph.confidence).all():
         return {}
-    from kgplugin.models.quest.evidence import type_means
-
     rated = ~np.isnan(stated) & is_forwards(relations)
     guesses = {"OfMean": np.nanmean(graph.confidence), "OfTypeMean": type_means(graph)[type_of(relations[rated])]}
     return {

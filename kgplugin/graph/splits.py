@@ -17,6 +17,7 @@ from scipy.sparse.csgraph import connected_components
 from kgplugin.graph.arrays import Ints, Mask
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.relations import inverse, is_backwards, type_of
+from kgplugin.graph.statistics.cooccurrence import overlaps, pair_incidence
 
 FEWEST_TEST_TRIPLES = 30
 _FEWEST_VALIDATION_TRIPLES = 15
@@ -85,14 +86,11 @@ def find_twins(graph: Graph) -> list[Twins]:
         chosen = np.arange(adjacency.num_entities) % (len(adjacency) // _MOST_COMPARED + 1) == 0
         chosen[adjacency.source[is_rare[adjacency.relation]]] = True
         proper &= chosen[adjacency.source]
-    _, pair = np.unique(_pair_codes(graph, adjacency.source[proper], adjacency.target[proper]), return_inverse=True)
-    relation = adjacency.relation[proper]
+    pairs = pair_incidence(adjacency, proper)
     # Counting overlaps is quadratic in a pair's relations, so a very dense graph is judged on a sample of its pairs.
-    stride = int(np.square(np.bincount(pair)).sum() // 5e7) + 1
-    pair, relation = pair[pair % stride == 0], relation[pair % stride == 0]
-    shape = pair.max(initial=0) + 1, graph.num_relations
-    incidence = sparse.csr_array((np.ones(len(pair), np.int32), (pair, relation)), shape=shape)
-    overlap, sizes = (incidence.T @ incidence).tocoo(), np.bincount(relation, minlength=graph.num_relations)
+    stride = int(np.square(np.diff(pairs.indptr), dtype=np.int64).sum() // 5e7) + 1
+    overlap = overlaps(pairs[::stride]).tocoo()
+    sizes = overlap.diagonal().astype(np.int64)
     fewest = _FEWEST_SAMPLED_PAIRS if is_large or stride > 1 else _FEWEST_TWIN_PAIRS
     enough = np.maximum(_TWIN_OVERLAP * np.minimum(sizes[overlap.row], sizes[overlap.col]), fewest)
     found = (overlap.data >= enough) & ~is_backwards(overlap.row) & (overlap.row < overlap.col)

@@ -111,7 +111,7 @@ def test_writes(trained, cli, subtests):
         assert (first["propertiesWritten"], first["propertiesKept"]) == (len(values), 1)
 
     with subtests.test("undo restores what a later run replaced"):
-        train(kg, "other", method="quest", graph="g", minutes=0.01, settings=SETTINGS)
+        train(kg, "other", method="quest", seed=1, graph="g", minutes=0.01, settings=SETTINGS)
         second = json.loads(cli("confidence", "--write", "--model", "other", "--type", "LIKES", "--json").stdout)
         assert written(kg) != values
         with pytest.raises(InputError, match="overlaps"):

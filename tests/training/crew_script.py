@@ -5,7 +5,7 @@ import sys
 
 import torch
 
-from kgplugin.models.complex import trainer as sparse
+from kgplugin.models import adagrad as sparse
 from kgplugin.models.registry import model_class
 from kgplugin.training import api, session
 from kgplugin.training.crew import crew

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from kgplugin.graph.relations import is_backwards, type_of
-from kgplugin.models.qirl.rules import Rule
+from kgplugin.logic.rules import Rule
 from kgplugin.store.database import Row, quote
 from kgplugin.store.keys import is_entity
 from kgplugin.store.reserved import PREDICTED, is_fact
