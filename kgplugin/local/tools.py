@@ -67,7 +67,8 @@ def plugin_jar() -> Path:
     project = Path(__file__).parents[2] / "cypher"
     jar = project / "target" / "kgplugin.jar"
     with FileLock(jar.with_suffix(".lock")):
-        newest = max(source.stat().st_mtime for source in [project / "pom.xml", *(project / "src").rglob("*")])
+        sources = project / "pom.xml", *(project / "src" / "main").rglob("*")
+        newest = max(source.stat().st_mtime for source in sources)
         if not jar.exists() or jar.stat().st_mtime < newest:
             command = [find_maven(), "--quiet", "--batch-mode", "--file", str(project / "pom.xml"), "package"]
             print("Building the plugin's jar...", file=sys.stderr)

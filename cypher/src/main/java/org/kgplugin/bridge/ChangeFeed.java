@@ -16,12 +16,13 @@ import org.neo4j.graphdb.event.TransactionEventListenerAdapter;
  * after which every reader must export again anyway.
  */
 final class ChangeFeed extends TransactionEventListenerAdapter<Object> {
-    private static final int CAPACITY = 1 << 17;
+    private static final int DEFAULT_CAPACITY = 1 << 17;
     private static final String COMMITTING =
             "SHOW TRANSACTIONS YIELD transactionId, status WHERE status = 'Closing' RETURN transactionId";
 
     private final DatabaseManagementService service;
     private final GraphDatabaseService database;
+    private final int capacity;
     private final Object subscribing = new Object();
     /** Commits that were under way before the listener was. When one ends, every reader must export again. */
     private List<Object> unheard = List.of();
@@ -32,8 +33,13 @@ final class ChangeFeed extends TransactionEventListenerAdapter<Object> {
     private long lastRead;
 
     ChangeFeed(DatabaseManagementService service, GraphDatabaseService database) {
+        this(service, database, DEFAULT_CAPACITY);
+    }
+
+    ChangeFeed(DatabaseManagementService service, GraphDatabaseService database, int capacity) {
         this.service = service;
         this.database = database;
+        this.capacity = capacity;
     }
 
     /** What was touched since the cursor, which is null or one that this method returned. */
@@ -55,11 +61,11 @@ final class ChangeFeed extends TransactionEventListenerAdapter<Object> {
     }
 
     private Map<String, Object> read(List<?> cursor) {
-        boolean complete = cursor != null && epoch.equals(cursor.get(0)) && written - (Long) cursor.get(1) <= CAPACITY;
+        boolean complete = cursor != null && epoch.equals(cursor.get(0)) && written - (Long) cursor.get(1) <= capacity;
         var nodes = new ArrayList<Long>();
         var relationships = new ArrayList<Long>();
         for (long next = complete ? (Long) cursor.get(1) : written; next < written; next++) {
-            long entry = ring[(int) (next % CAPACITY)];
+            long entry = ring[(int) (next % capacity)];
             (entry < 0 ? nodes : relationships).add(entry < 0 ? ~entry : entry);
         }
         lastRead = written;
@@ -71,7 +77,7 @@ final class ChangeFeed extends TransactionEventListenerAdapter<Object> {
         if (epoch != null) {
             return false;
         }
-        ring = new long[CAPACITY];
+        ring = new long[capacity];
         lastRead = written;
         epoch = UUID.randomUUID().toString();
         service.registerTransactionEventListener(database.databaseName(), this);
@@ -111,12 +117,12 @@ final class ChangeFeed extends TransactionEventListenerAdapter<Object> {
 
     private void touch(Entity entity) {
         long entry = entity instanceof Node ? ~Ids.of(entity) : Ids.of(entity);
-        if (written > lastRead && ring[(int) ((written - 1) % CAPACITY)] == entry) {
+        if (written > lastRead && ring[(int) ((written - 1) % capacity)] == entry) {
             return;
         }
-        if (written - lastRead >= CAPACITY) {
+        if (written - lastRead >= capacity) {
             throw new KgException("The change feed is full.");
         }
-        ring[(int) (written++ % CAPACITY)] = entry;
+        ring[(int) (written++ % capacity)] = entry;
     }
 }
