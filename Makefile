@@ -1,7 +1,10 @@
 PYTHON ?= python3
+WORKERS ?= 2
 BIN := .venv/bin
+LOWEST := .venv/lowest
+MAVEN := MAVEN_OPTS="-XX:TieredStopAtLevel=1 $$MAVEN_OPTS" mvn --quiet --batch-mode --file cypher/pom.xml --activate-profiles tests
 
-.PHONY: install demo test lint tools
+.PHONY: install demo test test-lowest lint tools
 
 install: .venv/installed
 
@@ -9,14 +12,19 @@ demo: tools .venv/installed
 	$(BIN)/kgplugin demo
 
 test: tools .venv/installed-dev
-	$(BIN)/pytest
+	$(MAVEN) test
+	$(BIN)/pytest --numprocesses $(WORKERS)
+
+# Numba's cache holds one version's code, so this environment has its own.
+test-lowest: tools $(LOWEST)/installed
+	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba $(LOWEST)/bin/pytest --numprocesses $(WORKERS) @.ci/lowest-tests.txt
 
 lint: tools .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	mvn --quiet --batch-mode --file cypher/pom.xml compile  # with -Xlint -Werror
+	$(MAVEN) test-compile  # with -Xlint -Werror
 
 tools:
 	@javac -version >/dev/null 2>&1 || { echo "A JDK (17 or 21) is missing. Install it: apt install default-jdk-headless, or brew install openjdk@21."; exit 1; }
@@ -34,3 +42,9 @@ $(BIN)/uv:
 .venv/installed-dev: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --python .venv --compile-bytecode --editable '.[dev]'
 	touch $@ .venv/installed
+
+$(LOWEST)/installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --python $(LOWEST) --resolution lowest-direct --editable .
+	$(BIN)/uv pip install --python $(LOWEST) hypothesis pytest pytest-xdist
+	touch $@

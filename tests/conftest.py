@@ -20,9 +20,20 @@ from tests.container import ContainerServer, container_is_wanted
 from tests.support import wipe
 
 ROOT = Path(__file__).parents[1]
+# Workers take whole files in this order, and then the rest, so that they end together on short ones.
+LONGEST_FIRST = "test_main_job.py", "engine", "operations", "training", "models"
+# A test's JVM lives too briefly to gain from the optimising compiler, which takes a core from the other worker.
+JVM_FLAGS = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -Xms512m"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Workers, and the engines that they start, inherit an equal share of the cores."""
+    if workers := config.getoption("numprocesses", None):
+        for library in "OMP", "MKL", "OPENBLAS":
+            os.environ.setdefault(f"{library}_NUM_THREADS", str(max(1, os.cpu_count() // workers)))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -30,14 +41,23 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"server", "local_server"} & set(item.fixturenames):
             item.add_marker("integration")
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        places = {name: place for place, name in enumerate(LONGEST_FIRST)}
+        items.sort(key=lambda item: places.get(item.path.relative_to(ROOT / "tests").parts[0], len(places)))
+
+
+def kept_home():
+    """The home whose server outlives the run. Of several workers, the first has it."""
+    return os.environ.get("KGPLUGIN_TEST_HOME") if os.environ.get("PYTEST_XDIST_WORKER", "gw0") == "gw0" else None
 
 
 @pytest.fixture(scope="session", autouse=True)
 def home(tmp_path_factory):
     """No test can reach the user's own database or models."""
-    folder = Path(os.environ.get("KGPLUGIN_TEST_HOME") or tmp_path_factory.mktemp("home"))
+    folder = Path(kept_home() or tmp_path_factory.mktemp("home"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KGPLUGIN_HOME", str(folder))
+        patch.setenv("JDK_JAVA_OPTIONS", JVM_FLAGS)
         for name in "URI", "USERNAME", "PASSWORD", "DATABASE":
             patch.delenv(f"NEO4J_{name}", raising=False)
         yield folder
@@ -47,7 +67,8 @@ def home(tmp_path_factory):
 def data():
     folder = Path(os.environ.get("KGPLUGIN_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
-        pytest.skip("needs the benchmark data: set KGPLUGIN_DATA")
+        give_up = pytest.fail if os.environ.get("KGPLUGIN_TEST_REQUIRE_DATA") else pytest.skip
+        give_up(f"needs the benchmark data, which is not in {folder}: set KGPLUGIN_DATA")
     return folder
 
 
@@ -75,13 +96,13 @@ def local_server(home):
                     kg.cypher(f"ALTER DATABASE neo4j SET DEFAULT LANGUAGE CYPHER {int(language)}")
             yield server
         finally:
-            if "KGPLUGIN_TEST_HOME" not in os.environ:
+            if not kept_home():
                 server.stop()
 
 
 @pytest.fixture(scope="session")
 def server(request, home):
-    """A container where Docker runs, and otherwise the local server."""
+    """The local server, unless a container is asked for."""
     if container_is_wanted():
         with ContainerServer(home).running() as container:
             yield container

@@ -2,9 +2,6 @@
 
 import os
 import secrets
-import shutil
-import subprocess
-import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -18,15 +15,10 @@ from tests.support import start_engine
 
 
 def container_is_wanted():
-    choice = os.environ.get("KGPLUGIN_TEST_SERVER")
-    if choice not in (None, "local", "container"):
+    choice = os.environ.get("KGPLUGIN_TEST_SERVER", "local")
+    if choice not in ("local", "container"):
         raise pytest.UsageError(f"KGPLUGIN_TEST_SERVER is local or container, not '{choice}'.")
-    if choice:
-        return choice == "container"
-    # The image has one release and is not kept, and only on Linux can it share this machine's loopback.
-    if os.environ.keys() & {"KGPLUGIN_NEO4J_VERSION", "KGPLUGIN_TEST_HOME"} or sys.platform != "linux":
-        return False
-    return bool(shutil.which("docker")) and subprocess.run(["docker", "info"], capture_output=True).returncode == 0
+    return choice == "container"
 
 
 class ContainerServer:
@@ -57,7 +49,7 @@ class ContainerServer:
                 with kgplugin.connect(plugin=True) as kg:
                     kg.status()
             except Exception as error:
-                error.add_note("Neo4j did not come up in Docker. Set KGPLUGIN_TEST_SERVER=local to test without it.")
+                error.add_note("Neo4j did not come up in Docker. Unset KGPLUGIN_TEST_SERVER to test without it.")
                 raise
             yield self
 

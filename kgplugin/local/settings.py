@@ -27,6 +27,8 @@ def server_settings(version: str, port: int) -> dict[str, object]:
         "server.default_listen_address": "127.0.0.1",
         "server.bolt.listen_address": f"127.0.0.1:{port}",
         "server.bolt.advertised_address": f"127.0.0.1:{port}",
+        # Stopping would otherwise idle for five seconds after the last connection has closed.
+        "internal.dbms.bolt.netty_server_shutdown_quiet_period": 0,
         "server.http.enabled": "false",
         "server.https.enabled": "false",
         "server.directories.import": "import",

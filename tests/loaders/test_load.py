@@ -161,7 +161,7 @@ def test_a_newer_layout_is_refused(kg, mixed, tmp_path):
 
 def test_the_offline_import_gives_the_graph_that_batches_give(kg, mixed, cases, tmp_path, monkeypatch):
     if not kg.server:
-        pytest.skip("needs the local server's files: set KGPLUGIN_TEST_SERVER=local")
+        pytest.skip("needs the local server's files: unset KGPLUGIN_TEST_SERVER")
     paths = [mixed, cases / "15_names.tsv", cases / "16_quoted.csv", tmp_path / "weighed.tsv"]
     paths[-1].write_text('a\\\t say "p"\t x,y \t0.25\n')
     options = {"skip_invalid": True, "rejects": str(tmp_path / "rejects")}
