@@ -60,7 +60,6 @@ def main(
     except InputError as error:
         raise click.ClickException(str(error)) from None
     peers = {"scatter_reduce": reference.propagate} | ({"authors' kernel": authors_kernel(authors)} if authors else {})
-    torch.manual_seed(0)
     click.echo(f"{torch.cuda.get_device_name(device) if device.type == 'cuda' else device}, torch {torch.__version__}")
     click.echo(f"The paper's network, forward and backward, for each of {batch} queries:")
     for name in graphs or GRAPHS:

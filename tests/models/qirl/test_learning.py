@@ -6,10 +6,10 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
-from kgplugin.inference.guesses import guess
 
 from kgplugin.graph.merging import concatenate, graph_of_triples
 from kgplugin.graph.vocabulary import Vocabulary
+from kgplugin.inference.scorer import LinkScorer
 from kgplugin.models.qirl import Qirl
 from kgplugin.models.qirl.agent import Agent
 from kgplugin.models.qirl.edge_sampler import EdgeSampler, training_edges
@@ -87,7 +87,7 @@ def test_a_prediction_names_its_rule_and_path_from_either_end(model, graph):
 def test_exactly_the_guessed_links_have_evidence(model, graph):
     predictor, relation = bound(model, graph), graph.relation("CITIZEN_OF")
     sources, targets = np.divmod(np.arange(graph.num_entities**2), graph.num_entities)
-    guessed = guess(predictor, torch.arange(graph.num_entities), torch.full((graph.num_entities,), relation)).flatten()
+    guessed = LinkScorer(predictor).guess(np.arange(graph.num_entities), relation).flatten()
     found = predictor.evidence(sources, np.full(len(sources), relation), targets)
     unstored = graph.stored.find(sources, relation, targets) < 0
     assert np.array_equal(guessed > 0, unstored & np.array([path is not None for path in found]))
@@ -141,7 +141,7 @@ def test_a_graph_without_paths_gives_no_rules_and_no_guesses():
     graph = graph_of_triples([("a", "T", "b"), ("c", "T", "d")])
     model = trained(graph)
     assert not len(model.table.keys)
-    assert not guess(bound(model, graph), torch.tensor([0]), torch.tensor([0])).any()
+    assert not LinkScorer(bound(model, graph)).guess(np.array([0]), 0).any()
 
 
 def test_twin_edges_are_not_practised_on_when_missing_edges_have_no_twins():
