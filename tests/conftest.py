@@ -21,7 +21,7 @@ from tests.support import wipe
 
 ROOT = Path(__file__).parents[1]
 # Workers take whole files in this order, and then the rest, so that they end together on short ones.
-LONGEST_FIRST = "test_main_job.py", "engine", "operations", "training", "models"
+LONGEST_FIRST = "engine", "operations", "cli", "training", "loaders", "formats", "test_main_job.py", "store", "models"
 # A test's JVM lives too briefly to gain from the optimising compiler, which takes a core from the other worker.
 JVM_FLAGS = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -Xms512m"
 
@@ -57,7 +57,7 @@ def home(tmp_path_factory):
     folder = Path(kept_home() or tmp_path_factory.mktemp("home"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KGPLUGIN_HOME", str(folder))
-        patch.setenv("JDK_JAVA_OPTIONS", JVM_FLAGS)
+        patch.setenv("JDK_JAVA_OPTIONS", os.environ.get("JDK_JAVA_OPTIONS", JVM_FLAGS))
         for name in "URI", "USERNAME", "PASSWORD", "DATABASE":
             patch.delenv(f"NEO4J_{name}", raising=False)
         yield folder
