@@ -51,6 +51,7 @@ VERBS = {
         Verb("query.write", "complete:write_answers", writes=True),
         Verb("count", "query:count"),
         Verb("explain", "explain:explain"),
+        Verb("score", "score:score"),
         Verb("predict", "predict:predict"),
         Verb("predict.qualifier", "qualifiers:predict_qualifier"),
         Verb("confidence.stream", "confidence:stream"),

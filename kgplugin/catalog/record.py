@@ -5,11 +5,12 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from kgplugin.inference.calibration.reliability import Reliability
+from kgplugin.inference.calibration.reliability import Reliability, TypeCompleteness
 from kgplugin.models.registry import AUTO
 from kgplugin.options import Options
 
 Minutes = Annotated[float, Meta(gt=0, le=1e6)]
+Completeness = Annotated[float, Meta(gt=0, lt=1)]
 
 
 class Recipe(Options):
@@ -19,7 +20,8 @@ class Recipe(Options):
     device: str = "auto"
     settings: dict[str, Any] = {}  # the method's own; for `auto`, a map of them by method
     members: list[str] | None = None  # the methods that `auto` may use
-    completeness: Annotated[float, Meta(gt=0, lt=1)] | None = None  # the share of true facts that the graph holds
+    target: list[str] | None = None  # the types to spend the time and the held-out edges on
+    completeness: Completeness | dict[str, Completeness] | None = None  # the share of true facts held, or that by type
     steps: Annotated[int, Meta(ge=1, le=10**9)] | None = None  # of each member, in place of a limit on the time
     final_pass: bool | None = None  # end by learning the held-out statements too; by default, unless they were supplied
 
@@ -50,7 +52,7 @@ class Selection(msgspec.Struct):
 
     ranking: list[str]  # those that are blended, or one that ranks alone
     blended: bool
-    bulk: list[str] | None  # fewer, for whole-graph completion
+    backward: list[str] | None  # fewer, for scoring from a link's tail
     fallback: str | None
     kept: list[str]
 
@@ -61,6 +63,7 @@ class Trace(msgspec.Struct):
     phases: dict[str, list[Phase]]  # by method
     selection: Selection | None
     log: dict[str, list[int]]  # the budget's: sizes of samples, folds, and the final pass
+    earlier: dict[str, TypeCompleteness] = {}  # the completeness that it began from
 
 
 class Record(msgspec.Struct, rename="camel", kw_only=True):

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,16 +12,16 @@ import torch
 from torch import Tensor
 
 from kgplugin.catalog import archive
+from kgplugin.catalog.assembly import decode_assembly, encode_assembly
 from kgplugin.catalog.record import Record
+from kgplugin.graph.arrays import Floats
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.packing import pack, unpack
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.splits import Split
 from kgplugin.graph.tensors import choose_device
 from kgplugin.graph.vocabulary import Vocabulary
-from kgplugin.inference.bounded import BoundedScorer, needs_bounds
-from kgplugin.inference.calibration.curve import Calibration
-from kgplugin.inference.ensemble import Ensemble, bind_ensembles
+from kgplugin.inference.ensemble import Assembly
 from kgplugin.inference.scorer import LinkScorer
 from kgplugin.models.protocol import Model
 from kgplugin.models.registry import model_class
@@ -36,18 +35,15 @@ _NO_IDS = np.empty(0, np.int32)
 class TrainedModel:
     record: Record
     members: Mapping[str, Model]  # by method
-    ensembles: tuple[Ensemble, ...]  # the whole model; then, if a member is slow, one without it for bulk work
+    assembly: Assembly
     vocabulary: Vocabulary
-    split: Split | None = None  # what it was trained on. Only the catalog stores it: a saved model holds no facts.
+    # Only the catalog stores these two: a saved model holds no facts.
+    split: Split | None = None  # what it was trained on
+    test_ranks: Floats | None = None  # of the first questions on the test part, before it learned them
 
-    def bind(self, graph: Graph) -> LinkScorer | BoundedScorer:
+    def bind(self, graph: Graph) -> LinkScorer:
         """The scorer for any graph. Entities are matched by key, and types by name."""
-        bind, alignment = (
-            partial(bind_ensembles, self.members, self.ensembles, self.record.fallback),
-            self.vocabulary.align(graph),
-        )
-        whole = bind(graph, alignment)
-        return BoundedScorer(bind, alignment, whole.predictor) if needs_bounds(whole.predictor) else whole
+        return self.assembly.bind(self.members, graph, self.vocabulary.align(graph))
 
     def knows_type(self, type_: str) -> bool:
         return type_ in self.vocabulary.types or any(member.knows_any_type for member in self.members.values())
@@ -63,15 +59,11 @@ class TrainedModel:
         tensors = {"vocabulary": _graph_tensor(_without_statements(self.vocabulary))}
         for method, model in self.members.items():
             tensors |= archive.prefixed(f"members/{method}", model.state_dict())
-        tensors |= {
-            f"heads/{n}": torch.tensor(ensemble.weights)
-            for n, ensemble in enumerate(self.ensembles)
-            if ensemble.weights is not None
-        }
         if with_split and self.split:
             tensors |= split_tensors(self.split)
-        ensembles = [{"members": ensemble.members, "calibration": ensemble.calibration} for ensemble in self.ensembles]
-        return archive.encode({"record": self.record, "heads": ensembles}, tensors)
+            tensors |= {} if self.test_ranks is None else {"split/test_ranks": torch.tensor(self.test_ranks)}
+        document, arrays = encode_assembly(self.assembly)
+        return archive.encode({"record": self.record, **document}, tensors | arrays)
 
     @classmethod
     def from_bytes(cls, content: bytes, what: str, device: str = "auto") -> Self:
@@ -85,17 +77,11 @@ class TrainedModel:
                 for member in record.members
                 if member.used
             }
-            weights = {number: value.numpy() for number, value in archive.section(tensors, "heads").items()}
-            ensembles = tuple(
-                Ensemble(
-                    tuple(ensemble["members"]),
-                    weights.get(str(n)),
-                    msgspec.convert(ensemble["calibration"], Calibration),
-                )
-                for n, ensemble in enumerate(document["heads"])
-            )
+            names = read_graph_tensor(tensors["vocabulary"])
+            assembly = decode_assembly(document, tensors, record, len(names.types))
             split = read_split(tensors) if "split/graph" in tensors else None
-            return cls(record, members, ensembles, Vocabulary.of(read_graph_tensor(tensors["vocabulary"])), split)
+            ranks = tensors["split/test_ranks"].numpy() if "split/test_ranks" in tensors else None
+            return cls(record, members, assembly, Vocabulary.of(names), split, ranks)
 
 
 def restore_model(method: str, settings: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Model:

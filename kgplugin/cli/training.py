@@ -17,7 +17,11 @@ _FILE = click.Path(exists=True, dir_okay=False)
 _NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 _format_option = click.option("--format", "file_format", help="Of the files. Default: from their names and content.")
 _MOST_TYPES_SHOWN = 30
-_TYPE_COLUMNS = "type", "rankings", "mrr", "hits1", "hits3", "hits10", "popularityMrr", "popularityHits10"
+_TYPE_COLUMNS = (
+    *("type", "rankings", "mrr", "mrrError", "hits1", "hits3", "hits10", "popularityMrr", "popularityHits10"),
+    *("auroc", "aurocError", "averagePrecision", "averagePrecisionError", "negatives", "completeness"),
+)
+_SHOWN_TYPE_COLUMNS = "type", "rankings", "mrr", "mrrError", "hits10", "popularityMrr", "auroc", "completeness"
 _BIN_COLUMNS = "lowest", "proposals", "confidence", "precision", "heldOut"
 _SUMMARY_COLUMNS = (
     "model",
@@ -45,9 +49,14 @@ _SUMMARY_COLUMNS = (
 @_format_option
 @click.option("--member", "members", multiple=True, metavar="METHOD", help="Limit auto to these methods.")
 @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="A setting of the method.")
+@click.option("--target", "targets", multiple=True, metavar="TYPE", help="Spend the time on this type. Default: all.")
 @click.option(
-    "--completeness", type=float, help="The share of all true facts that the graph holds. Default: estimated."
+    "--completeness",
+    multiple=True,
+    metavar="[TYPE=]SHARE",
+    help="The share of true facts that the graph holds. Default: estimated.",
 )
+@click.option("--force", is_flag=True, help="Replace the model of this name even if the new one is clearly worse.")
 @click.option("--final-pass/--no-final-pass", default=None, help="End by learning the held-out statements too.")
 @with_invocation
 def train(
@@ -57,10 +66,14 @@ def train(
     file_format: str | None,
     members: tuple[str, ...],
     settings: tuple[str, ...],
+    targets: tuple[str, ...],
+    completeness: tuple[str, ...],
     **config: Any,
 ) -> None:
     """Train a model, and wait for it."""
-    config |= {"members": list(members) or None, "settings": pairs(settings)}
+    config |= {"members": list(members) or None, "settings": pairs(settings), "target": list(targets) or None}
+    overall = len(completeness) == 1 and "=" not in completeness[0]
+    config["completeness"] = click.FLOAT(completeness[0]) if overall else pairs(completeness) or None
     [job] = run.kg.call("train", model, valid=_packed(run, [valid] if valid else [], file_format), **config)
     _show_with_notes(run, run.wait(job["jobId"], f"Training {model}"))
 
@@ -70,6 +83,8 @@ def train(
 @click.option("--test", "tests", type=_FILE, multiple=True, help="Default: the edges that the training held out.")
 @click.option("--filter", "filters", type=_FILE, multiple=True, help="More true statements, never counted as wrong.")
 @_format_option
+@click.option("--type", "types", multiple=True, help="Judge only this relationship type.")
+@click.option("--negatives", type=_FILE, multiple=True, help="False statements, for AUROC and average precision.")
 @click.option("--tails-only", is_flag=True, help="Rank targets only, not sources too.")
 @click.option("--shapes", is_flag=True, help="Judge answers to complex queries, drawn from the held-out edges.")
 @click.option(
@@ -84,6 +99,8 @@ def evaluate(
     tests: tuple[str, ...],
     filters: tuple[str, ...],
     file_format: str | None,
+    types: tuple[str, ...],
+    negatives: tuple[str, ...],
     tails_only: bool,
     shapes: bool,
     queries: Path | None,
@@ -97,7 +114,14 @@ def evaluate(
 
         evaluate_queries(run, model, queries, files["test"], per_shape)
         return
-    [report] = run.kg.call("model.evaluate", model, protocol={"tailsOnly": True} if tails_only else None, **files)
+    files["negatives"] = _packed(run, negatives, file_format)
+    [report] = run.kg.call(
+        "model.evaluate",
+        model,
+        types=list(types) or None,
+        protocol={"tailsOnly": True} if tails_only else None,
+        **files,
+    )
     report["types"] = _in_order(report["types"], _TYPE_COLUMNS)
     report["reliability"] = _in_order(report["reliability"], _BIN_COLUMNS)
     if run.style == "table":
@@ -134,6 +158,7 @@ model_commands.add_command(list_models, "list")
 @click.argument("model")
 @click.option("--minutes", type=float, help="Default: 5.")
 @click.option("--device", help="cpu, cuda or auto.")
+@click.option("--force", is_flag=True, help="Replace the live model even if the result is clearly worse.")
 @with_invocation
 def resume(run: Invocation, model: str, **config: Any) -> None:
     """Train on from the last checkpoint."""
@@ -218,7 +243,7 @@ def _packed(run: Invocation, files: Sequence[str], file_format: str | None) -> b
 
 def _in_order(rows: list[dict[str, Any]], columns: Sequence[str]) -> list[dict[str, Any]]:
     """Neo4j does not keep the order of a map's keys."""
-    return [{column: row[column] for column in columns} for row in rows]
+    return [{column: row.get(column) for column in columns} for row in rows]
 
 
 def _show_with_notes(run: Invocation, row: dict[str, Any]) -> None:
@@ -238,13 +263,16 @@ def _print_report(run: Invocation, report: dict[str, Any]) -> None:
     if report["mrr"] is not None:
         run.show([{key: value for key, value in report.items() if not isinstance(value, list)}])
         click.echo()
-        run.show(report["types"][:_MOST_TYPES_SHOWN])
+        run.show(_in_order(report["types"][:_MOST_TYPES_SHOWN], _SHOWN_TYPE_COLUMNS))
         if len(report["types"]) > _MOST_TYPES_SHOWN:
             click.echo(f"... and {len(report['types']) - _MOST_TYPES_SHOWN} more types: see --csv or --json.")
         click.echo()
     if report["reliability"]:
         run.show([row | {"proposals": round(row["proposals"])} for row in report["reliability"]])
-        click.echo(f"\nAssumed: the graph holds {report['completeness']:.0%} of all facts, and lacks a random rest.")
+        click.echo(
+            f"\n`precision` takes the graph to hold {report['completeness']:.0%} of all facts. "
+            "Only verdicts can check that."
+        )
     _print_notes([f"{twin}." for twin in report["twins"]] + report["notes"])
 
 

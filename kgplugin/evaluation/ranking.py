@@ -83,7 +83,7 @@ class Questions:
         """scores: [part, entities]"""
         return mean_ranks(scores[np.arange(len(scores)), self.answers[part]], scores, self.rivals(part))
 
-    def rivals(self, part: slice) -> Mask:
+    def rivals(self, part: slice | Ints) -> Mask:
         """bool [part, entities]: the entities that each answer is ranked against."""
         rows, edges = self.known.edges_from(self.sources[part], self.known_relations[part])
         answers = self.answers[part]

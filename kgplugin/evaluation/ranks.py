@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kgplugin.graph.arrays import Floats, Mask
+from kgplugin.graph.arrays import Floats, Ints, Mask
 
 
 def mean_ranks(answers: Floats, rivals: Floats, competing: Mask) -> Floats:
@@ -21,3 +21,10 @@ def mean_ranks(answers: Floats, rivals: Floats, competing: Mask) -> Floats:
 
 def ranking_metrics(ranks: Floats) -> dict[str, Any]:
     return {"mrr": float((1 / ranks).mean())} | {f"hits{k}": float((ranks <= k).mean()) for k in (1, 3, 10)}
+
+
+def standard_error(values: Floats, facts: Ints) -> float | None:
+    """Of the mean. The two rankings of one fact are not independent, so they count as one observation."""
+    fact = np.unique(facts, return_inverse=True)[1]
+    means = np.bincount(fact, values) / np.bincount(fact)
+    return float(means.std(ddof=1) / np.sqrt(len(means))) if len(means) > 1 else None

@@ -6,6 +6,8 @@ import numpy as np
 
 from kgplugin.budget import Allowance
 from kgplugin.errors import InputError
+from kgplugin.evaluation.classification import ScoredLinks
+from kgplugin.evaluation.link_ranking import rank_links
 from kgplugin.evaluation.ranking import (
     Popularity,
     Protocol,
@@ -14,46 +16,48 @@ from kgplugin.evaluation.ranking import (
     error_metrics,
     rank_questions,
 )
-from kgplugin.evaluation.ranks import ranking_metrics
-from kgplugin.graph.arrays import Floats
+from kgplugin.evaluation.ranks import ranking_metrics, standard_error
+from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.relations import is_forwards, type_of
 from kgplugin.graph.splits import FEWEST_TEST_TRIPLES
 from kgplugin.graph.statistics.confidence import type_means
-from kgplugin.models.protocol import Predictor
+from kgplugin.inference.scorer import LinkScorer
 
 
 def evaluate_links(
-    predictor: Predictor,
+    scorer: LinkScorer,
     test: Graph,
     known: Graph,
     protocol: Protocol | None = None,
     allowance: Allowance | None = None,
-) -> dict[str, Any]:
-    """Rank the test statements, or a random sample if time runs out. `known` holds every true statement."""
-    graph = predictor.graph
+    negatives: Graph | None = None,
+) -> tuple[dict[str, Any], Floats]:
+    """The report and the ranks, of a random sample if time runs out. `known` holds every true statement."""
+    predictor, graph, allowance = scorer.predictor, scorer.graph, allowance or Allowance()
     if protocol is None:
         qualified = predictor.uses_qualifiers and len(test.qualifiers) > 0
         protocol = Protocol(filter_by_qualifiers=qualified, linked_candidates_only=qualified)
     questions = Questions.of(test, known, protocol)
     if not len(questions):
         raise InputError("There are no test statements to judge the model on.")
-    ranks = rank_questions(predictor, questions, allowance=allowance)
-    baseline = rank_questions(
-        Popularity(graph), questions, len(ranks), Allowance.unlimited(allowance.budget.progress if allowance else None)
-    )
+    ranks = rank_links(scorer, questions, allowance.share(0.85))
+    links = ScoredLinks.of(scorer, test, known, negatives, allowance.share(1))
+    baseline = rank_questions(Popularity(graph), questions, len(ranks), Allowance.unlimited(allowance.budget.progress))
     sources, relations, answers = (
         ids[: len(ranks)] for ids in (questions.sources, questions.relations, questions.answers)
     )
 
-    report = _scores(ranks, baseline) | confidence_metrics(predictor, questions, ranks)
+    facts = np.arange(len(ranks)) // (1 if protocol.tails_only else 2)
+    report = _scores(ranks, baseline, facts) | links.metrics() | confidence_metrics(predictor, questions, ranks)
     if "mse" in report:
         report |= _errors_of_means(graph, questions.confidence[: len(ranks)], relations)
-    by_type = [
-        {"type": graph.types[type_]}
-        | _scores(ranks[type_of(relations) == type_], baseline[type_of(relations) == type_])
-        for type_ in np.unique(type_of(relations)).tolist()
-    ]
+    by_type = []
+    for type_ in np.unique(type_of(relations)).tolist():
+        own = type_of(relations) == type_
+        by_type.append(
+            {"type": graph.types[type_]} | _scores(ranks[own], baseline[own], facts[own]) | links.metrics(type_)
+        )
     notes = []
     statements = int(test.positive.sum())
     if statements < FEWEST_TEST_TRIPLES:
@@ -71,13 +75,13 @@ def evaluate_links(
         "statements": statements,
         "types": sorted(by_type, key=lambda row: -row["rankings"]),
         "notes": notes,
-    }
+    }, ranks
 
 
-def _scores(ranks: Floats, baseline: Floats) -> dict[str, Any]:
+def _scores(ranks: Floats, baseline: Floats, facts: Ints) -> dict[str, Any]:
     popularity = ranking_metrics(baseline)
     beside = {"popularityMrr": popularity["mrr"], "popularityHits10": popularity["hits10"]}
-    return {"rankings": len(ranks)} | ranking_metrics(ranks) | beside
+    return {"rankings": len(ranks)} | ranking_metrics(ranks) | {"mrrError": standard_error(1 / ranks, facts)} | beside
 
 
 def _errors_of_means(graph: Graph, stated: Floats, relations: np.ndarray) -> dict[str, Any]:

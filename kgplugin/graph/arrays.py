@@ -39,3 +39,14 @@ def best_first(scores: Floats, entities: Ints, count: int | None = None) -> Ints
         among = scores[entities]
         entities = entities[among >= np.partition(among, -count)[-count]]
     return entities[np.argsort(-scores[entities], kind="stable")][:count]
+
+
+def proportional_chances(weights: Floats, count: int) -> Floats:
+    """Chances that add up to `count`, in proportion to the weights as far as none passes 1."""
+    chances = np.zeros(len(weights))
+    while (open_ := (chances < 1) & (weights > 0)).any():
+        chances[open_] = weights[open_] * (count - np.sum(chances >= 1)) / weights[open_].sum()
+        if chances.max() <= 1:
+            break
+        chances = np.minimum(chances, 1)
+    return chances

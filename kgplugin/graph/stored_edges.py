@@ -22,8 +22,8 @@ class StoredEdges:
     confidence: Floats  # an unknown one is the mean of the type's stated ones, or 1 if it has none
 
     def weights(self, weighted: bool) -> Floats:
-        """Unweighted, an edge counts in full unless its confidence is zero."""
-        return self.confidence if weighted else np.sign(self.confidence)
+        """Unweighted, a stored edge is certain."""
+        return self.confidence if weighted else np.ones_like(self.confidence)
 
     def select(self, edges: Ints) -> "StoredEdges":
         return StoredEdges(self.statement[edges], self.source[edges], self.target[edges], self.confidence[edges])
@@ -38,6 +38,7 @@ class StoredEdges:
     def carry(self, memberships: Floats, weighted: bool, independent: bool = False) -> Floats:
         """Each entity's membership after the hop: by its best edge, or by any one if the sources are `independent`."""
         edges = self.distinct if independent else self
+        edges = edges.select(np.flatnonzero(memberships[edges.source]))
         arriving, carried = memberships[edges.source] * edges.weights(weighted), np.zeros_like(memberships)
         if not independent:
             np.maximum.at(carried, edges.target, arriving)

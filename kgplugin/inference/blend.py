@@ -15,7 +15,7 @@ from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.relations import inverse
 from kgplugin.graph.statistics.roles import roles_of
-from kgplugin.inference.rows import stored_positions
+from kgplugin.inference.columns import Cells, Columns
 from kgplugin.logic.projector import Projector
 from kgplugin.models.protocol import Evidence, Predictor
 
@@ -35,14 +35,24 @@ def equal_weights(num_members: int, num_relations: int) -> Floats:
     return weights
 
 
-def relative_scores(scores: Tensor, stored: tuple[Tensor, Tensor]) -> Tensor:
-    """In place, each row less its best unstored score and no lower than a floor. A silent row becomes zeros."""
-    stored_scores = scores[stored]
-    scores[stored] = -torch.inf
-    best = scores.amax(1, keepdim=True)
-    scores[stored] = stored_scores
-    silent = best[:, 0].isinf().nonzero()[:, 0]
-    return scores.sub_(best).clamp_(_FLOOR, -_FLOOR).index_fill_(0, silent, 0.0)
+def stored_cells(
+    graph: Graph, sources: Ints, relations: Ints, qualifiers: Sequence[QualifierSet] | None = None
+) -> Cells:
+    """The stored edges of each row, as (row, target).
+
+    A stored triple may still be missing under other qualifiers, so a row with qualifiers has none.
+    """
+    rows, edges = graph.stored.edges_from(sources, relations)
+    if qualifiers:
+        plain = np.array([not given for given in qualifiers])[rows]
+        rows, edges = rows[plain], edges[plain]
+    return rows, graph.stored.target[edges]
+
+
+def relative_scores(scores: Tensor, stored: tuple[Tensor, Tensor], columns: Columns) -> Tensor:
+    """Each row less its best unstored score, and no lower than a floor. A silent row becomes zeros."""
+    best = columns.competing(scores, stored).amax(1, keepdim=True)
+    return (scores - best).clamp_(_FLOOR, -_FLOOR).index_fill_(0, best[:, 0].isinf().nonzero()[:, 0], 0.0)
 
 
 def near_top(relative: Tensor) -> Tensor:
@@ -69,37 +79,36 @@ def pair_features(graph: Graph, sources: Ints, relations: Ints) -> Iterator[tupl
 
 
 class BlendPredictor(Predictor):
-    has_absolute_scores = False
-
     def __init__(
         self,
         members: Mapping[str, Predictor],
         blended: Sequence[str],
-        weights: Floats,
+        weights: Floats | None = None,
         fallback: Predictor | None = None,
     ) -> None:
-        """weights: [relations, features], for the members named in `blended`. `fallback` scores what they cannot."""
+        """weights: [relations, features], for the members named in `blended`; None for one member as it is.
+
+        `fallback` scores what they cannot.
+        """
         self._members = [members[method] for method in blended]
         self._all_members = list(members.values())
         self.graph, self.device = self._members[0].graph, self._members[0].device
         self.uses_qualifiers = any(member.uses_qualifiers for member in self._members)
-        self._fallback = fallback
-        blendable = np.logical_and.reduce([member.scorable for member in self._members])
-        self.scorable = blendable | fallback.scorable if fallback else blendable
-        self._outside = torch.as_tensor(~blendable, device=self.device)
-        self._unscorable = torch.as_tensor(np.flatnonzero(~self.scorable), device=self.device)
-        self._newcomers = torch.as_tensor(np.flatnonzero(self.scorable & ~blendable), device=self.device)
-
-        of_members, of_targets, of_pairs = np.split(
-            weights, [-len(TARGET_FEATURES + PAIR_FEATURES), -len(PAIR_FEATURES)], 1
-        )
-        self._member_weights = torch.tensor(of_members, device=self.device)
-        self._pair_weights = torch.tensor(of_pairs, device=self.device)
-        graph, device = self.graph, self.device  # the cache must not keep `self` alive
+        self.has_absolute_scores = weights is None and self._members[0].has_absolute_scores
+        self.blank = self._members[0].blank if weights is None else None
+        self._fallback, self._weights = fallback, weights
+        self._blendable = np.logical_and.reduce([member.scorable for member in self._members])
+        self.scorable = self._blendable | fallback.scorable if fallback else self._blendable
+        self._newcomers = self.scorable & ~self._blendable
+        self._has_newcomers, self._knows_all = bool(self._newcomers.any()), bool(self.scorable.all())
+        graph = self.graph  # the cache must not keep `self` alive
 
         @lru_cache(maxsize=max(_CACHED_VALUES // max(graph.num_entities, 1), 2))
-        def prior(relation: int) -> Tensor:
-            return torch.as_tensor(of_targets[relation] @ target_features(graph, relation), device=device)
+        def prior(relation: int) -> Floats:
+            assert weights is not None
+            return weights[relation, -len(TARGET_FEATURES + PAIR_FEATURES) : -len(PAIR_FEATURES)] @ target_features(
+                graph, relation
+            )
 
         self._prior = prior
 
@@ -110,6 +119,14 @@ class BlendPredictor(Predictor):
     def members(self) -> Sequence[Predictor]:
         return self._all_members
 
+    def scoring_members(self) -> Sequence[Predictor]:
+        """Those that have a part in the scores."""
+        return (
+            [*self._members, self._fallback]
+            if self._fallback and self._fallback not in self._members
+            else self._members
+        )
+
     def unknown_qualifiers(self, qualifiers: QualifierSet) -> QualifierSet:
         return tuple(sorted({pair for member in self._members for pair in member.unknown_qualifiers(qualifiers)}))
 
@@ -117,40 +134,57 @@ class BlendPredictor(Predictor):
         by_member = [member.evidence(sources, relations, targets) for member in self._all_members]
         return [next(filter(None, found), None) for found in zip(*by_member, strict=True)]
 
-    def routes(self, relation: int) -> list[tuple[int, ...]]:
-        return [route for member in self._all_members for route in member.routes(relation)]
-
     def estimate_confidence(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor | None:
         estimates = (member.estimate_confidence(heads, relations, tails) for member in self._all_members)
         return next((estimate for estimate in estimates if estimate is not None), None)
 
-    @torch.no_grad()
     def score(self, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
-        stored = stored_positions(self.graph, sources, relations)
-        scores = torch.stack([self._prior(relation) for relation in relations.tolist()])
-        weights = self._member_weights[relations].unflatten(1, (-1, len(MEMBER_FEATURES)))
-        silent = torch.ones_like(sources, dtype=torch.bool)
-        for number, member in enumerate(self._members):
-            own = member.rough_score(sources, relations, qualifiers if member.uses_qualifiers else None)
-            silent &= own.amax(1).isinf()
-            own = relative_scores(own, stored)
-            scores.addcmul_(own, weights[:, number, :1]).addcmul_(near_top(own), weights[:, number, 1:])
-        for number, places in enumerate(pair_features(self.graph, sources.cpu().numpy(), relations.cpu().numpy())):
-            rows, targets = map(sources.new_tensor, places)
-            scores[rows, targets] += self._pair_weights[relations[rows], number]
-        scores.index_fill_(1, self._unscorable, -torch.inf)
-        unanswered = (silent | self._outside[sources]).nonzero()[:, 0]
-        if self._fallback and (len(self._newcomers) or len(unanswered)):
-            return self._with_fallback(scores, self._fallback.score(sources, relations), stored, unanswered)
-        return scores.index_fill_(0, unanswered, -torch.inf)
+        return self.tables(sources.cpu().numpy(), relations.cpu().numpy(), qualifiers, Columns())[0]
 
-    def _with_fallback(self, scores: Tensor, spare: Tensor, stored: tuple[Tensor, Tensor], rows: Tensor) -> Tensor:
-        """A newcomer takes the share of the softmax that the fallback gives it."""
-        scores.index_fill_(1, self._newcomers, -torch.inf)
-        for table in scores, spare:
-            table -= (
-                table.index_put(stored, table.new_tensor(-torch.inf)).logsumexp(1, keepdim=True).nan_to_num(0, 0, 0)
+    @torch.no_grad()
+    def tables(
+        self,
+        sources: Ints,
+        relations: Ints,
+        qualifiers: Sequence[QualifierSet] | None,
+        columns: Columns,
+        rough: bool = False,
+    ) -> tuple[Tensor, Tensor | None]:
+        """The blended scores, and the rules' own, which mean the same in every row. Both are float32 [rows, width]."""
+        asked = self._tensor(sources).long(), self._tensor(relations).long(), qualifiers, rough
+        tables = [columns.score(member, *asked) for member in self._members]
+        of_rules = next(
+            (table for member, table in zip(self._members, tables, strict=True) if member.blank is not None), None
+        )
+        if self._weights is None:
+            return tables[0], of_rules
+        stored = columns.cells(*stored_cells(self.graph, sources, relations), self.device)
+        priors = [columns.spread(self._prior(relation), row) for row, relation in enumerate(relations.tolist())]
+        scores, weights = self._tensor(np.stack(priors)), self._tensor(self._weights[relations])
+        silent = torch.ones(len(sources), dtype=torch.bool, device=self.device)
+        for number, table in enumerate(tables):
+            silent &= table.amax(1).isinf()
+            relative, (of_all, of_top) = (
+                relative_scores(table, stored, columns),
+                weights.T[2 * number : 2 * number + 2, :, None],
             )
-        scores[:, self._newcomers] = spare[:, self._newcomers]
-        scores[rows] = spare[rows]
-        return scores
+            scores.addcmul_(relative, of_all).addcmul_(relative.clamp_(min=-_TOP), of_top)
+        for number, places in enumerate(pair_features(self.graph, sources, relations), -len(PAIR_FEATURES)):
+            rows, at = columns.cells(*places, self.device)
+            scores[rows, at] += weights[rows, number]
+        if not self._knows_all:
+            scores.masked_fill_(self._tensor(columns.spread(~self.scorable)), -torch.inf)
+        unanswered = (silent | self._tensor(~self._blendable[sources])).nonzero()[:, 0]
+        if not self._fallback or not (self._has_newcomers or len(unanswered)):
+            return scores.index_fill_(0, unanswered, -torch.inf), of_rules
+        # A newcomer takes the share of the softmax that the fallback gives it.
+        spare, newcomers = columns.score(self._fallback, *asked), self._tensor(columns.spread(self._newcomers))
+        scores.masked_fill_(newcomers, -torch.inf)
+        for table in scores, spare:
+            table -= columns.competing(table, stored).logsumexp(1, keepdim=True).nan_to_num(0, 0, 0)
+        scores = torch.where(newcomers, spare, scores)
+        scores[unanswered] = spare[unanswered]
+        return scores, of_rules
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.device)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import sparse
 
-from kgplugin.graph.arrays import Ints, Mask, find_sorted
+from kgplugin.graph.arrays import Ints, Mask
 from kgplugin.graph.derived import derived
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.relations import inverse, type_of
@@ -20,8 +20,11 @@ from kgplugin.inference.withheld import Withheld
 class Candidates:
     """The limits on one graph's guesses. Masks are shared: do not change them."""
 
-    def __init__(self, graph: Graph, withheld: Withheld | None = None, any_label: bool = False) -> None:
-        """`any_label` lifts the limit on labels."""
+    def __init__(
+        self, graph: Graph, withheld: Withheld | None = None, any_label: bool = False, wanted: Mask | None = None
+    ) -> None:
+        """`any_label` lifts the limit on labels. `wanted` is bool [entities]: the only targets that are asked for."""
+        self.wanted = wanted
         self.graph, self.withheld, self.any_label = graph, withheld or Withheld(), any_label
 
     @property
@@ -39,17 +42,32 @@ class Candidates:
 
     def targets(self, relation: int) -> Mask:
         """bool [entities]: where it may end."""
-        return self.sources(inverse(relation))
+        allowed = self.sources(inverse(relation))
+        return allowed if self.wanted is None else allowed & self.wanted
 
-    def of_source(self, source: int, relation: int, among: Ints | None = None) -> Mask:
-        """bool [entities]: the allowed targets of one source; or bool [among], for some entities in ascending order."""
-        allowed = self.targets(relation)
-        allowed = (allowed if among is None else allowed[among]) & self.sources(relation)[source]
-        withheld = self.withheld.targets(relation).get(source, [])
-        barred = np.array(withheld if type_of(relation) in _looping(self.graph) else [*withheld, source], np.int64)
-        places = barred if among is None else find_sorted(among, barred)
-        allowed[places[places >= 0]] = False
+    def allows(self, sources: Ints, relations: Ints, targets: Ints) -> Mask:
+        allowed = np.zeros(len(sources), bool)
+        for relation in np.unique(relations).tolist():
+            own = np.flatnonzero(relations == relation)
+            starts, rows = np.unique(sources[own], return_inverse=True)
+            barred_rows, barred = self.barred(starts, np.full(len(starts), relation))
+            free = ~np.isin(
+                rows * self.graph.num_entities + targets[own], barred_rows * self.graph.num_entities + barred
+            )
+            allowed[own] = self.sources(relation)[sources[own]] & self.targets(relation)[targets[own]] & free
         return allowed
+
+    def barred(self, sources: Ints, relations: Ints) -> tuple[Ints, Ints]:
+        """The single links that are ruled out although both ends are allowed, as (row, target)."""
+        looping = _looping(self.graph)
+        cells = [
+            (row, target)
+            for row, (source, relation) in enumerate(zip(sources.tolist(), relations.tolist(), strict=True))
+            for target in self.withheld.targets(relation).get(source, [])
+            + [source] * (type_of(relation) not in looping)
+        ]
+        rows, targets = np.array(cells, np.int64).reshape(-1, 2).T
+        return rows, targets
 
 
 @derived

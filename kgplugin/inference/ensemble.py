@@ -1,15 +1,14 @@
-"""How a model's members become one calibrated scorer."""
+"""How a model's members become one scorer of links."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.inference.blend import BlendPredictor
-from kgplugin.inference.calibration.curve import Calibration
-from kgplugin.inference.rows import Within
+from kgplugin.inference.pair_scorer import PairScorer
 from kgplugin.inference.scorer import LinkScorer
 from kgplugin.models.protocol import Model, Predictor
 
@@ -18,27 +17,31 @@ from kgplugin.models.protocol import Model, Predictor
 class Ensemble:
     members: tuple[str, ...]
     weights: np.ndarray | None = None  # a blend's; None for one member as it is
-    calibration: Calibration = field(default_factory=Calibration)
 
-    def blend(self, members: Mapping[str, Predictor], alignment: Alignment, fallback: str | None = None) -> Predictor:
-        if self.weights is None:
-            return members[self.members[0]]
-        spare = members[fallback] if fallback else None
-        return BlendPredictor(members, self.members, self.weights[alignment.relations], spare)
+    def blend(
+        self, members: Mapping[str, Predictor], alignment: Alignment, fallback: str | None = None
+    ) -> BlendPredictor:
+        weights = None if self.weights is None else self.weights[alignment.relations]
+        return BlendPredictor(members, self.members, weights, members[fallback] if fallback else None)
 
 
-def bind_ensembles(
-    models: Mapping[str, Model],
-    ensembles: Sequence[Ensemble],
-    fallback: str | None,
-    graph: Graph,
-    alignment: Alignment,
-    within: Within | None = None,
-) -> LinkScorer:
-    """`ensembles` are the whole model and then, if a member is slow, one without it."""
-    members, scorer = {method: model.bind(graph, alignment) for method, model in models.items()}, None
-    for ensemble in reversed(ensembles):
-        calibration = ensemble.calibration.aligned(alignment.relations)
-        scorer = LinkScorer(ensemble.blend(members, alignment, fallback), calibration, scorer, within)
-    assert scorer
-    return scorer
+@dataclass(frozen=True, eq=False)
+class Assembly:
+    """All that a model needs beside its members' weights."""
+
+    ensembles: Sequence[Ensemble]  # for forward rows; then, if a member is slow, one without it for backward rows
+    fallback: str | None
+    pair_scorer: PairScorer
+
+    def bind(
+        self,
+        models: Mapping[str, Model],
+        graph: Graph,
+        alignment: Alignment | None = None,
+        restored: Graph | None = None,
+    ) -> LinkScorer:
+        """With no `alignment`, the graph is numbered as in training. `restored` is it with the held-out edges."""
+        alignment = alignment or Alignment.identity(graph)
+        members = {method: model.eval().bind(graph, alignment) for method, model in models.items()}
+        blends = [ensemble.blend(members, alignment, self.fallback) for ensemble in self.ensembles]
+        return LinkScorer(blends[0], blends[-1], self.pair_scorer.aligned(alignment.relations), restored)

@@ -1,95 +1,135 @@
-"""What a row of scores says about its unstored targets: the inputs of a calibration."""
+"""The scores of every target from one end, and what they say about each link of that row."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from kgplugin.graph.adjacency import Adjacency
-from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.arrays import Floats, Ints, Mask
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.statistics.roles import roles_of
+from kgplugin.inference.blend import BlendPredictor, stored_cells
+from kgplugin.inference.columns import Cells, Columns, SampledColumns, is_large
 from kgplugin.memory import fitting_batch
 from kgplugin.models.protocol import Predictor
 
-Within = tuple[Adjacency, Ints]  # of a region: the whole graph, and each entity's id there
+# A share is the softmax over the row's unstored targets: where a missing edge would lead. The context tells whether
+# one is missing at all.
+LINK_FEATURES = "log share", "-log(1 - share)", "the rules' score"
+CONTEXT = (
+    "log of the softmax mass on unstored targets",
+    "log share of the best target",
+    "log of the sum of exp(score) over unstored targets",
+    "log count of stored targets",
+    "no stored target",
+    "likeness to those that have the relation, if none is stored",
+    "log degree",
+)
+END_FEATURES = LINK_FEATURES + CONTEXT
+SHARE, MASS, LEVEL, COUNT, EMPTY, LIKENESS = 0, 3, 5, 6, 7, 8
 
-_LOWEST_LOG = -15.0
+LOWEST_LOG_SHARE, _LOWEST_LOG = -30.0, -15.0
 _BATCH_SCORES = 2**21  # that stay in the processor's cache
 _GPU_BATCH_SCORES = 2**25
 _BYTES_A_SCORE = 64  # with the copies that a blend and a calibration make
+_SAMPLED_WIDTH = 2**13
+_NO_CELLS = np.empty(0, np.int64), np.empty(0, np.int64)
 
 
-def batch_size(predictor: Predictor) -> int:
+def is_sampled(predictor: Predictor) -> bool:
+    """A model that uses qualifiers or a graph network scores every entity anyway."""
+    return is_large(predictor.graph) and not predictor.uses_qualifiers and not predictor.projector
+
+
+def batch_size(predictor: Predictor, sampled: bool = False) -> int:
     """How many sources to score at once. On a GPU it follows the free memory, so ask once for each loop."""
-    entities, device = max(predictor.graph.num_entities, 1), predictor.device
+    width, device = _SAMPLED_WIDTH if sampled else max(predictor.graph.num_entities, 1), predictor.device
     scores = _BATCH_SCORES if device.type == "cpu" else _GPU_BATCH_SCORES
-    is_slow = device.type == "cpu" and predictor.projector
-    return fitting_batch(int(np.clip(scores // entities, 8, 32 if is_slow else 256)), _BYTES_A_SCORE * entities, device)
+    most = 32 if device.type == "cpu" and predictor.projector else 256
+    return fitting_batch(int(np.clip(scores // width, 8, most)), _BYTES_A_SCORE * width, device)
 
 
-def stored_positions(
-    graph: Graph, sources: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None
-) -> tuple[Tensor, Tensor]:
-    """The stored edges of each row, as (row, target).
+class Rows:
+    """A batch of (source, directed relation, ?)."""
 
-    A stored triple may still be missing under other qualifiers, so a row with qualifiers has none.
-    """
-    rows, edges = graph.stored.edges_from(sources.cpu().numpy(), relations.cpu().numpy())
-    if qualifiers:
-        plain = np.array([not given for given in qualifiers])[rows]
-        rows, edges = rows[plain], edges[plain]
-    return sources.new_tensor(rows), sources.new_tensor(graph.stored.target[edges])
+    def __init__(
+        self,
+        predictor: BlendPredictor,
+        graph: Graph,
+        sources: Ints,
+        relations: Ints,
+        qualifiers: Sequence[QualifierSet] | None = None,
+        asked: Cells = _NO_CELLS,
+        rough: bool = False,
+    ) -> None:
+        """`graph` tells what is stored. In calibration it also holds edges that the predictor has not seen.
+
+        `asked` are further (row, target) to score where rows are sampled. `rough` scores are quicker, and only steer.
+        """
+        self.sources, self.relations, self._graph, self._predictor = sources, relations, graph, predictor
+        self.columns = Columns()
+        if is_sampled(predictor):
+            self.columns = SampledColumns.around(
+                predictor.graph, predictor.scoring_members(), sources, relations, asked
+            )
+        self.scores, self._of_rules = predictor.tables(sources, relations, qualifiers, self.columns, rough)
+        stored = self.columns.cells(*stored_cells(graph, sources, relations, qualifiers), predictor.device)
+        self.competing = self.columns.competing(self.scores, stored)
+        self._best = self.competing.amax(1).cpu().numpy().astype(float)
+        self._level = self.competing.logsumexp(1).cpu().numpy().astype(float)
+        if predictor.blank is not None:
+            self.competing.masked_fill_(self.competing == predictor.blank, -torch.inf)
+        rows, values = stored[0].cpu().numpy(), self.scores[stored].cpu().numpy().astype(float)
+        if self.columns.counted is not None:
+            values[~self.columns.counted[rows, stored[1].cpu().numpy()]] = -np.inf
+        self._stored_best, self._stored_level = np.full((2, len(sources)), -np.inf)
+        np.maximum.at(self._stored_best, rows, values)
+        np.logaddexp.at(self._stored_level, rows, values)
+
+    def log_shares(self) -> torch.Tensor:
+        """float32 [rows, width]; -inf where a target is stored or cannot be guessed."""
+        return self.competing - self.competing.new_tensor(np.nan_to_num(self._level, neginf=0.0))[:, None]
+
+    def context(self) -> Floats:
+        """[rows, CONTEXT]"""
+        return self._context(np.arange(len(self.sources)), self._level, self._best, self._stored_level, 0)
+
+    def describe(self, rows: Ints, columns: Ints, hidden: Ints | None = None) -> tuple[Floats, Mask]:
+        """[links, END_FEATURES], and whether the model has any evidence for each link.
+
+        `hidden` describes a stored link as if that many of its row's edges were missing: itself, or all of them.
+        """
+        at = torch.as_tensor(np.stack([rows, columns]), device=self.scores.device).long().unbind()
+        own = self.scores[at].cpu().numpy().astype(float)
+        of_rules = 0 * rows if self._of_rules is None else self._of_rules[at].cpu().numpy()
+        level, best, stored = self._level[rows], self._best[rows], self._stored_level[rows]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            if hidden is not None:
+                level = np.logaddexp(level, np.where(hidden > 1, np.maximum(stored, own), own))
+                best = np.maximum(best, np.where(hidden > 1, np.maximum(self._stored_best[rows], own), own))
+                stored = np.where(hidden > 1, -np.inf, stored + np.log1p(-np.exp(np.minimum(own - stored, 0))))
+            share = np.nan_to_num(own - level, nan=LOWEST_LOG_SHARE).clip(LOWEST_LOG_SHARE, 0)
+        link = share, -np.log(1.002 - np.exp(share)), np.nan_to_num(of_rules, neginf=0.0)
+        context = self._context(rows, level, best, stored, 0 if hidden is None else hidden)
+        return np.column_stack([*link, context]), np.isfinite(own) & (own != self._predictor.blank)
+
+    def _context(self, rows: Ints, level: Floats, best: Floats, stored: Floats, hidden: Ints | int) -> Floats:
+        with np.errstate(invalid="ignore"):
+            learned = np.column_stack(
+                [-np.logaddexp(0, stored - level), best - level, level * self._predictor.has_absolute_scores]
+            )
+        structure = structure_of(self._graph.adjacency, self.sources[rows], self.relations[rows], hidden)
+        return np.column_stack([np.nan_to_num(learned, neginf=_LOWEST_LOG).clip(min=_LOWEST_LOG), structure])
 
 
-@torch.no_grad()
-def shares_and_context(
-    predictor: Predictor,
-    sources: Tensor,
-    relations: Tensor,
-    qualifiers: Sequence[QualifierSet] | None = None,
-    hidden: Ints | None = None,
-    within: Within | None = None,
-) -> tuple[Tensor, Tensor]:
-    """The inputs of a `Calibration`: log shares [batch, entities], -inf at stored targets; context [batch, CONTEXT].
-
-    `hidden` gives each row one stored target that is to be treated as missing.
-    """
-    scores = predictor.score(sources, relations, qualifiers)
-    at = stored_positions(predictor.graph, sources, relations, qualifiers)
-    if hidden is not None:
-        others = at[1] != sources.new_tensor(hidden)[at[0]]
-        at = at[0][others], at[1][others]
-    stored_scores = scores[at]
-    scores[at] = -torch.inf
-
-    best_score = scores.amax(1)
-    log_shares = scores.log_softmax(1)
-    log_shares[best_score.isinf()] = -torch.inf
-    best_share = log_shares.amax(1)
-    if predictor.blank is not None:
-        log_shares.masked_fill_(scores == predictor.blank, -torch.inf)
-    level = (best_score - best_share).nan_to_num(0.0)
-    stored_odds = (stored_scores - level[at[0]]).exp().nan_to_num(0.0)
-    log_mass = -torch.zeros_like(best_score).index_add_(0, at[0], stored_odds).log1p()
-
-    learned = torch.stack(
-        [torch.ones_like(log_mass), log_mass, best_share, level * predictor.has_absolute_scores], 1
-    ).clamp(min=_LOWEST_LOG)
-    adjacency, ids = predictor.graph.adjacency, sources.cpu().numpy()
-    if within:  # a region's statistics depend on which sources it was drawn for
-        adjacency, ids = within[0], within[1][ids]
-    structure = structure_of(adjacency, ids, relations.cpu().numpy(), hidden is not None)
-    return log_shares, torch.cat([learned, learned.new_tensor(structure)], 1)
-
-
-def structure_of(adjacency: Adjacency, sources: Ints, relations: Ints, less_one_edge: bool) -> Floats:
-    """The part of the context that needs no model, [batch, 4]."""
+def structure_of(adjacency: Adjacency, sources: Ints, relations: Ints, hidden: Ints | int = 0) -> Floats:
+    """The part of the context that needs no model, [batch, 4], with `hidden` edges fewer in each row."""
     start, stop = adjacency.spans(sources, relations)
-    count, roles = stop - start - less_one_edge, roles_of(adjacency)
-    rows = zip(sources.tolist(), relations.tolist(), count.tolist(), strict=True)
-    affinity = [0.0 if stored else roles.likeness(relation)[source] for source, relation, stored in rows]
-    degree = adjacency.degree[sources] - less_one_edge
-    return np.column_stack([np.log(np.maximum(count, 1)), count == 0, affinity, np.log1p(degree)])
+    count, likeness = np.maximum(stop - start - hidden, 0), np.zeros(len(sources))
+    for relation in np.unique(relations[count == 0]).tolist():
+        empty = (count == 0) & (relations == relation)
+        likeness[empty] = roles_of(adjacency).likeness(relation)[sources[empty]]
+    degree = np.maximum(adjacency.degree[sources] - hidden, 0)
+    return np.column_stack([np.log(np.maximum(count, 1)), count == 0, likeness, np.log1p(degree)])

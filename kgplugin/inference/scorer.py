@@ -1,8 +1,10 @@
-"""A model bound to a graph, with its scores as probabilities."""
+"""A model bound to a graph: the probability of any link, and the likeliest links from one end.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import partial
+Scoring a whole row is cheap and depends on the direction, so it only proposes. Every number that a user sees comes
+from `score`.
+"""
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -11,61 +13,77 @@ from torch import Tensor
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
-from kgplugin.inference.beam import choose_beam, project_beam
-from kgplugin.inference.calibration.curve import Calibration
+from kgplugin.graph.relations import oriented, type_of
+from kgplugin.graph.statistics.implications import IMPLIED
+from kgplugin.graph.statistics.roles import roles_of
+from kgplugin.inference.blend import BlendPredictor
 from kgplugin.inference.candidates import Candidates
-from kgplugin.inference.proposals import Proposals, shortlist
-from kgplugin.inference.rows import Within, batch_size, shares_and_context
-from kgplugin.models.protocol import Predictor
+from kgplugin.inference.features import LinkDescriber, Links, RowMemo
+from kgplugin.inference.pair_scorer import Basis, PairScorer
+from kgplugin.inference.rows import Rows
 
-_FEW_SOURCES = 2  # these get the whole model even if part of it is slow
-_BEAM, _BEAM_BESIDE_NETWORK = 32, 8
+Proposals = tuple[Ints, Ints, Floats]  # row, target, probability
+
+ROUGH_SLACK = 16  # a link is scored if its rough probability is within this factor of what is wanted
+_LOWEST_AFFINITY = -3.5
+_FEW_SOURCES = 500  # so few that all can be tried
 
 
-@dataclass(frozen=True, eq=False)
+def shortlist_size(wanted: int) -> int:
+    """How many links to score in order to find the `wanted` best."""
+    return wanted + max(wanted // 2, 6) if wanted else 0
+
+
 class LinkScorer:
-    predictor: Predictor
-    calibration: Calibration = field(default_factory=Calibration)
-    quick: "LinkScorer | None" = None  # the same without the members that are too slow for bulk work
-    within: Within | None = None
+    """All ids are the graph's. Several threads may call it at once."""
 
-    @property
-    def graph(self) -> Graph:
-        return self.predictor.graph
+    def __init__(
+        self, forward: BlendPredictor, backward: BlendPredictor, pair_scorer: PairScorer, graph: Graph | None = None
+    ) -> None:
+        """`graph` is for calibration: the predictors' own, with the held-out edges."""
+        self.predictor, self.pair_scorer, self.graph = forward, pair_scorer, graph or forward.graph
+        self.describer = LinkDescriber(forward, backward, self.graph, pair_scorer.implications)
 
-    def in_bulk(self) -> "LinkScorer":
-        return self.quick or self
+    def score(
+        self,
+        sources: Ints,
+        relations: Ints,
+        targets: Ints,
+        qualifiers: Sequence[QualifierSet] | None = None,
+        memo: RowMemo | None = None,
+    ) -> Floats:
+        """The probability of each unstored link, if it may be guessed at all. It is 0 where there is no evidence."""
+        heads, tails = oriented(relations, sources, targets)
+        links = Links(heads, type_of(relations), tails)
+        features, guessable = self.describer.describe(links, self._usable(qualifiers), memo or RowMemo())
+        return self.pair_scorer.probabilities(features, links.types) * guessable
 
-    def guess(self, sources: Ints, relation: int, qualifiers: QualifierSet = ()) -> Floats:
-        """The probability of each unstored edge, float32 [sources, entities]; 0 where it cannot be scored."""
-        predictor, size = self.predictor, batch_size(self.predictor)
-        probabilities = np.empty((len(sources), self.graph.num_entities), np.float32)
-        for start in range(0, len(sources), size):
-            part = torch.tensor(sources[start : start + size], dtype=torch.int64, device=predictor.device)
-            relations = torch.full_like(part, relation)
-            given = [qualifiers] * len(part) if qualifiers and predictor.uses_qualifiers else None
-            inputs = shares_and_context(predictor, part, relations, given, within=self.within)
-            probabilities[start : start + size] = self.calibration.probabilities(*inputs, relations).cpu().numpy()
-        return probabilities
+    def uncertainty(self, probabilities: Floats, relations: Ints) -> tuple[Floats, Floats, list[Basis]]:
+        """The ends of each link's 90% interval, and what its probability rests on."""
+        types = type_of(relations)
+        return *self.pair_scorer.intervals(probabilities, types), self.pair_scorer.bases(types)
 
-    @torch.no_grad()
-    def project(self, sets: Tensor, relations: Tensor, qualifiers: Sequence[QualifierSet] | None = None) -> Tensor:
-        """A graph network sees all of a large set, and the beam its strongest members: take their geometric mean."""
-        network = self.predictor.projector
-        if network and network is self.predictor:
-            return network.project(sets, relations, qualifiers)
-        projected = np.zeros(sets.shape, np.float32)
-        for row, (members, relation) in enumerate(zip(sets.cpu().numpy(), relations.tolist(), strict=True)):
-            given, width = qualifiers[row] if qualifiers else (), _BEAM_BESIDE_NETWORK if network else _BEAM
-            beam = choose_beam(self.graph, members, relation, self.predictor.scorable, width)
-            guess = partial(
-                (self if len(beam) <= _FEW_SOURCES else self.in_bulk()).guess, relation=relation, qualifiers=given
-            )
-            projected[row] = project_beam(self.graph, members, relation, given, beam, guess)
-            if network and not given and np.count_nonzero(members) > _FEW_SOURCES:
-                own = network.project(sets[row : row + 1], relations[row : row + 1])
-                projected[row] = np.sqrt(projected[row] * own[0].cpu().numpy())
-        return torch.from_numpy(projected).to(sets.device)
+    def rough_rows(
+        self,
+        sources: Ints,
+        relations: Ints,
+        candidates: Candidates | None,
+        qualifiers: Sequence[QualifierSet] | None,
+        memo: RowMemo,
+        quick: bool = False,
+    ) -> Iterator[tuple[Ints, Rows, Tensor]]:
+        """Batches of rows, each with its positions and the rough logit of every link, [rows, width].
+
+        A link that is stored, or not among the candidates, has -inf.
+        """
+        for positions, rows in self.describer.rows(sources, relations, self._usable(qualifiers), memo, quick):
+            logits = rows.log_shares()
+            slopes, offsets = map(logits.new_tensor, self.pair_scorer.rough_terms(rows.context(), rows.relations))
+            logits = logits.mul_(slopes[:, None]).add_(offsets[:, None]).cpu()
+            self._raise_implied(rows, logits.numpy())
+            if candidates:
+                _mask(rows, logits.numpy(), candidates)
+            yield positions, rows, logits
 
     def propose(
         self,
@@ -74,20 +92,85 @@ class LinkScorer:
         top_k: int,
         candidates: Candidates | None = None,
         qualifiers: QualifierSet = (),
+        least: float = 0.0,
+        memo: RowMemo | None = None,
     ) -> Proposals:
-        """The `top_k` likeliest unstored targets of each (source, directed relation), as (row, target, confidence).
+        """The `top_k` likeliest unstored targets of each (source, directed relation), with a probability from `least`.
 
         Rows are in order, and each has its best target first.
         """
-        found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))]
-        size, candidates = batch_size(self.predictor), candidates or Candidates(self.graph)
-        for start in range(0, len(sources), size):
-            part = slice(start, start + size)
-            best = shortlist(
-                self.predictor, sources[part], relations[part], top_k, candidates, qualifiers, within=self.within
-            )
-            confidences = self.calibration.probabilities(best.log_shares, best.context, torch.tensor(relations[part]))
-            at = best.log_shares.isfinite().numpy().nonzero()
-            found.append((start + at[0], best.targets.numpy()[at], confidences.numpy()[at]))
-        rows, targets, confidence = map(np.concatenate, zip(*found, strict=True))
-        return rows, targets, confidence
+        memo = memo or RowMemo()
+        found: list[tuple[Ints, Ints]] = [(np.empty(0, np.int64), np.empty(0, np.int64))]
+        given = [qualifiers] * len(sources) if qualifiers else None
+        quick = least > 0 and len(sources) > 1  # few of the rows will then be needed again
+        for positions, rows, logits in self.rough_rows(
+            sources, relations, candidates or Candidates(self.graph), given, memo, quick
+        ):
+            best, columns = logits.topk(min(shortlist_size(top_k), logits.shape[1]))
+            at, place = (best.isfinite() & (best.sigmoid() >= least / ROUGH_SLACK)).numpy().nonzero()
+            found.append((positions[at], rows.columns.entities(at, columns.numpy()[at, place])))
+        owners, targets = map(np.concatenate, zip(*found, strict=True))
+        scores = self.score(
+            sources[owners], relations[owners], targets, [qualifiers] * len(owners) if qualifiers else None, memo
+        )
+        order = np.lexsort((targets, -scores, owners))
+        owners, targets, scores = owners[order], targets[order], scores[order]
+        kept = (np.arange(len(owners)) - np.searchsorted(owners, owners) < top_k) & (scores >= least) & (scores > 0)
+        return owners[kept], targets[kept], scores[kept]
+
+    def spread(
+        self,
+        sources: Ints,
+        weights: Floats,
+        relation: int,
+        candidates: Candidates,
+        qualifiers: QualifierSet,
+        memo: RowMemo,
+    ) -> Floats:
+        """float32 [entities]: the rough probability that a guessed edge reaches each from sources of these weights."""
+        log_absent = np.zeros(self.graph.num_entities, np.float32)
+        given = [qualifiers] * len(sources) if qualifiers else None
+        for positions, rows, logits in self.rough_rows(
+            sources, np.full(len(sources), relation), candidates, given, memo
+        ):
+            scale = weights[positions] * self.pair_scorer.ceilings(type_of(rows.relations))
+            terms = logits.sigmoid_().mul_(logits.new_tensor(-scale)[:, None]).log1p_().numpy()
+            if rows.columns.targets is None:
+                log_absent += terms.sum(0)
+            else:
+                np.add.at(log_absent, rows.columns.targets, terms)
+        return 0 - np.expm1(log_absent)
+
+    def plausible_sources(self, relation: int) -> Ints:
+        """The entities worth completing for a directed relation: like those that have it, or implied to have it."""
+        allowed, roles = (
+            Candidates(self.graph).sources(relation) & self.predictor.scorable,
+            roles_of(self.graph.adjacency),
+        )
+        if np.count_nonzero(allowed) > _FEW_SOURCES:
+            likely = roles.affinity(relation) > _LOWEST_AFFINITY
+            for premise in self.pair_scorer.implications.premises_of(relation).tolist():
+                likely |= roles.counts(premise) > 0
+            allowed &= likely
+        return np.flatnonzero(allowed)
+
+    def _usable(self, qualifiers: Sequence[QualifierSet] | None) -> Sequence[QualifierSet] | None:
+        return qualifiers if qualifiers and self.predictor.uses_qualifiers and any(qualifiers) else None
+
+    def _raise_implied(self, rows: Rows, logits: Floats) -> None:
+        """A link that a stored edge implies is always worth scoring, whatever one end thinks of it."""
+        at, targets, confidence = self.pair_scorer.implications.neighbours(
+            self.predictor.graph.adjacency, rows.sources, rows.relations
+        )
+        columns = rows.columns.locate(at, targets)
+        implied = (confidence >= IMPLIED) & (columns >= 0)
+        at, columns = at[implied], columns[implied]
+        logits[at, columns] = np.where(np.isfinite(own := logits[at, columns]), np.maximum(own, -1), own)
+
+
+def _mask(rows: Rows, logits: Floats, candidates: Candidates) -> None:
+    for row, (source, relation) in enumerate(zip(rows.sources.tolist(), rows.relations.tolist(), strict=True)):
+        allowed = rows.columns.spread(candidates.targets(relation), row) & candidates.sources(relation)[source]
+        np.copyto(logits[row], -np.inf, where=~allowed)
+    at, columns = rows.columns.cells(*candidates.barred(rows.sources, rows.relations), torch.device("cpu"))
+    logits[at.numpy(), columns.numpy()] = -np.inf

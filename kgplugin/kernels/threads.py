@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numba
 import torch
+from numba.core.caching import FunctionCache
 
 Task = TypeVar("Task")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -17,14 +18,29 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _helpers = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="kernel")
 
 
+class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """An index from before an upgrade may name a class that has since moved, which numba takes for an error."""
+        try:
+            return super().load_overload(signature, context)
+        except (ImportError, AttributeError):
+            self.flush()
+            return None
+
+
+def _cached(dispatcher: Any) -> Any:
+    dispatcher._cache = _Cache(dispatcher.py_func)
+    return dispatcher
+
+
 def compiled(function: Function) -> Function:
     """Compile on first use and cache on disk. No fast-math: a recomputed message must round as it did before."""
-    return numba.njit(function, nogil=True, cache=True, error_model="numpy")
+    return _cached(numba.njit(function, nogil=True, error_model="numpy"))
 
 
 def compiled_fast_math(function: Function) -> Function:
     """As `compiled`, but the compiler may reorder sums so as to vectorise them."""
-    return numba.njit(function, nogil=True, cache=True, fastmath=True, error_model="numpy")
+    return _cached(numba.njit(function, nogil=True, fastmath=True, error_model="numpy"))
 
 
 def share_out(work: Callable[[Task], None], tasks: Sequence[Task]) -> None:

@@ -1,6 +1,6 @@
 """Queries as postfix programs, and the one interpreter that runs a batch of them in any algebra of sets.
 
-`P(a) AND NOT P(b)` is `(Anchor(a), Hop(r), Anchor(b), Hop(s, negated=True), NOT, AND)`.
+`P(a) AND NOT P(b)` is `(Anchor(a), Hop(r), Anchor(b), Hop(s), NOT, AND)`.
 """
 
 import enum
@@ -25,7 +25,6 @@ class Hop:
     relation: int
     qualifiers: QualifierSet = ()
     statements: Selection | None = None  # the stored statements that match the hop's property map, where it has one
-    negated: bool = False  # it lies under an odd number of NOTs
 
 
 class Operator(enum.Enum):

@@ -54,18 +54,15 @@ def is_chain(nested: Nested) -> bool:
     return False
 
 
-def program_of(nested: Nested, negated: bool = False) -> Program:
+def program_of(nested: Nested) -> Program:
     if not isinstance(nested, list) or len(nested) < 2:
         raise ValueError(f"{nested!r:.40} is neither a chain nor a list of branches")
     if is_chain(nested):
         start, relations = nested
-        steps: Program = ()
-        for relation in reversed(relations):
-            negated ^= relation == NEGATION
-            steps = (NOT if relation == NEGATION else Hop(relation, negated=negated), *steps)
-        return (Anchor(start), *steps) if isinstance(start, int) and start >= 0 else program_of(start, negated) + steps
+        steps: Program = tuple(NOT if relation == NEGATION else Hop(relation) for relation in relations)
+        return (Anchor(start), *steps) if isinstance(start, int) and start >= 0 else program_of(start) + steps
     operator, branches = (OR, nested[:-1]) if nested[-1] == UNION else (AND, nested)
-    program = program_of(branches[0], negated)
+    program = program_of(branches[0])
     for branch in branches[1:]:
-        program += (*program_of(branch, negated), operator)
+        program += (*program_of(branch), operator)
     return program

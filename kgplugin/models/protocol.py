@@ -123,9 +123,13 @@ class Predictor(ABC):
         """The single methods' predictors, for what only one of them can tell."""
         return (self,)
 
-    def routes(self, relation: int) -> list[tuple[int, ...]]:
-        """The sequences of directed relations that best lead to this one's missing targets, if the method knows any."""
-        return []
+    def score_at(self, sources: Tensor, relations: Tensor, targets: Tensor) -> Tensor:
+        """`score` for some targets of each row, float32 [batch, width] like `targets`. It serves large graphs."""
+        return self.score(sources, relations).gather(1, targets)
+
+    def reach(self, sources: Ints, relations: Ints) -> tuple[Ints, Ints] | None:
+        """The targets that it has most evidence for, as (row, target), if it can tell without scoring them all."""
+        return None
 
 
 class Trainer(ABC):

@@ -18,6 +18,7 @@ from kgplugin.models.protocol import ConfidenceEstimator
 from kgplugin.models.quest import Quest
 from kgplugin.options import Count, Options, Share
 from kgplugin.runtime.context import Context
+from kgplugin.runtime.links import guess_links
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.notices import why_no_guesses
 from kgplugin.runtime.serving import Served, catalog_of, projection_of, serve
@@ -174,8 +175,9 @@ def _given(context: Context, served: Served, given: list[tuple[Any, str, Any]]) 
             statements[row] = edges.statement[stating[edges.confidence[stating].argmax()]]
         elif why_no_guesses(served, head, relation, True) or why_no_guesses(served, tail, inverse(relation), True):
             plausibility[row] = np.nan
-        elif Candidates(graph, lookup.withheld()).of_source(head, relation)[tail]:
-            plausibility[row] = served.scorer.guess(np.array([head]), relation)[0, tail]
+    open_ = (statements < 0) & ~np.isnan(plausibility)
+    (heads, types, tails), candidates = triples[:, open_], Candidates(graph, lookup.withheld())
+    plausibility[open_] = guess_links(served, candidates, heads, directed(types), tails, (), context.progress)
     return triples, statements, plausibility
 
 

@@ -12,6 +12,7 @@ from kgplugin.graph.merging import graph_of_triples
 from kgplugin.graph.packing import unpack
 from kgplugin.options import Options
 from kgplugin.runtime.context import Context
+from kgplugin.runtime.held_out import before_final_pass
 from kgplugin.runtime.serving import catalog_of, choose_model, serve
 from kgplugin.store.database import Row
 from kgplugin.training import api
@@ -21,6 +22,7 @@ Statements = list[tuple[str | int, str, str | int]] | bytes
 
 _METRICS = (
     *("mrr", "hits1", "hits3", "hits10", "popularityMrr", "popularityHits10", "mrrUnseen", "statements", "rankings"),
+    *("mrrError", "auroc", "aurocError", "averagePrecision", "averagePrecisionError", "negatives"),
     *("wmrr", "mse", "mae", "mseOfMean", "maeOfMean", "mseOfTypeMean", "maeOfTypeMean"),
 )
 _SPLIT_COLUMNS = "part", "source", "type", "target", "confidence", "qualifiers"
@@ -30,29 +32,56 @@ class EvaluateOptions(Options):
     test: Statements | None = None  # by default, the test edges that the training held out
     filter: Statements | None = None  # further true statements, which are not counted as wrong answers
     protocol: Protocol | None = None
+    types: list[str] | None = None  # judge only these
+    negatives: Statements | None = None  # false statements, for AUROC and average precision; by default, drawn ones
 
 
 def evaluate(context: Context, model: str, config: EvaluateOptions) -> list[Row]:
-    """Filtered MRR and Hits in both directions, by type and beside a popularity baseline, and calibration."""
+    """Filtered MRR and Hits in both directions, AUROC and average precision, by type and with standard errors.
+
+    Beside them stand a popularity baseline, and how well the probabilities hold.
+    """
     model = choose_model(context, model or None)
     record = catalog_of(context).record(model)
+    if config.types == []:
+        raise InputError("'types' is empty. Leave it out to take all.")
+    negatives = None if config.negatives is None else graph_of(config.negatives, "negatives")
     if config.test is not None:
         test = graph_of(config.test, "test")
         filters = [] if config.filter is None else [graph_of(config.filter, "filter")]
         served = serve(context, model)
-        report = api.evaluate(served.model, served.snapshot.graph, test, filters, config.protocol, context.progress)
+        report = api.evaluate(
+            served.model,
+            served.snapshot.graph,
+            test,
+            filters,
+            config.protocol,
+            context.progress,
+            config.types,
+            negatives,
+        )
     elif config.filter is not None or config.protocol is not None:
         raise InputError("'filter' and 'protocol' apply to test statements of your own. Give those as 'test'.")
     elif not (report := record.report):
         raise InputError(
             f"Model '{model}' was trained on a split of your own. Give its test statements as 'test' (--test)."
         )
+    elif (config.types or negatives) and report.get("rankings"):
+        earlier, split = before_final_pass(context, model)
+        report = api.evaluate(
+            earlier, split.train, split.test, [split.valid], None, context.progress, config.types, negatives
+        ) | {"twins": report["twins"]}
     reliability = record.reliability
     row: dict[str, Any] = {"model": model} | {name: report.get(name) for name in _METRICS}
     row["calibrationError"] = reliability and reliability.error()
     row["completeness"] = reliability and reliability.completeness
     row["reliability"] = msgspec.to_builtins(reliability.bins) if reliability else []
-    return [row | {name: report.get(name, []) for name in ("types", "twins", "notes")}]
+    by_type = reliability.types if reliability else {}
+    row["types"] = [
+        own | {"completeness": getattr(by_type.get(own["type"]), "completeness", None)}
+        for own in report.get("types", [])
+    ]
+    return [row | {name: report.get(name, []) for name in ("twins", "notes")}]
 
 
 def export_split(context: Context, model: str, config: Options) -> list[Row]:

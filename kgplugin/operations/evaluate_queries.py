@@ -6,27 +6,21 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from kgplugin.catalog import archive
-from kgplugin.catalog.trained_model import read_split, restore_model
 from kgplugin.errors import InputError
 from kgplugin.evaluation.queries.files import QueryFile
-from kgplugin.evaluation.queries.metrics import rank_answers, summarize, summarize_by_missing_edges
+from kgplugin.evaluation.queries.metrics import as_users_ask, rank_answers, summarize, summarize_by_missing_edges
 from kgplugin.evaluation.queries.renumbering import Renumbering
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import concatenate
-from kgplugin.graph.vocabulary import Alignment
-from kgplugin.inference.bounded import BoundedScorer
-from kgplugin.inference.ensemble import bind_ensembles
 from kgplugin.inference.scorer import LinkScorer
 from kgplugin.logic.sampler import QuerySampler
 from kgplugin.operations.evaluate import Statements, graph_of
 from kgplugin.options import Options
-from kgplugin.query.guided import GuidedSets
 from kgplugin.runtime.context import Context
-from kgplugin.runtime.serving import catalog_of, choose_model, serve
+from kgplugin.runtime.held_out import before_final_pass
+from kgplugin.runtime.serving import choose_model, serve
 from kgplugin.store.database import Row
-from kgplugin.training.checkpoint import Checkpoint
 
 _BLANK: Row = dict.fromkeys(("shape", "missingEdges", "queries", "mrr", "hits1", "hits3", "hits10", "mape", "spearman"))
 
@@ -58,8 +52,7 @@ def evaluate(context: Context, model: str, config: EvaluateQueriesOptions) -> li
         scorer = serve(context, model).scorer
         renumbering = Renumbering(_decoded(config.queries), scorer.graph)
         queries, full = renumbering.queries(), renumbering.full()
-    sets = GuidedSets(scorer, scorer.graph, scorer.predictor.device)
-    outcomes = rank_answers(sets.execute, queries, progress=context.progress)
+    outcomes = rank_answers(as_users_ask(scorer, scorer.graph), queries, progress=context.progress)
     rows = [{"shape": shape} | metrics for shape, metrics in summarize(outcomes).items()]
     if full is not None:
         split = summarize_by_missing_edges(outcomes, scorer.graph.stored, full)
@@ -67,28 +60,15 @@ def evaluate(context: Context, model: str, config: EvaluateQueriesOptions) -> li
     return [_BLANK | row for row in rows]
 
 
-def _own_split(context: Context, name: str) -> tuple[LinkScorer | BoundedScorer, Graph]:
-    """The model as it was before it learned its held-out edges, and the graph with them."""
-    catalog = catalog_of(context)
-    model = catalog.load(name)
-    if (split := model.split) is None:
-        raise InputError(f"Model '{name}' was imported, so it has no held-out edges. Give some as 'test' (--test).")
-    what = f"The checkpoint of model '{name}'"
-    document, tensors = archive.decode(catalog.checkpoint(name), what)
-    with archive.reading(what):
-        saved = msgspec.convert(document, Checkpoint).members
-        members = {
-            m.method: restore_model(m.method, m.settings, tensors).eval() for m in saved if m.method in model.members
-        }
-    if len(members) < len(model.members) or not np.array_equal(read_split(tensors).test_ids, split.test_ids):
-        raise InputError(f"Model '{name}' is being trained again. Wait for that, or give edges as 'test' (--test).")
-    observed = split.train_and_valid if len(split.test_ids) else split.train
-    return bind_ensembles(
-        members, model.ensembles, model.record.fallback, observed, Alignment.identity(observed)
+def _own_split(context: Context, name: str) -> tuple[LinkScorer, Graph]:
+    """The model before its final pass, and the graph with its held-out edges."""
+    model, split = before_final_pass(context, name)
+    return model.assembly.bind(
+        model.members, split.train_and_valid if len(split.test_ids) else split.train
     ), split.graph
 
 
-def _given(context: Context, name: str, test: Statements) -> tuple[LinkScorer | BoundedScorer, Graph]:
+def _given(context: Context, name: str, test: Statements) -> tuple[LinkScorer, Graph]:
     """The served model, and its graph with the test statements whose nodes and type it has."""
     scorer = serve(context, name).scorer
     graph = scorer.graph

@@ -1,22 +1,22 @@
 """kg.explain."""
 
-from collections.abc import Mapping
+import numpy as np
 
 from kgplugin.errors import InputError
 from kgplugin.graph.relations import oriented, type_of
 from kgplugin.logic.program import Batch
 from kgplugin.options import Count, Share
-from kgplugin.query.answers import score_of, top_answers
+from kgplugin.query.answers import Answers
 from kgplugin.query.cypher.parser import parse
 from kgplugin.query.grounding import Absence, Grounder, Traversal
-from kgplugin.query.guided import Belief
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.patterns import PatternOptions, PatternRunner, Question
 from kgplugin.store.database import RelationshipRef, Row
 
 _BLANK: Row = dict.fromkeys(
     ("kind", "depth", "variable", "node", "source", "type", "target", "relationship", "score", "known", "notice")
-)
+) | dict.fromkeys(("low", "high", "basis"))
+_COMPARED = 10  # guesses, as in kg.query
 
 
 class ExplainOptions(PatternOptions, kw_only=True):
@@ -34,22 +34,31 @@ def explain(context: Context, pattern: str, answer: object, config: ExplainOptio
     runner = PatternRunner(context, config)
     question = runner.plan(parsed, config.params, Batch())
     plan = question.plan
-    beliefs = runner.believe(plan.batch, [plan.root])
-    entity = _best_answer(question, beliefs[plan.root]) if answer is None else runner.lookup.entity(answer)
-    score, known = score_of(beliefs[plan.root], entity, config.weigh_by_confidence)
-    if not score and not known:
+    answers = runner.answers(plan.batch, [plan.root])
+    entity = _best_answer(question, answers) if answer is None else runner.lookup.entity(answer)
+    [scored] = answers.of(plan.root, np.array([entity]))
+    if not scored.score and not scored.known:
         question.require_anchors()
-    node = runner.lookup.node(entity)
-    rows = [{"kind": "answer", "depth": 0, "variable": plan.returned[0].written, "node": node, "score": score}]
-    rows[0] |= {"known": known, "notice": question.notice}
-    rows += (_step_row(runner, step) for step in Grounder(plan, beliefs, runner.sets).ground(entity))
-    return [_BLANK | row for row in rows + _candidate_rows(runner, question, beliefs, config)]
+    rows = [
+        runner.row(scored)
+        | {"kind": "answer", "depth": 0, "variable": plan.returned[0].written, "notice": question.notice}
+    ]
+    rows += (_step_row(runner, step) for step in Grounder(plan, answers, entity).ground())
+    # A variable's candidates satisfy the part of the pattern between it and the anchors.
+    for variable, number in {
+        variable: number for variable, number in plan.variables if number in answers.beliefs
+    }.items():
+        candidates = answers.best(number, config.top_k, config.min_score, config.top_k)
+        rows += (
+            runner.row(candidate) | {"kind": "candidate", "variable": variable.written} for candidate in candidates
+        )
+    return [_BLANK | row for row in rows]
 
 
-def _best_answer(question: Question, belief: Belief) -> int:
-    if not (ranked := top_answers(belief, weighted=False, top_k=1, most_known=1)):
+def _best_answer(question: Question, answers: Answers) -> int:
+    if not (best := answers.best(question.plan.root, top_k=_COMPARED, most_known=1)):
         raise InputError(f"The pattern has no answer to explain. {question.notice or ''}".strip())
-    return ranked[-1][0]
+    return next((answer for answer in best if not answer.known), best[0]).entity
 
 
 def _step_row(runner: PatternRunner, step: Traversal | Absence) -> Row:
@@ -71,17 +80,3 @@ def _step_row(runner: PatternRunner, step: Traversal | Absence) -> Row:
         else None,
         "known": stored,
     }
-
-
-def _candidate_rows(
-    runner: PatternRunner, question: Question, beliefs: Mapping[int, Belief], config: ExplainOptions
-) -> list[Row]:
-    """A variable's candidates satisfy the part of the pattern between it and the anchors."""
-    plan = question.plan
-    variables = {variable: number for variable, number in plan.variables if number in beliefs}
-    rows: list[Row] = []
-    for variable, number in variables.items():
-        ranked = top_answers(beliefs[number], config.weigh_by_confidence, config.top_k, config.min_score, config.top_k)
-        shared = {"kind": "candidate", "variable": variable.written}
-        rows += (shared | {"node": runner.lookup.node(e), "score": score, "known": known} for e, score, known in ranked)
-    return rows

@@ -8,16 +8,14 @@ from typing import Any, Literal
 import numpy as np
 
 from kgplugin.errors import InputError
-from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.arrays import Floats, Ints, best_first, distinct
 from kgplugin.graph.sets import EVERYTHING, EntitySet
 from kgplugin.graph.stored_edges import stored_edges
 from kgplugin.inference.candidates import Candidates
 from kgplugin.logic.program import Hop
 from kgplugin.options import Count, Share
-from kgplugin.query.answers import top_answers
-from kgplugin.query.guided import Belief
 from kgplugin.runtime.context import Context
-from kgplugin.runtime.evidence import evidence_columns
+from kgplugin.runtime.links import link_columns
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.notices import cannot_use_qualifiers, require_confidences, unlearned, why_no_guesses
 from kgplugin.runtime.patterns import GuessOptions
@@ -54,26 +52,28 @@ def predict(context: Context, node: object, type: str, config: PredictOptions) -
         notice = f"The node '{lookup.key_of(source) or node}' {reason}"
     if notice and config.strict:
         raise InputError(notice)
-    scores = np.zeros(graph.num_entities, np.float32)
-    if config.top_k and not reason:
-        allowed = Candidates(graph, lookup.withheld(values), config.any_label).of_source(source, relation)
-        [scores] = served.scorer.guess(np.array([source]), relation, qualifiers)
-        scores *= allowed & wanted.mask(graph.num_entities)
-    targets, confidences = _stored(lookup, source, relation, values)
-    scores[targets] = 0
-    np.maximum.at(scores, targets, confidences * wanted.contains(targets))
-    belief = Belief(scores, EntitySet.of(targets) & wanted)
-    ranked = top_answers(
-        belief, config.weigh_by_confidence, config.top_k, config.min_score, None if config.include_known else 0
-    )
-    guessed = np.array([entity for entity, _, known in ranked if not known], np.int64)
-    sources, relations = np.full_like(guessed, source), np.full_like(guessed, relation)
-    evidence = [{"rule": None, "evidence": None}] * (len(ranked) - len(guessed))
-    evidence += evidence_columns(context.database, served, sources, relations, guessed)
-    return [
-        {"node": lookup.node(entity), "score": score, "known": known, **why, "notice": notice}
-        for (entity, score, known), why in zip(ranked, evidence, strict=True)
+    stored, confidences = _stored(lookup, source, relation, values)
+    known = np.zeros(graph.num_entities, np.float32)
+    np.maximum.at(known, stored, confidences if config.weigh_by_confidence else 1)
+    listed = distinct(stored[wanted.contains(stored) & (known[stored] >= config.min_score) & config.include_known])
+    rows = [
+        {"node": lookup.node(target), "known": True, "basis": None, "rule": None, "evidence": None}
+        | dict.fromkeys(("score", "low", "high"), float(known[target]))
+        for target in best_first(known, listed).tolist()
     ]
+    if config.top_k and not reason:
+        missing = (wanted & ~EntitySet.of(stored)).mask(graph.num_entities)
+        candidates = Candidates(graph, lookup.withheld(values), config.any_label, missing)
+        asked = np.array([source]), np.array([relation]), config.top_k, candidates, qualifiers, config.min_score
+        _, targets, scores = served.scorer.propose(*asked)
+        columns = link_columns(
+            context.database, served, np.full_like(targets, source), np.full_like(targets, relation), targets, scores
+        )
+        rows += (
+            {"node": lookup.node(target), "score": score, "known": False} | more
+            for target, score, more in zip(targets.tolist(), scores.tolist(), columns, strict=True)
+        )
+    return [row | {"notice": notice} for row in rows]
 
 
 def _stored(lookup: Lookup, source: int, relation: int, qualifiers: Mapping[str, Any]) -> tuple[Ints, Floats]:

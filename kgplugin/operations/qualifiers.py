@@ -5,15 +5,12 @@ from typing import Any
 import numpy as np
 
 from kgplugin.errors import InputError, unknown
-from kgplugin.graph.arrays import Floats
+from kgplugin.graph.arrays import Floats, best_first
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.relations import type_of
-from kgplugin.graph.sets import EntitySet
 from kgplugin.models.protocol import QualifierScorer
 from kgplugin.options import Count, Options, Share
-from kgplugin.query.answers import top_answers
-from kgplugin.query.guided import Belief
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.notices import cannot_use_qualifiers
@@ -47,8 +44,9 @@ def predict_qualifier(context: Context, statement: object, name: str, config: Qu
         raise InputError(_what_is_unknown(served, scorer, lookup, number, name))
     scores[stored] = -np.inf
     shares: Floats = scores.softmax(0).nan_to_num().cpu().numpy()
-    belief = Belief(shares, EntitySet.of(np.array(stored, np.int64)))
-    ranked = top_answers(belief, False, config.top_k, config.min_score, None if config.include_known else 0)
+    guessed = best_first(shares, np.flatnonzero((shares > 0) & (shares >= config.min_score)), config.top_k)
+    ranked = [(value, 1.0, True) for value in sorted(stored) if config.include_known]
+    ranked += [(value, float(shares[value]), False) for value in guessed.tolist()]
     return [_value(lookup, name, value) | {"score": score, "known": known} for value, score, known in ranked]
 
 

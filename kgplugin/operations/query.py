@@ -6,10 +6,9 @@ from typing import Any
 from kgplugin.errors import InputError
 from kgplugin.logic.program import Batch
 from kgplugin.options import Count, Share
-from kgplugin.query.answers import top_answers
-from kgplugin.query.counting import estimate_count
+from kgplugin.query.answers import Answer, Answers
+from kgplugin.query.counting import count_with_interval
 from kgplugin.query.cypher.parser import parse
-from kgplugin.query.guided import Belief
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.patterns import PatternOptions, PatternRunner, Question
 from kgplugin.store.database import Row
@@ -29,7 +28,7 @@ def query(context: Context, pattern: str, config: QueryOptions) -> list[Row]:
     parsed = parse(pattern)
     runner = PatternRunner(context, config, guesses=config.top_k > 0)
     question = runner.plan(parsed, config.params, Batch())
-    rows = _rows(runner, question, _belief(runner, question), config)
+    rows = _rows(runner, question, runner.answers(question.plan.batch, [question.plan.root]), config)
     if not rows:
         question.require_anchors()
     return rows
@@ -46,40 +45,39 @@ def batch(context: Context, pattern: object, items: object, config: QueryOptions
     rows: list[Row] = []
     for questions in _planned_in_parts(runner, queries, config.params):
         plans = [question.plan for question in questions.values()]
-        beliefs = runner.believe(plans[0].batch, [plan.root for plan in plans])
+        shared = runner.answers(plans[0].batch, [plan.root for plan in plans])
         for index, question in questions.items():
-            answers = _rows(runner, question, beliefs[question.plan.root], config)
+            answers = _rows(runner, question, shared, config)
             if not answers and question.notice:
-                answers = [{"node": None, "score": None, "known": None, "notice": question.notice}]
+                answers = [dict.fromkeys(("node", *Answer._fields[1:])) | {"notice": question.notice}]
             rows += ({"index": index, "item": queries[index][1], **answer} for answer in answers)
     return rows
 
 
 def count(context: Context, pattern: str, config: PatternOptions) -> list[Row]:
-    """How many answers of a pattern are stored, and about how many the complete graph would have."""
+    """How many answers of a pattern are stored, and how many the complete graph is expected to have.
+
+    `low` and `high` are the ends of a 90% interval.
+    """
     parsed = parse(pattern)
     runner = PatternRunner(context, config)
     question = runner.plan(parsed, config.params, Batch())
-    belief = _belief(runner, question)
-    known = belief.known.members(runner.graph.num_entities)
-    estimated = estimate_count(belief)
-    if not estimated:
+    answers = runner.answers(question.plan.batch, [question.plan.root])
+    known, counted = answers.known(question.plan.root), count_with_interval(answers, question.plan.root)
+    if not counted.expected:
         question.require_anchors()
     most = runner.graph.num_entities if question.limit is None else question.limit
-    return [{"known": min(len(known), most), "estimated": float(min(estimated, most)), "notice": question.notice}]
+    estimates = {
+        name: float(min(value, most)) for name, value in zip(("estimated", "low", "high"), counted, strict=True)
+    }
+    return [{"known": min(len(known), most), **estimates, "notice": question.notice}]
 
 
-def _belief(runner: PatternRunner, question: Question) -> Belief:
-    return runner.believe(question.plan.batch, [question.plan.root])[question.plan.root]
-
-
-def _rows(runner: PatternRunner, question: Question, belief: Belief, config: QueryOptions) -> list[Row]:
-    most_known = question.limit if config.include_known else 0
-    ranked = top_answers(belief, config.weigh_by_confidence, config.top_k, config.min_score, most_known)
-    return [
-        {"node": runner.lookup.node(entity), "score": score, "known": known, "notice": question.notice}
-        for entity, score, known in ranked[: question.limit]
-    ]
+def _rows(runner: PatternRunner, question: Question, answers: Answers, config: QueryOptions) -> list[Row]:
+    best = answers.best(
+        question.plan.root, config.top_k, config.min_score, question.limit if config.include_known else 0
+    )
+    return [runner.row(answer) | {"notice": question.notice} for answer in best[: question.limit]]
 
 
 def _pair_up(pattern: object, items: object) -> list[tuple[str, dict[str, Any]]]:

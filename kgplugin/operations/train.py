@@ -14,6 +14,7 @@ from kgplugin.operations.evaluate import Statements, graph_of
 from kgplugin.options import Options
 from kgplugin.paths import checked_name
 from kgplugin.runtime.context import Context
+from kgplugin.runtime.replacing import install, live_record
 from kgplugin.runtime.serving import catalog_of, projection_of
 from kgplugin.store.database import Row
 from kgplugin.training.api import make_split
@@ -27,6 +28,7 @@ _starting = threading.Lock()
 
 class TrainOptions(Recipe):
     graph: str | None = None
+    force: bool = False  # replace the model of this name even if the new one is clearly worse
     repeat: str | None = None  # a model whose recipe and steps this training follows
     valid: Statements | None = None  # validation statements of your own; then nothing is held out
 
@@ -34,6 +36,7 @@ class TrainOptions(Recipe):
 class ResumeOptions(Options):
     minutes: Minutes = 5.0
     device: str | None = None
+    force: bool = False
 
 
 def train(context: Context, model: str, config: TrainOptions) -> list[Row]:
@@ -54,10 +57,14 @@ def train(context: Context, model: str, config: TrainOptions) -> list[Row]:
         budget = budget_for(recipe, context.progress, original)
         budget.report("Reading the graph")
         snapshot = context.snapshot(projection)
-        split = make_split(snapshot.graph, valid, recipe.seed)
-        return Session(split, recipe, budget, msgspec.to_builtins(snapshot.projection), snapshot.notes, original)
+        split = make_split(snapshot.graph, valid, recipe.seed, recipe.target)
+        live = live_record(catalog_of(context), model)
+        earlier = live.reliability.types if live and live.reliability and live.recipe.completeness is None else {}
+        return Session(
+            split, recipe, budget, msgspec.to_builtins(snapshot.projection), snapshot.notes, original, earlier
+        )
 
-    return _start(context, model, prepare)
+    return _start(context, model, prepare, config.force)
 
 
 def resume(context: Context, model: str, config: ResumeOptions) -> list[Row]:
@@ -69,7 +76,7 @@ def resume(context: Context, model: str, config: ResumeOptions) -> list[Row]:
         budget = Budget(60 * config.minutes, context.progress)
         return Session.resumed(checkpoint, f"The checkpoint of '{model}'", budget, config.device)
 
-    return _start(context, model, prepare)
+    return _start(context, model, prepare, config.force)
 
 
 def refuse_while_training(context: Context, model: str) -> None:
@@ -78,13 +85,11 @@ def refuse_while_training(context: Context, model: str) -> None:
             raise InputError(f"Model '{model}' is being trained by job {job['jobId']}. Wait for it, or cancel it.")
 
 
-def _start(context: Context, name: str, prepare: Callable[[Context], Session]) -> list[Row]:
+def _start(context: Context, name: str, prepare: Callable[[Context], Session], force: bool) -> list[Row]:
     def work(context: Context) -> Row:
         catalog = catalog_of(context)
-        model = prepare(context).train(partial(catalog.save_checkpoint, name))
-        context.progress.report(message="Saving")
-        catalog.save(name, model)
-        return {"model": name} | model.record.summary()
+        session = prepare(context)
+        return install(catalog, name, session.train(partial(catalog.save_checkpoint, name)), session.budget, force)
 
     with _starting:
         refuse_while_training(context, name)

@@ -1,17 +1,15 @@
 """Why an entity answers a pattern: the best choice of an entity for each variable, hop by hop back to the anchors."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kgplugin.graph.arrays import Floats, best_first
-from kgplugin.graph.relations import inverse
+from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.logic.program import AND, NOT, OR, Hop
-from kgplugin.query.guided import Belief, GuidedSets
+from kgplugin.query.answers import Answers
 from kgplugin.query.planner import Plan
-
-_SOURCES_TRIED = 6  # the strongest, and as many that the model finds from the target backwards
+from kgplugin.query.rescoring import rescore
 
 
 @dataclass(frozen=True)
@@ -39,13 +37,14 @@ class Absence:
 
 
 class Grounder:
-    def __init__(self, plan: Plan, beliefs: Mapping[int, Belief], sets: GuidedSets) -> None:
-        self._plan, self._beliefs, self._sets = plan, beliefs, sets
+    def __init__(self, plan: Plan, answers: Answers, entity: int) -> None:
+        self._plan, self._beliefs, self._sets, self._entity = plan, answers.beliefs, answers.sets, entity
+        self._scored = rescore(answers.sets, plan.batch, answers.beliefs, plan.root, np.array([entity]))
 
-    def ground(self, entity: int) -> list[Traversal | Absence]:
+    def ground(self) -> list[Traversal | Absence]:
         """The tree in reading order. A known answer is grounded in stored edges alone."""
         root = self._plan.root
-        return list(self._ground(root, entity, 1, self._is_known(root, entity)))
+        return list(self._ground(root, self._entity, 1, self._is_known(root, self._entity)))
 
     def _ground(self, number: int, entity: int, depth: int, stored_only: bool) -> Iterator[Traversal | Absence]:
         step, operands = self._plan.batch.subqueries[number]
@@ -58,50 +57,32 @@ class Grounder:
         elif step is NOT:
             written = self._plan.negations[number].written
             yield Absence(depth, written, entity, self._score(number, entity), self._is_known(number, entity))
-        elif isinstance(step, Hop) and (edge := self._best_edge(step, self._beliefs[operands[0]], entity, stored_only)):
+        elif isinstance(step, Hop) and (edge := self._best_edge(number, step, entity, stored_only)):
             start, _ = self._plan.links[number]
             yield replace(edge, depth=depth, variable=start.written if start else None)
             yield from self._ground(operands[0], edge.source, depth + 1, stored_only)
 
-    def _best_edge(self, hop: Hop, sources: Belief, target: int, stored_only: bool) -> Traversal | None:
-        edges = self._sets.edges_of(hop)
+    def _best_edge(self, number: int, hop: Hop, target: int, stored_only: bool) -> Traversal | None:
+        edges, (operand,) = self._sets.edges_of(hop), self._plan.batch.subqueries[number][1]
         entering = np.flatnonzero(edges.target == target)
         if stored_only:
-            entering = entering[sources.known.contains(edges.source[entering])]
-        weights = edges.weights(self._sets.weighted)[entering]
-        options: list[tuple[int, float, int | None]] = list(
-            zip(edges.source[entering].tolist(), weights.tolist(), edges.statement[entering].tolist(), strict=True)
-        )
-        if not stored_only:
-            stored = {source for source, _, _ in options}
-            options += [(*guess, None) for guess in self._guesses(hop, sources, target) if guess[0] not in stored]
-        if not options:
+            entering = entering[self._beliefs[operand].known.contains(edges.source[entering])]
+        beam = self._beliefs[number].beam[: 0 if stored_only else None]
+        sources = np.concatenate([edges.source[entering], beam])
+        guessed = self._sets.link_probabilities(hop, beam, np.array([target]))[:, 0]
+        scores = np.concatenate([edges.weights(self._sets.weighted)[entering], guessed])
+        strengths = self._scores(operand, sources) * scores
+        if not len(sources) or not (stored_only or strengths.any()):
             return None
-        source, score, statement = max(options, key=lambda option: sources.memberships[option[0]] * option[1])
-        if not stored_only and not sources.memberships[source] * score:
-            return None
-        return Traversal(0, None, source, hop.relation, target, score, statement)
-
-    def _guesses(self, hop: Hop, sources: Belief, target: int) -> list[tuple[int, float]]:
-        """The model's score of the edge from each of a few likely sources."""
-        tried = _strongest(sources.memberships)
-        if np.count_nonzero(sources.memberships) > _SOURCES_TRIED:
-            (backwards,) = self._sets.guess([replace(hop, relation=inverse(hop.relation))], [self._only(target)])
-            tried = list(dict.fromkeys(tried + _strongest(sources.memberships * backwards)))
-        guessed = self._sets.guess([hop] * len(tried), [self._only(source) for source in tried])
-        return [(source, float(scores[target])) for source, scores in zip(tried, guessed, strict=True)]
-
-    def _only(self, entity: int) -> Floats:
-        memberships = np.zeros(self._sets.graph.num_entities, np.float32)
-        memberships[entity] = 1
-        return memberships
+        best = int(strengths.argmax())
+        statement = int(edges.statement[entering[best]]) if best < len(entering) else None
+        return Traversal(0, None, int(sources[best]), hop.relation, target, float(scores[best]), statement)
 
     def _is_known(self, number: int, entity: int) -> bool:
         return entity in self._beliefs[number].known
 
     def _score(self, number: int, entity: int) -> float:
-        return float(self._beliefs[number].memberships[entity])
+        return float(self._scores(number, np.array([entity]))[0])
 
-
-def _strongest(memberships: Floats) -> list[int]:
-    return best_first(memberships, np.flatnonzero(memberships), _SOURCES_TRIED).tolist()
+    def _scores(self, number: int, entities: Ints) -> Floats:
+        return self._scored[number].at(entities, self._beliefs[number])[0]

@@ -1,32 +1,33 @@
 """The executor that answers users: the model's guesses, guided by what is stored.
 
-It departs from plain fuzzy execution in three ways. A stored edge counts as true, and a guessed one as less. Guesses
-keep to the `Candidates`. Whatever the stored facts match under a NOT is excluded outright, and guesses there count
-for less.
+A hop is `y(v) = 1 - product over u of (1 - x(u) p(u, r, v))`. A stored edge has p = 1 and is followed from every member
+of the set. Guessed edges are followed from a beam of the strongest members, as in CQD (Arakelyan et al., 2021).
+
+This pass uses rough probabilities, to find the likely answers. `rescoring` then scores those from their links.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 
-from kgplugin.graph.arrays import Floats, Mask, best_first
+from kgplugin.graph.arrays import Floats, Ints, best_first
 from kgplugin.graph.graph import Graph
-from kgplugin.graph.sets import EntitySet
+from kgplugin.graph.sets import NOTHING, EntitySet
+from kgplugin.graph.statistics.roles import roles_of
 from kgplugin.graph.stored_edges import StoredEdges, stored_edges
-from kgplugin.inference.beam import SUREST_GUESS
 from kgplugin.inference.candidates import Candidates
+from kgplugin.inference.features import RowMemo
+from kgplugin.inference.scorer import LinkScorer
 from kgplugin.inference.withheld import Withheld
 from kgplugin.logic.exact import ExactSets, crisp
-from kgplugin.logic.fuzzy_sets import FuzzySets
 from kgplugin.logic.norms import LOGICS, LogicName
-from kgplugin.logic.program import Batch, Hop, Leaf, Program
-from kgplugin.logic.projector import Projector
+from kgplugin.logic.program import AND, Hop, Leaf, Operator
+from kgplugin.progress import Progress
 
-# A negated branch tends to resemble the rest of its query, so its guesses at full weight would sink the true answers.
-NEGATED_GUESS_WEIGHT = 0.05
-_HOPS_AT_ONCE = 32
+BEAM = 16
+_NEGLIGIBLE = 1e-3  # of the strongest member's weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,102 +36,95 @@ class Belief:
 
     memberships: Floats  # float32 [entities]
     known: EntitySet  # its exact answers on the stored facts
+    beam: Ints = field(default_factory=lambda: NOTHING.ids)  # of a hop: the sources that it guessed from
+    guessed: Floats | None = None  # of a hop: the probability that a guessed edge reaches each entity
 
 
 class GuidedSets:
-    """The algebra of beliefs. Only the model runs on `device`."""
+    """The algebra of beliefs, for one call."""
 
     def __init__(
         self,
-        projector: Projector | None,
+        scorer: LinkScorer | None,
         graph: Graph,
-        device: torch.device | str = "cpu",
         logic: LogicName = "product",
         weighted: bool = False,
         any_label: bool = False,
         withheld: Withheld | None = None,
+        progress: Progress | None = None,
     ) -> None:
-        """With no projector nothing is guessed.
+        """With no scorer nothing is guessed.
 
         `weighted` counts a stored edge as its confidence. `any_label` lifts the limit on the labels of guesses.
         """
-        self.graph = graph
-        self.weighted = weighted
-        self._logic = LOGICS[logic]
-        self._model = None if projector is None else FuzzySets(projector, graph.num_entities, device)
-        self._exact = ExactSets(graph.stored)
-        self._candidates = Candidates(graph, withheld, any_label)
-
-    def execute(self, programs: Sequence[Program]) -> list[Belief]:
-        return Batch(programs).run(self)
+        self.scorer, self.graph, self.weighted = scorer, graph, weighted
+        self._logic, self._exact = LOGICS[logic], ExactSets(graph.stored)
+        self._candidates, self._memo = Candidates(graph, withheld, any_label), RowMemo(progress)
 
     def leaf(self, leaf: Leaf) -> Belief:
         known = crisp(leaf)
         return Belief(known.mask(self.graph.num_entities).astype(np.float32), known)
 
+    def join(self, operator: Operator, left: Floats, right: Floats) -> Floats:
+        norm = self._logic.conjoin if operator is AND else self._logic.disjoin
+        return norm(torch.from_numpy(left), torch.from_numpy(right)).numpy()
+
     def conjoin(self, left: Belief, right: Belief) -> Belief:
-        memberships = self._logic.conjoin(torch.from_numpy(left.memberships), torch.from_numpy(right.memberships))
-        return Belief(memberships.numpy(), left.known & right.known)
+        return Belief(self.join(AND, left.memberships, right.memberships), left.known & right.known)
 
     def disjoin(self, left: Belief, right: Belief) -> Belief:
-        memberships = self._logic.disjoin(torch.from_numpy(left.memberships), torch.from_numpy(right.memberships))
-        return Belief(memberships.numpy(), left.known | right.known)
+        return Belief(self.join(Operator.OR, left.memberships, right.memberships), left.known | right.known)
 
     def negate(self, value: Belief) -> Belief:
-        memberships = 1 - value.memberships
-        if not self.weighted:
-            memberships[value.known.members(len(memberships))] = 0
-        return Belief(memberships, ~value.known)
+        return Belief(1 - value.memberships, ~value.known)
 
     def follow(self, hops: Sequence[Hop], inputs: Sequence[Belief], last: bool) -> list[Belief]:
-        guesses = self.guess(hops, [belief.memberships for belief in inputs])
-        exact = self._exact.follow(hops, [belief.known for belief in inputs], last)
-        beliefs = []
-        for hop, belief, guessed, known in zip(hops, inputs, guesses, exact, strict=True):
-            edges = self.edges_of(hop)
-            carried = edges.carry(belief.memberships, self.weighted)
-            if self.weighted:  # models count stored edges in full, but the stated confidence stands
-                guessed -= edges.carry(belief.memberships, weighted=False) - carried
+        exact, beliefs = self._exact.follow(hops, [belief.known for belief in inputs], last), []
+        for hop, sources, known in zip(hops, inputs, exact, strict=True):
+            carried, beam = (
+                self.carry(self.edges_of(hop), sources.memberships),
+                self._beam(sources.memberships, hop.relation),
+            )
+            if not self.scorer or not len(beam):
+                beliefs.append(Belief(carried, known))
+                continue
+            guessed = self.scorer.spread(
+                beam, sources.memberships[beam], hop.relation, self._candidates, hop.qualifiers, self._memo
+            )
+            if self.weighted:  # the stated confidence stands
                 guessed[known.ids] = 0
-            if hop.negated:
-                guessed *= NEGATED_GUESS_WEIGHT
-            beliefs.append(Belief(np.maximum(guessed, carried), known))
+            beliefs.append(Belief(carried + guessed * (1 - carried), known, beam, guessed))
         return beliefs
+
+    def carry(self, edges: StoredEdges, memberships: Floats) -> Floats:
+        """Weighted, an answer counts by its best stored path."""
+        return edges.carry(memberships, self.weighted, independent=not self.weighted)
 
     def edges_of(self, hop: Hop) -> StoredEdges:
         return hop.statements.edges(hop.relation) if hop.statements else stored_edges(self.graph, hop.relation)
 
-    def guess(self, hops: Sequence[Hop], inputs: Sequence[Floats]) -> list[Floats]:
-        """What the model alone makes of each hop, within the candidates."""
-        guesses = [np.zeros_like(members) for members in inputs]
-        if self._model is None:
-            return guesses
-        asked = [
-            (position, sources)
-            for position, (hop, members) in enumerate(zip(hops, inputs, strict=True))
-            for sources in self._separated(members * self._candidates.sources(hop.relation), hop.relation)
-        ]
-        for start in range(0, len(asked), _HOPS_AT_ONCE):
-            chunk = asked[start : start + _HOPS_AT_ONCE]
-            sets = [torch.from_numpy(sources).to(self._model.device) for _, sources in chunk]
-            with torch.no_grad():
-                outputs = self._model.follow([hops[position] for position, _ in chunk], sets, last=False)
-            for (position, sources), output in zip(chunk, outputs, strict=True):
-                guessed = output.cpu().numpy() * self._allowed(sources, hops[position].relation)
-                guesses[position] += guessed * (1 - guesses[position])
-        return [guessed * np.float32(SUREST_GUESS) for guessed in guesses]
+    def link_probabilities(self, hop: Hop, sources: Ints, targets: Ints) -> Floats:
+        """[sources, targets]: of each guessed edge; 0 where it is stored or may not be guessed."""
+        probabilities = np.zeros((len(sources), len(targets)))
+        if self.scorer:
+            starts, ends = np.repeat(sources, len(targets)), np.tile(targets, len(sources))
+            relations = np.full(len(starts), hop.relation)
+            stored = (hop.statements.graph if hop.qualifiers and hop.statements else self.graph).stored
+            open_ = np.flatnonzero(
+                self._candidates.allows(starts, relations, ends) & (stored.find(starts, relations, ends) < 0)
+            )
+            given = [hop.qualifiers] * len(open_) if hop.qualifiers else None
+            probabilities.flat[open_] = self.scorer.score(
+                starts[open_], relations[open_], ends[open_], given, self._memo
+            )
+        return probabilities
 
-    def _separated(self, members: Floats, relation: int) -> Iterator[Floats]:
-        """The set in parts. A source with a withheld link goes alone, since a projection hides who reached a target."""
-        special = np.fromiter(self._candidates.withheld.targets(relation), np.int64)
-        for source in best_first(members, special[members[special] > 0], _HOPS_AT_ONCE):
-            yield members * (np.arange(len(members)) == source)
-        members[special] = 0
-        if members.any():
-            yield members
-
-    def _allowed(self, sources: Floats, relation: int) -> Mask:
-        present = np.flatnonzero(sources)
-        if len(present) == 1:
-            return self._candidates.of_source(int(present[0]), relation)
-        return self._candidates.targets(relation)
+    def _beam(self, members: Floats, relation: int) -> Ints:
+        """The members most likely to have a missing edge: strong ones of the kind that the relation starts from."""
+        if not self.scorer:
+            return NOTHING.ids
+        priority = members * (self._candidates.sources(relation) & self.scorer.predictor.scorable)
+        if np.count_nonzero(priority) > BEAM:
+            priority = priority * np.exp(roles_of(self.graph.adjacency).affinity(relation))
+            priority[priority <= _NEGLIGIBLE * priority.max()] = 0
+        return best_first(priority, np.flatnonzero(priority), BEAM)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Protocol
 
@@ -59,7 +59,6 @@ class _Planner:
         self._batch = plan.batch
         self._everything = plan.batch.add(EVERYTHING)
         self._hops = 0
-        self._negated = False
 
     def solve(self, formula: Formula, target: Variable, given: Given) -> int:
         """The subquery for the values of `target` that satisfy the formula."""
@@ -116,11 +115,9 @@ class _Planner:
             return self.join(OR, [self.solve(side, target, given) for side in part.parts])
         assert isinstance(part, Absent)
         negations = []
-        self._negated = not self._negated
         for anchors in self._each_choice(part, inputs):
             negations.append(self._batch.add(NOT, self.solve(part.part, target, given | anchors)))
             self.plan.negations[negations[-1]] = part
-        self._negated = not self._negated
         return self.join(OR, negations)
 
     def _each_choice(self, part: Absent, inputs: Given) -> list[dict[Variable, int]]:
@@ -149,7 +146,7 @@ class _Planner:
         hops = [self._evaluator.hop(link, relation) if link.properties else Hop(relation) for relation in relations]
         by_length = [subquery]
         for length in range(link.lengths[-1]):
-            steps = [self._batch.add(replace(hop, negated=self._negated), by_length[-1]) for hop in hops]
+            steps = [self._batch.add(hop, by_length[-1]) for hop in hops]
             self.plan.links.update(dict.fromkeys(steps, (None if length else start, link)))
             by_length.append(self.join(OR, steps))
         return self.join(OR, by_length[link.lengths.start :])

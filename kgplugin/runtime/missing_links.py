@@ -10,15 +10,17 @@ import numpy as np
 from msgspec import Meta
 
 from kgplugin.errors import InputError
-from kgplugin.graph.arrays import Floats, Ints, Mask
-from kgplugin.graph.relations import type_of
+from kgplugin.graph.arrays import Ints, Mask, find_sorted
+from kgplugin.graph.relations import forwards, oriented, type_of
+from kgplugin.graph.sets import EVERYTHING, EntitySet
 from kgplugin.graph.stored_edges import qualified_edges
-from kgplugin.inference.proposals import plausible_sources
+from kgplugin.inference.calibration.verdicts import review_sample
+from kgplugin.inference.candidates import Candidates
 from kgplugin.inference.rows import batch_size
 from kgplugin.inference.withheld import Withheld
 from kgplugin.options import Options, Share
 from kgplugin.runtime.context import Context
-from kgplugin.runtime.evidence import evidence_columns
+from kgplugin.runtime.links import link_columns
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.notices import cannot_use_qualifiers
 from kgplugin.runtime.serving import serve
@@ -26,12 +28,13 @@ from kgplugin.store.database import Row
 from kgplugin.store.writeback.predictions import Target
 from kgplugin.store.writeback.runs import MOST_IN_ONE_TRANSACTION
 from kgplugin.store.writeback.verdicts import qualifiers_text
-from kgplugin.training.distributed import Shard, propose_shards
+from kgplugin.training.distributed import propose_shards
 
-_LINK = np.dtype([("confidence", "f4"), ("relation", "i4"), ("source", "i4"), ("target", "i4"), ("second", "?")])
+_LINK = np.dtype([("confidence", "f8"), ("relation", "i4"), ("source", "i4"), ("target", "i4")])
 _BYTES_A_LINK = 1500  # as a row on its way to Neo4j
 _SOURCES_A_SHARD = 256
-_DEFAULT_TOP_K = 10
+_DEFAULT_TOP_K, _MOST_ABOVE_THRESHOLD = 10, 100
+_LEAST_SAMPLED, _MOST_SAMPLED_FROM = 0.1, 2_000_000
 _DEFAULT_CONFIDENCE = 0.5
 _SINGLE_VALUED_SHARE = 0.95
 
@@ -41,8 +44,11 @@ class CompletionOptions(Options, kw_only=True):
     types: list[str] | None = None
     labels: list[str] | None = None  # of the sources
     nodes: list[Any] | None = None  # the sources: nodes, keys or names
+    target_labels: list[str] | None = None
+    targets: list[Any] | None = None
+    sample: Annotated[int, Meta(ge=1, le=10_000)] | None = None  # this many links, drawn across the range for review
     qualifiers: dict[str, Any] = {}
-    top_k: Annotated[int, Meta(ge=1, le=10_000)] | None = None  # for each source and type; 10
+    top_k: Annotated[int, Meta(ge=1, le=10_000)] | None = None  # for each source and type; 10, or 100 above a threshold
     limit: Annotated[int, Meta(ge=0, le=10_000_000)] | None = None  # in all; 100,000
     min_confidence: Share | None = None  # 0.5, unless topK or limit is given
     precision: Share | None = None  # the share of the links that should be true
@@ -54,8 +60,10 @@ class MissingLinks:
     def __init__(self, context: Context, config: CompletionOptions) -> None:
         self._context, self._config = context, config
         self.served = served = serve(context, config.model)
-        self._graph, self._scorer = served.snapshot.graph, served.scorer.in_bulk()
-        lookup = Lookup(context, served.snapshot)
+        self._graph, lookup = served.snapshot.graph, Lookup(context, served.snapshot)
+        for name in "types", "labels", "nodes", "targets", "target_labels":
+            if getattr(config, name) == []:
+                raise InputError(f"'{name.replace('_l', 'L')}' is empty. Leave it out to take all.")
         if config.qualifiers and not served.predictor.uses_qualifiers:
             raise InputError(f"{cannot_use_qualifiers(served)}. Use a model that does, such as 'stare'.")
         qualifiers = lookup.given_qualifiers(config.qualifiers)
@@ -63,29 +71,37 @@ class MissingLinks:
         if unlearned := served.predictor.unknown_qualifiers(self._qualifiers):
             name = self._graph.qualifiers.names[unlearned[0][0]]
             raise InputError(f"The model '{served.name}' has not learned that value of '{name}'. Train it again.")
-        types = self._graph.types if config.types is None else config.types
-        self._relations = sorted({self._graph.relation(type_) for type_ in types})
-        self._nodes = None if config.nodes is None else np.unique([lookup.entity(n) for n in config.nodes]).astype(int)
-        self._labelled = reduce(operator.or_, map(lookup.labelled, config.labels)) if config.labels else None
-        self._withheld = lookup.withheld(qualifiers)
-        self._top_k = config.top_k or _DEFAULT_TOP_K
-        self.limit = MOST_IN_ONE_TRANSACTION if config.limit is None else config.limit
-        self._threshold = self._choose_threshold()
-        self.target = Target(
-            served.name,
-            config.types,
-            config.labels or None,
-            None if self._nodes is None else served.snapshot.node_ids[self._nodes].tolist(),
-            qualifiers_text(qualifiers),
+        # With only targets named, their rows are far fewer than those of all sources.
+        backwards = config.targets is not None and config.nodes is None
+        self._relations = sorted(
+            {self._graph.relation(type_, backwards) for type_ in config.types or self._graph.types}
         )
+        nodes, targets = (
+            EntitySet.of(np.array(list(map(lookup.entity, given)))) if given else None
+            for given in (config.nodes, config.targets)
+        )
+        ends = _scope(lookup, nodes, config.labels), _scope(lookup, targets, config.target_labels)
+        self._starts, self._ends = ends[::-1] if backwards else ends
+        self._starts_are_named = backwards or config.nodes is not None
+        self._withheld = lookup.withheld(qualifiers)
+        self.limit = config.sample or (MOST_IN_ONE_TRANSACTION if config.limit is None else config.limit)
+        self._threshold = self._choose_threshold()
+        self._top_k = config.top_k or (_MOST_ABOVE_THRESHOLD if self._threshold else _DEFAULT_TOP_K)
+        self._least = self._threshold  # rises once enough better links are in hand
+        ids = [None if given is None else served.snapshot.node_ids[given.ids].tolist() for given in (nodes, targets)]
+        self.target = Target(served.name, config.types, config.labels, ids[0], qualifiers_text(qualifiers))
 
     def links(self) -> list[Row]:
         """Most confident first, with node ids for `source` and `target`."""
         self._context.require_memory(self._most_links() * _BYTES_A_LINK, "this completion")
         best = self._best()
-        ids = self.served.snapshot.node_ids
-        support = evidence_columns(
-            self._context.database, self.served, best["source"], best["relation"], best["target"]
+        if self._config.sample:
+            best = best[review_sample(best["confidence"], self._config.sample)]
+        ids, conflicts = self.served.snapshot.node_ids, self._conflicts(best)
+        more = link_columns(
+            self._context.database,
+            self.served,
+            *(best[name] for name in ("source", "relation", "target", "confidence")),
         )
         return [
             {
@@ -93,30 +109,42 @@ class MissingLinks:
                 "type": self._graph.types[type_of(relation)],
                 "target": int(ids[target]),
                 "confidence": confidence,
-                "conflict": second,
+                "conflict": conflict,
                 **columns,
             }
-            for (confidence, relation, source, target, second), columns in zip(best.tolist(), support, strict=True)
+            for (confidence, relation, source, target), conflict, columns in zip(
+                best.tolist(), conflicts.tolist(), more, strict=True
+            )
         ]
 
     def estimate(self) -> Row:
         """The time comes from a few real batches."""
-        queries, seconds = len(self._queries[0]), 0.0
+        queries, seconds, scorer = len(self._queries[0]), 0.0, self.served.scorer
         if queries:
             sample = np.unique(np.linspace(0, queries - 1, _SOURCES_A_SHARD).astype(int))
-            propose = partial(self._scorer.propose, top_k=self._top_k, qualifiers=self._qualifiers)
-            propose(*self._shard(sample[:1]))
+            propose = partial(
+                scorer.propose,
+                top_k=self._top_k,
+                candidates=self._candidates,
+                qualifiers=self._qualifiers,
+                least=self._threshold,
+            )
+            propose(*(column[sample[:1]] for column in self._queries))
             began = time.perf_counter()
-            propose(*self._shard(sample))
+            propose(*(column[sample] for column in self._queries))
             seconds = (time.perf_counter() - began) * queries / len(sample)
-        scores = 16 * batch_size(self._scorer.predictor) * self._graph.num_entities
-        most = self._most_links()
-        return {"queries": queries, "mostRelationships": most, "seconds": seconds} | {
-            "memoryBytes": scores + most * _BYTES_A_LINK
+        scores, most = 16 * batch_size(scorer.predictor) * self._graph.num_entities, self._most_links()
+        return {
+            "queries": queries,
+            "mostRelationships": most,
+            "seconds": seconds,
+            "memoryBytes": scores + most * _BYTES_A_LINK,
         }
 
     def _choose_threshold(self) -> float:
         config = self._config
+        if config.sample and (config.limit is not None or config.precision is not None):
+            raise InputError("'sample' draws links across the range, so it takes neither 'limit' nor 'precision'.")
         if config.precision is not None:
             if config.min_confidence is not None:
                 raise InputError("Give either 'precision' or 'minConfidence', not both.")
@@ -125,6 +153,8 @@ class MissingLinks:
             return reliability.threshold(config.precision)
         if config.min_confidence is not None:
             return config.min_confidence
+        if config.sample:
+            return _LEAST_SAMPLED
         return _DEFAULT_CONFIDENCE if config.top_k is None and config.limit is None else 0.0
 
     def _most_links(self) -> int:
@@ -132,63 +162,62 @@ class MissingLinks:
 
     @cached_property
     def _queries(self) -> tuple[Ints, Ints]:
-        """Every (source, relation) to complete."""
-        sources = [
-            np.setdiff1d(
-                plausible_sources(self._scorer.predictor, relation) if self._nodes is None else self._nodes,
-                self._withheld.valueless(relation),
-            )
-            for relation in self._relations
-        ]
-        if self._labelled is not None:
-            sources = [part[self._labelled.contains(part)] for part in sources]
-        return np.concatenate([np.empty(0, int), *sources]), np.repeat(self._relations, list(map(len, sources)))
+        """Every (start, directed relation) to complete."""
+        scorer, starts = self.served.scorer, []
+        for relation in self._relations:
+            own = self._starts.ids if self._starts_are_named else scorer.plausible_sources(relation)
+            starts.append(own[self._starts.contains(own) & self._candidates.sources(relation)[own]])
+        return np.concatenate([np.empty(0, int), *starts]), np.repeat(self._relations, list(map(len, starts)))
 
     def _best(self) -> np.ndarray:
         kept, size, total = [np.empty(0, _LINK)], 0, len(self._queries[0])
-        shards = np.split(np.arange(total), range(_SOURCES_A_SHARD, total, _SOURCES_A_SHARD))
+        limit = _MOST_SAMPLED_FROM if self._config.sample else self.limit
+        parts = np.split(np.arange(total), range(_SOURCES_A_SHARD, total, _SOURCES_A_SHARD))
+        shards = ((*(column[part] for column in self._queries), np.array(self._least)) for part in parts)
         proposed = propose_shards(
-            self.served.model, self._scorer, map(self._shard, shards), self._top_k, self._excluded, self._qualifiers
+            self.served.model, self.served.scorer, shards, self._top_k, self._candidates, self._qualifiers
         )
-        for shard, proposals in zip(shards, proposed, strict=True):
-            self._context.progress.report(0.9 * shard.max(initial=0) / max(total, 1), "scoring")
-            kept.append(self._wanted(shard, *proposals))
-            if (size := size + len(kept[-1])) > 2 * self.limit:
-                kept, size = [self._most_confident(kept)], self.limit
-        return self._most_confident(kept)
+        for part, (rows, ends, confidence) in zip(parts, proposed, strict=True):
+            self._context.progress.report(0.9 * part.max(initial=0) / max(total, 1), "scoring")
+            starts, relations = (column[part[rows]] for column in self._queries)
+            kept.append(
+                np.rec.fromarrays([confidence, forwards(relations), *oriented(relations, starts, ends)], _LINK).view(
+                    np.ndarray
+                )
+            )
+            if (size := size + len(kept[-1])) > 1.5 * limit > 0:
+                kept, size = [_most_confident(kept, limit)], limit
+                self._least = float(kept[0]["confidence"][-1])
+        return _most_confident(kept, limit)
 
-    def _most_confident(self, parts: list[np.ndarray]) -> np.ndarray:
-        links = np.concatenate(parts)
-        return links[
-            np.lexsort((links["target"], links["source"], links["relation"], -links["confidence"]))[: self.limit]
-        ]
-
-    def _shard(self, queries: Ints) -> Shard:
-        sources, relations = (column[queries] for column in self._queries)
-        return sources, relations
-
-    def _wanted(self, queries: Ints, rows: Ints, targets: Ints, confidence: Floats) -> np.ndarray:
-        sources, relations = (column[queries] for column in self._queries)
-        start, stop = self._graph.adjacency.spans(sources, relations)
-        has_value = (stop > start)[rows] | (np.diff(rows, prepend=-1) == 0)
-        columns = confidence, relations[rows], sources[rows], targets, has_value & self._single_valued[relations[rows]]
-        wanted = (confidence.astype(float) >= self._threshold) & (confidence > 0)
-        return np.rec.fromarrays(list(columns), _LINK).view(np.ndarray)[wanted]
-
-    @cached_property
-    def _single_valued(self) -> Mask:
-        """[relations]: nearly every source has just one value."""
+    def _conflicts(self, links: np.ndarray) -> Mask:
+        """Where nearly every source has one value, and this one has another: stored, or proposed and likelier."""
         adjacency = self._graph.adjacency
         pairs, values = np.unique(adjacency.codes // max(adjacency.num_entities, 1), return_counts=True)
         relation = pairs % adjacency.num_relations
         single = np.bincount(relation, values == 1, adjacency.num_relations)
-        return single >= _SINGLE_VALUED_SHARE * np.bincount(relation, minlength=adjacency.num_relations)
+        single_valued = single >= _SINGLE_VALUED_SHARE * np.bincount(relation, minlength=adjacency.num_relations)
+        rows = links["source"].astype(np.int64) * adjacency.num_relations + links["relation"]
+        has_value = np.ones(len(links), bool)
+        has_value[np.unique(rows, return_index=True)[1]] = False
+        return single_valued[links["relation"]] & (has_value | (find_sorted(pairs, rows) >= 0))
 
     @cached_property
-    def _excluded(self) -> Withheld:
+    def _candidates(self) -> Candidates:
         """Under qualifiers a stored triple can be proposed, unless a statement of it has them all."""
         links = list(self._withheld.links)
         for relation in self._relations if self._qualifiers else ():
             edges = qualified_edges(self._graph, relation, self._qualifiers)
             links += zip(edges.source.tolist(), repeat(relation), edges.target.tolist())
-        return Withheld(links)
+        wanted = None if self._ends is EVERYTHING else self._ends.mask(self._graph.num_entities)
+        return Candidates(self._graph, Withheld(links), wanted=wanted)
+
+
+def _scope(lookup: Lookup, nodes: EntitySet | None, labels: list[str] | None) -> EntitySet:
+    labelled = reduce(operator.or_, map(lookup.labelled, labels)) if labels else EVERYTHING
+    return labelled if nodes is None else nodes & labelled
+
+
+def _most_confident(parts: list[np.ndarray], limit: int) -> np.ndarray:
+    links = np.concatenate(parts)
+    return links[np.lexsort((links["target"], links["source"], links["relation"], -links["confidence"]))[:limit]]

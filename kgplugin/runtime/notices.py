@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from kgplugin.errors import InputError
-from kgplugin.graph.relations import is_backwards, type_of
+from kgplugin.graph.relations import inverse, is_backwards, type_of
 from kgplugin.inference.candidates import Candidates
 from kgplugin.logic.program import Hop
 from kgplugin.runtime.serving import Served
@@ -23,6 +25,16 @@ def why_no_guesses(served: Served, entity: int, relation: int, any_label: bool) 
             f"has no label at which {graph.types[type_of(relation)]} {end}. Check the direction, or set anyLabel: true."
         )
     return None
+
+
+def why_not_this_link(served: Served, candidates: Candidates, source: int, relation: int, target: int) -> str:
+    """For a link that scores 0."""
+    for end, entity, leaving in ("source", source, relation), ("target", target, inverse(relation)):
+        if reason := why_no_guesses(served, entity, leaving, candidates.any_label):
+            return f"The {end} {reason}"
+    if not candidates.allows(*np.array([[source], [relation], [target]]))[0]:
+        return "No such edge joins a node to itself." if source == target else "The link was rejected, or is denied."
+    return " ".join(unlearned(served, Hop(relation))) or "The model has no evidence for the link."
 
 
 def unlearned(served: Served, hop: Hop) -> Iterable[str]:

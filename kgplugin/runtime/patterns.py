@@ -9,14 +9,16 @@ from kgplugin.errors import InputError
 from kgplugin.logic.norms import LogicName
 from kgplugin.logic.program import Anchor, Batch, Hop
 from kgplugin.options import Options
+from kgplugin.query.answers import Answer, Answers
 from kgplugin.query.cypher.formula import Link, Parameter, Pattern
-from kgplugin.query.guided import Belief, GuidedSets
+from kgplugin.query.guided import GuidedSets
 from kgplugin.query.planner import Plan, plan_pattern
 from kgplugin.runtime.conditions import ConditionEvaluator, parameter_value
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.notices import cannot_use_qualifiers, require_confidences, unlearned, why_no_guesses
 from kgplugin.runtime.serving import serve
+from kgplugin.store.database import Row
 
 
 class GuessOptions(Options, kw_only=True):
@@ -60,11 +62,11 @@ class PatternRunner:
         self.sets = GuidedSets(
             served.scorer if guesses else None,
             self.graph,
-            served.predictor.device,
             config.logic,
             weighted=config.weigh_by_confidence,
             any_label=config.any_label,
             withheld=self.lookup.withheld(),
+            progress=context.progress,
         )
 
     def plan(self, pattern: Pattern, params: Mapping[str, Any], batch: Batch) -> Question:
@@ -80,12 +82,15 @@ class PatternRunner:
             raise InputError(notice)
         return Question(plan, _limit(pattern.limit, params), unmatched, notice)
 
-    def believe(self, batch: Batch, roots: Sequence[int]) -> dict[int, Belief]:
-        """The beliefs in `roots` and all their subqueries."""
+    def row(self, answer: Answer) -> Row:
+        columns = answer._asdict()
+        return {"node": self.lookup.node(columns.pop("entity"))} | columns
+
+    def answers(self, batch: Batch, roots: Sequence[int]) -> Answers:
         self._context.progress.check()
         if (size := 8 * len(batch.subqueries) * self.graph.num_entities) > 2**28:
             self._context.require_memory(size, "this pattern")
-        return batch.trace(self.sets, roots)
+        return Answers(self.sets, batch, roots)
 
     def _barren_anchors(self, plan: Plan) -> Iterable[str]:
         reasons: defaultdict[tuple[str, Link], list[str | None]] = defaultdict(list)

@@ -11,7 +11,6 @@ from kgplugin.catalog.folder import Catalog
 from kgplugin.catalog.record import Record
 from kgplugin.catalog.trained_model import TrainedModel
 from kgplugin.errors import InputError
-from kgplugin.inference.bounded import BoundedScorer
 from kgplugin.inference.scorer import LinkScorer
 from kgplugin.models.protocol import Predictor
 from kgplugin.runtime.context import Context
@@ -27,7 +26,7 @@ class Served:
 
     name: str
     snapshot: Snapshot
-    scorer: LinkScorer | BoundedScorer
+    scorer: LinkScorer
     model: TrainedModel
 
     @property

@@ -15,9 +15,10 @@ from kgplugin.evaluation.ranking import Protocol
 from kgplugin.evaluation.report import evaluate_links
 from kgplugin.graph.files import read_graph
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.holdout import split_graph
 from kgplugin.graph.merging import concatenate, supplied_split
 from kgplugin.graph.relations import directed
-from kgplugin.graph.splits import Split, split_graph
+from kgplugin.graph.splits import Split
 from kgplugin.options import parse_options
 from kgplugin.paths import write_atomically
 from kgplugin.progress import Progress
@@ -54,7 +55,9 @@ def train(
     check_recipe(recipe)
     budget = budget_for(recipe, progress or Progress(), original)
     split = (
-        graph if isinstance(graph, Split) else make_split(_graph(graph), _graph(valid) if valid else None, recipe.seed)
+        graph
+        if isinstance(graph, Split)
+        else make_split(_graph(graph), _graph(valid) if valid else None, recipe.seed, recipe.target)
     )
     return Session(split, recipe, budget, original=original).train(
         partial(write_atomically, Path(checkpoint)) if checkpoint else None
@@ -67,9 +70,9 @@ def resume(checkpoint: Path | str, minutes: float, progress: Progress | None = N
     return Session.resumed(path.read_bytes(), str(path), budget).train(partial(write_atomically, path))
 
 
-def make_split(graph: Graph, valid: Graph | None, seed: int) -> Split:
+def make_split(graph: Graph, valid: Graph | None, seed: int, target: Sequence[str] | None = None) -> Split:
     if valid is None:
-        return split_graph(graph, seed)
+        return split_graph(graph, seed, target)
     split = supplied_split(graph, valid)
     _check_names(split.train, split.valid, "validation")
     stated = split.valid.stored.find(split.train.head, directed(split.train.type), split.train.tail) >= 0
@@ -85,14 +88,33 @@ def evaluate(
     filters: Sequence[Source] = (),
     protocol: Protocol | None = None,
     progress: Progress | None = None,
+    types: Sequence[str] | None = None,
+    negatives: Source | None = None,
 ) -> dict[str, Any]:
-    """Rank the test statements with the model bound to `graph`. Rivals stated in any of the inputs are left out."""
-    parts = [_graph(source) for source in (graph, test, *filters)]
-    known = concatenate(parts)
-    test_start, test_stop = np.cumsum([part.num_statements for part in parts[:2]])
-    observed, held_out = known.select(np.arange(test_start)), known.select(np.arange(test_start, test_stop))
-    _check_names(observed, held_out, "test")
-    return evaluate_links(model.bind(observed).predictor, held_out, known, protocol, Allowance.unlimited(progress))
+    """Rank the test statements of `types` with the model bound to `graph`, and tell them from `negatives`.
+
+    Rivals stated in the graph, the test statements or `filters` are left out.
+    """
+    parts = [_graph(source) for source in (graph, test, *filters, *([] if negatives is None else [negatives]))]
+    whole = concatenate(parts)
+    observed, held_out, *others = np.split(
+        np.arange(whole.num_statements), np.cumsum([part.num_statements for part in parts[:-1]])
+    )
+    false = None if negatives is None else whole.select(others.pop())
+    known, seen, wanted = (
+        whole.select(ids) for ids in (np.concatenate([observed, held_out, *others]), observed, held_out)
+    )
+    _check_names(seen, wanted, "test")
+    if false is not None:
+        _check_names(seen, false, "negative")
+    wanted, false = of_types(wanted, types), false and of_types(false, types)
+    return evaluate_links(model.bind(seen), wanted, known, protocol, Allowance.unlimited(progress), false)[0]
+
+
+def of_types(graph: Graph, types: Sequence[str] | None) -> Graph:
+    if types is None:
+        return graph
+    return graph.select(np.flatnonzero(np.isin(directed(graph.type), [graph.relation(type_) for type_ in types])))
 
 
 def _graph(source: Source) -> Graph:

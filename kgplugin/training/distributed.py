@@ -5,28 +5,27 @@ its own shards of the sources.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from itertools import islice, starmap
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from kgplugin.catalog.trained_model import TrainedModel
-from kgplugin.graph.arrays import Ints
+from kgplugin.graph.arrays import Mask
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.tensors import choose_device
-from kgplugin.inference.bounded import BoundedScorer
 from kgplugin.inference.candidates import Candidates
-from kgplugin.inference.proposals import Proposals
-from kgplugin.inference.scorer import LinkScorer
+from kgplugin.inference.features import RowMemo
+from kgplugin.inference.scorer import LinkScorer, Proposals
 from kgplugin.inference.withheld import Link, Withheld
 from kgplugin.models.pooling import pool_dense, together
 from kgplugin.models.protocol import Model, Trainer
 from kgplugin.training import crew
 
-Shard = tuple[Ints, Ints]  # sources, and their directed relations
+Shard = tuple[np.ndarray, ...]  # sources, their directed relations, and the least probability wanted
 
 # This process's copy of what the crew is working on.
 _copy: dict[str, Any] = {}
@@ -46,32 +45,37 @@ def stepper(model: Model, trainer: Trainer, graph: Graph, missing: Graph, seed: 
 
 def propose_shards(
     model: TrainedModel,
-    scorer: LinkScorer | BoundedScorer,
+    scorer: LinkScorer,
     shards: Iterator[Shard],
     top_k: int,
-    withheld: Withheld,
+    candidates: Candidates,
     qualifiers: QualifierSet,
 ) -> Iterator[Proposals]:
     """The proposals for each shard, in order. `scorer` is the model, bound for bulk work."""
-    propose = _proposer(scorer, top_k, withheld, qualifiers)
+    propose = _proposer(scorer, top_k, candidates, qualifiers)
     if crew.world_size() == 1:
         yield from starmap(propose, shards)
         return
-    arguments = model.to_bytes(), scorer.graph, top_k, withheld.links, qualifiers
+    arguments = model.to_bytes(), scorer.graph, top_k, candidates.withheld.links, candidates.wanted, qualifiers
     crew.call_on_all(_bind_copy, *arguments, here=lambda: _copy.update(propose=propose))
     while some := list(islice(shards, crew.world_size())):
         yield from crew.call_on_all(_propose_own, some)[: len(some)]
 
 
 def _proposer(
-    scorer: LinkScorer | BoundedScorer, top_k: int, withheld: Withheld, qualifiers: QualifierSet
-) -> Callable[[Ints, Ints], Proposals]:
-    return partial(scorer.propose, top_k=top_k, candidates=Candidates(scorer.graph, withheld), qualifiers=qualifiers)
+    scorer: LinkScorer, top_k: int, candidates: Candidates, qualifiers: QualifierSet
+) -> Callable[..., Proposals]:
+    memo = RowMemo()  # the rows of common targets serve many shards
+    return lambda sources, relations, least: scorer.propose(
+        sources, relations, top_k, candidates, qualifiers, float(least), memo
+    )
 
 
-def _bind_copy(content: bytes, graph: Graph, top_k: int, withheld: list[Link], qualifiers: QualifierSet) -> None:
-    scorer = TrainedModel.from_bytes(content, "The model").bind(graph).in_bulk()
-    _copy.update(propose=_proposer(scorer, top_k, Withheld(withheld), qualifiers))
+def _bind_copy(
+    content: bytes, graph: Graph, top_k: int, withheld: list[Link], wanted: Mask | None, qualifiers: QualifierSet
+) -> None:
+    scorer = TrainedModel.from_bytes(content, "The model").bind(graph)
+    _copy.update(propose=_proposer(scorer, top_k, Candidates(graph, Withheld(withheld), wanted=wanted), qualifiers))
 
 
 def _propose_own(shards: list[Shard]) -> Proposals | None:

@@ -18,7 +18,7 @@ from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.negative_sampling import corrupt, typed_negatives
 from kgplugin.graph.relations import directed
-from kgplugin.graph.splits import Twins, find_twins
+from kgplugin.graph.statistics.twins import Twins, find_twins
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.inference.rows import structure_of
 from kgplugin.kernels.layers import Linear
@@ -163,7 +163,7 @@ def _features(model: Quest, graph: Graph, triples: Ints, twin_support: Floats, p
             queries = multiply(entities[sources], model.relations[relations])
             scores = (queries * entities[targets]).sum(1)
             shares = scores - torch.addmm(-log_chances, queries, negative_vectors.T).logsumexp(1).logaddexp(scores)
-            columns += [scores.numpy(), shares.numpy(), *structure_of(adjacency, sources, relations, False).T]
+            columns += [scores.numpy(), shares.numpy(), *structure_of(adjacency, sources, relations).T]
         described.append(np.stack(columns, 1, dtype=np.float32))
     return torch.from_numpy(np.column_stack([np.concatenate(described), twin_support])).float()
 

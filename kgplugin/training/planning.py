@@ -31,6 +31,8 @@ def check_recipe(recipe: Recipe) -> None:
         model_class(method)  # imported now, so that the budget does not pay for it
     if recipe.method != AUTO and recipe.members is not None:
         raise InputError(f"'members' is for method '{AUTO}' only.")
+    if recipe.target == []:
+        raise InputError("'target' is empty. Leave it out to train for every type.")
     if recipe.members == []:
         raise InputError("'members' is empty. Leave it out to let every suitable method take part.")
     for method in [*(recipe.members or ()), *recipe.settings] if recipe.method == AUTO else [recipe.method]:
@@ -48,6 +50,8 @@ def plan(recipe: Recipe, graph: Graph, fixed: list[str] | None = None) -> tuple[
     """The methods to train, and notes on those left out. A repeated training has `fixed` ones."""
     if not graph.positive.any():
         raise InputError("The graph has no relationships to learn from. Load some, or project another graph.")
+    for type_ in [*(recipe.target or ()), *(recipe.completeness if isinstance(recipe.completeness, dict) else ())]:
+        graph.relation(type_)
     linked = np.flatnonzero(graph.adjacency.degree)
     keyless = graph.keys.take(linked).null_count
     has_keys = keyless <= len(linked) / 2

@@ -1,7 +1,6 @@
 """One training from start to end: share the time, blend, calibrate, test, and learn the held-out edges last."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Self
 
@@ -16,25 +15,27 @@ from kgplugin.clock import clock
 from kgplugin.errors import Cancelled
 from kgplugin.evaluation.drift import statements_by_type
 from kgplugin.evaluation.report import evaluate_links
-from kgplugin.graph.splits import Split, find_twins
+from kgplugin.graph.arrays import Floats
+from kgplugin.graph.splits import Split
+from kgplugin.graph.statistics.twins import find_twins
 from kgplugin.graph.tensors import choose_device
-from kgplugin.graph.vocabulary import Alignment, Vocabulary
-from kgplugin.inference.bounded import is_large
-from kgplugin.inference.calibration.fit import calibrate
-from kgplugin.inference.calibration.reliability import Reliability
-from kgplugin.inference.ensemble import Ensemble, bind_ensembles
+from kgplugin.graph.vocabulary import Vocabulary
+from kgplugin.inference.calibration.fit import Known, calibrate
+from kgplugin.inference.calibration.reliability import Reliability, TypeCompleteness
+from kgplugin.inference.columns import is_large
+from kgplugin.inference.ensemble import Assembly, Ensemble
 from kgplugin.models.registry import AUTO, model_class
 from kgplugin.progress import Progress
 from kgplugin.training.auto.scheduling import share_time
 from kgplugin.training.auto.selection import Choice, choose
 from kgplugin.training.checkpoint import Checkpoint
-from kgplugin.training.cross_fitting import gather_samples, wants_folds
+from kgplugin.training.cross_fitting import gather_sample, wants_folds
 from kgplugin.training.loop import TrainingLoop
 from kgplugin.training.planning import plan, settings_of
 from kgplugin.training.repeat import trace_of
 
 # Shares of the budget for what follows the training proper, and the most seconds that each can use.
-_BLENDING, _CALIBRATION, _TESTING, _SAVING = (0.08, 90), (0.05, 40), (0.03, 30), (0.03, 10)
+_BLENDING, _CALIBRATION, _TESTING, _SAVING = (0.08, 90), (0.08, 60), (0.03, 30), (0.03, 10)
 _CALIBRATION_IN_REGIONS = 0.2, 60
 _FOLDS, _SHORTEST_WITH_FOLDS = (0.25, 120), 20
 _FINAL_PASS, _MOST_FINAL_STEPS = 0.08, 0.2  # of the budget, and of a member's steps
@@ -57,7 +58,10 @@ class Session:
         projection: dict[str, Any] | None = None,
         notes: Sequence[str] = (),
         original: Record | None = None,
+        earlier: Mapping[str, TypeCompleteness] | None = None,
     ) -> None:
+        """`original` is the model that this repeats. `earlier` is the completeness found by the one it replaces."""
+        self._earlier = dict(trace_of(original).earlier if original else earlier or {})
         self.split, self.recipe, self.budget, self.projection = split, recipe, budget, projection
         self.notes = list(notes)  # on how the graph was read
         self.loops: dict[str, TrainingLoop] = {}
@@ -97,8 +101,8 @@ class Session:
             self._train_members(methods, budget.left - self._reserved(final_pass))
             choice = self._choose()
             kept = choice.selection.kept
-            ensembles, reliability = self._calibrate(choice)
-            report = self._test(choice.selection, ensembles)
+            assembly, reliability = self._calibrate(choice)
+            report, ranks = self._test(kept, assembly)
         except Cancelled:
             self._checkpoint()
             raise
@@ -125,11 +129,11 @@ class Session:
             fallback=choice.selection.fallback,
             report=report,
             reliability=reliability,
-            trace=Trace(self._phases(), choice.selection, budget.log),
+            trace=Trace(self._phases(), choice.selection, budget.log, self._earlier),
             projection=self.projection,
         )
         models = {method: self.loops[method].model.eval() for method in kept}
-        return TrainedModel(record, models, ensembles, Vocabulary.of(split.graph), split)
+        return TrainedModel(record, models, assembly, Vocabulary.of(split.graph), split, ranks)
 
     def _train_members(self, methods: list[str], seconds: float) -> None:
         budget = self.budget
@@ -193,35 +197,33 @@ class Session:
             trace_of(self._original).selection if self._original else None,
         )
 
-    def _calibrate(self, choice: Choice) -> tuple[tuple[Ensemble, ...], Reliability | None]:
-        """The reliability is that of the last ensemble, which completion uses."""
+    def _calibrate(self, choice: Choice) -> tuple[Assembly, Reliability | None]:
         self.budget.report("Calibrating")
         seconds = 0.7 * self._allowance("calibration", self._calibration_stage).left
-        samples = gather_samples(self.loops, choice.ensembles, seconds, 0.9 * self._fold_seconds(), self.recipe.seed)
-        fits = [calibrate(sample, self.split.graph.num_relations, self.recipe.completeness) for sample in samples]
-        return tuple(replace(e, calibration=fit[0]) for e, fit in zip(choice.ensembles, fits, strict=True)), fits[-1][1]
+        sample = gather_sample(self.loops, choice.ensembles, self.recipe, seconds, 0.9 * self._fold_seconds())
+        scorer, reliability = calibrate(sample, self.split.known, Known(self.recipe.completeness, self._earlier))
+        return Assembly(choice.ensembles, choice.selection.fallback, scorer), reliability
 
-    def _test(self, selection: Selection, ensembles: tuple[Ensemble, ...]) -> dict[str, Any]:
+    def _test(self, kept: list[str], assembly: Assembly) -> tuple[dict[str, Any], Floats | None]:
         split = self.split
         if split.supplied:
-            return {}
+            return {}, None
         self.budget.report("Testing")
         twins = [twin.describe(split.graph.types) for twin in find_twins(split.graph)]
         if not len(split.test_ids):
             triples = len(split.graph.adjacency) // 2
             advice = "Add more facts, or give test statements of your own."
             note = f"The graph is too small to judge: its {triples:,} facts leave too few to hold out. {advice}"
-            return {"twins": twins, "notes": [note]}
-        models = {method: self.loops[method].model for method in selection.kept}
-        scorer = bind_ensembles(models, ensembles, selection.fallback, split.train, Alignment.identity(split.train))
-        report = evaluate_links(
-            scorer.predictor, split.test, split.graph, None, self._allowance("test", _TESTING).share(0.7)
+            return {"twins": twins, "notes": [note]}, None
+        scorer = assembly.bind({method: self.loops[method].model for method in kept}, split.train)
+        report, ranks = evaluate_links(
+            scorer, split.test, split.graph, None, self._allowance("test", _TESTING).share(0.7)
         )
         if twins:
             report["notes"].append(
                 "Twin facts were held out together, so none of the test facts is given away by its twin."
             )
-        return report | {"twins": twins}
+        return report | {"twins": twins}, ranks
 
     def _final_pass(self, loops: list[TrainingLoop]) -> None:
         """A method that keeps a vector for each node knows only the edges that it has trained on.

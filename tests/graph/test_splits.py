@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kgplugin.graph.files import read_graph
+from kgplugin.graph.holdout import other_folds, split_graph
 from kgplugin.graph.merging import concatenate, graph_of_triples, supplied_split
 from kgplugin.graph.qualifiers import Qualifiers
-from kgplugin.graph.splits import find_twins, other_folds, split_graph
+from kgplugin.graph.statistics.twins import find_twins
 from tests.training.support import towns, triples_of
 
 

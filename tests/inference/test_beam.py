@@ -6,11 +6,11 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from kgplugin.inference.beam import SUREST_GUESS
 
 from kgplugin.graph.merging import graph_of_triples
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.statistics.roles import roles_of
-from kgplugin.inference.beam import SUREST_GUESS
 from kgplugin.inference.scorer import LinkScorer
 from tests.training.support import TablePredictor, entity, random_table, towns
 

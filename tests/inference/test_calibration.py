@@ -5,18 +5,18 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 import pytest
+from kgplugin.inference.proposals import plausible_sources
+from kgplugin.training.calibration_sample import draw_sample
 from scipy.special import expit
 
 from kgplugin.budget import Allowance
 from kgplugin.errors import InputError
 from kgplugin.graph.graph import Graph
-from kgplugin.graph.splits import other_folds, split_graph
+from kgplugin.graph.holdout import other_folds, split_graph
 from kgplugin.inference.calibration.fit import calibrate
 from kgplugin.inference.candidates import Candidates
-from kgplugin.inference.proposals import plausible_sources
 from kgplugin.inference.scorer import LinkScorer
 from kgplugin.inference.withheld import Withheld
-from kgplugin.training.calibration_sample import draw_sample
 from tests.training.support import TablePredictor, random_table, towns
 
 ENTITIES, TYPES = 400, 6

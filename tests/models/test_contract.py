@@ -9,9 +9,9 @@ import torch
 
 from kgplugin.errors import InputError
 from kgplugin.evaluation.ranking import Questions, rank_questions
+from kgplugin.graph.holdout import split_graph
 from kgplugin.graph.merging import concatenate, graph_of_triples
 from kgplugin.graph.qualifiers import Qualifiers
-from kgplugin.graph.splits import split_graph
 from kgplugin.graph.vocabulary import Alignment, Vocabulary
 from kgplugin.inference.scorer import LinkScorer
 from kgplugin.models.registry import METHODS, model_class

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
+from kgplugin.inference.proposals import plausible_sources
 
 from kgplugin.catalog import archive
 from kgplugin.errors import Cancelled, InputError
 from kgplugin.graph.merging import concatenate, graph_of_triples
-from kgplugin.inference.proposals import plausible_sources
 from kgplugin.models.registry import model_class
 from kgplugin.progress import Progress
 from kgplugin.training import api

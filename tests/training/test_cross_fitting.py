@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
+from kgplugin.inference.proposals import plausible_sources
 
 from kgplugin.budget import Budget
 from kgplugin.catalog.record import Recipe
+from kgplugin.graph.holdout import split_graph
 from kgplugin.graph.merging import graph_of_triples
-from kgplugin.graph.splits import split_graph
 from kgplugin.inference import bounded
 from kgplugin.inference.ensemble import Ensemble
-from kgplugin.inference.proposals import plausible_sources
 from kgplugin.models.complex import ComplEx
 from kgplugin.progress import Progress
 from kgplugin.training import api

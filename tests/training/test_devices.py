@@ -7,6 +7,7 @@ from itertools import count
 import numpy as np
 import pytest
 import torch
+from kgplugin.inference.bounded import BoundedScorer
 from torch.autograd.graph import saved_tensors_hooks
 
 from kgplugin.catalog.record import Recipe
@@ -15,7 +16,6 @@ from kgplugin.errors import InputError
 from kgplugin.graph.merging import concatenate, graph_of_triples
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.vocabulary import Alignment
-from kgplugin.inference.bounded import BoundedScorer
 from kgplugin.inference.ensemble import bind_ensembles
 from kgplugin.inference.rows import batch_size
 from kgplugin.logic.program import Anchor, Hop

@@ -9,7 +9,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from kgplugin.budget import Budget
 from kgplugin.errors import Cancelled, KgError
-from kgplugin.graph.splits import split_graph
+from kgplugin.graph.holdout import split_graph
 from kgplugin.models.protocol import Model, Trainer
 from kgplugin.progress import Progress
 from kgplugin.training import loop

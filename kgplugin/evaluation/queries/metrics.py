@@ -12,20 +12,24 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from kgplugin.evaluation.queries.hardness import count_missing_edges
 from kgplugin.evaluation.ranks import mean_ranks, ranking_metrics
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints
-from kgplugin.logic.program import NOT, Program
+from kgplugin.graph.graph import Graph
+from kgplugin.inference.scorer import LinkScorer, shortlist_size
+from kgplugin.logic.program import NOT, Batch, Program
+from kgplugin.logic.projector import Projector
 from kgplugin.logic.shapes import Query
 from kgplugin.progress import Progress
-from kgplugin.query.counting import estimate_count, paper_count
-from kgplugin.query.guided import Belief
+from kgplugin.query.answers import Answers
+from kgplugin.query.counting import expected_count, paper_count
+from kgplugin.query.fuzzy import execute
+from kgplugin.query.guided import GuidedSets
 
-# The plain executor gives float32 [programs, entities], and the guided one beliefs.
-Answerer = Callable[[Sequence[Program]], Tensor | Sequence[Belief]]
+Answerer = Callable[[Program], tuple[Floats, float]]  # every entity's score, and the estimated number of answers
+_SHORTLIST = shortlist_size(10)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,20 +41,37 @@ class Outcome:
     estimated: float  # its number of answers
 
 
-def rank_answers(
-    answer: Answerer, queries: Sequence[Query], batch_size: int = 16, progress: Progress | None = None
-) -> list[Outcome]:
+def as_users_ask(scorer: LinkScorer | None, graph: Graph) -> Answerer:
+    """The guided executor. Its leading answers are scored from their links; the rest follow in their rough order."""
+
+    def answer(program: Program) -> tuple[Floats, float]:
+        batch = Batch([program])
+        answers, (root,) = Answers(GuidedSets(scorer, graph), batch, batch.roots), batch.roots
+        scores, leading = answers.beliefs[root].memberships.astype(float) - 1, answers.likely(root, _SHORTLIST)
+        scores[leading] = [found.score or -1 for found in answers.of(root, leading)]
+        return scores, expected_count(answers, root)
+
+    return answer
+
+
+def as_published(projector: Projector, num_entities: int, device: torch.device) -> Answerer:
+    """GNN-QE's own executor and count."""
+
+    @torch.no_grad()
+    def answer(program: Program) -> tuple[Floats, float]:
+        scores = execute([program], projector, num_entities, device)[0].cpu().numpy()
+        return scores, paper_count(scores)
+
+    return answer
+
+
+def rank_answers(answer: Answerer, queries: Sequence[Query], progress: Progress | None = None) -> list[Outcome]:
     outcomes = []
-    for start in range(0, len(queries), batch_size):
+    for number, query in enumerate(queries):
         if progress:
-            progress.report(start / len(queries), f"{start:,} of {len(queries):,} queries")
-        batch = queries[start : start + batch_size]
-        with torch.no_grad():
-            answers = answer([query.program for query in batch])
-        for query, found in zip(batch, answers, strict=True):
-            scores = found.memberships if isinstance(found, Belief) else found.cpu().numpy()
-            count = estimate_count(found) if isinstance(found, Belief) else paper_count(scores)
-            outcomes.append(Outcome(query, _hard_ranks(scores, query), count))
+            progress.report(number / len(queries), f"{number:,} of {len(queries):,} queries")
+        scores, count = answer(query.program)
+        outcomes.append(Outcome(query, _hard_ranks(scores, query), count))
     return outcomes
 
 

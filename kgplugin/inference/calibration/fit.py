@@ -1,129 +1,387 @@
-"""Fits confidences to held-out edges, over the links that completion would propose.
+"""Fits the pair scorer to held-out facts, together with how many facts each type lacks.
 
-A proposal that is not a held-out edge is not thereby false: it may be a fact that the graph lacks. If edges go missing
-at random, held-out ones and unknown ones turn up in a fixed ratio K at every score, so
+A link that is not a held-out fact is not thereby false: it may be a fact that the graph lacks. If held-out facts are
+like the missing ones, then among links of any description
 
-    held-out edges / other proposals = K * the share of those proposals that are true
+    held-out facts / other links = (held-out facts / missing facts) * the share of those links that are true
 
-and the second factor is the confidence. K is that quotient among the surest proposals, which are taken to be nearly
-all true (Elkan and Noto, 2008), unless the user states how complete the graph is.
+and the last factor is the probability (Elkan and Noto, 2008). The first factor shows where the quotient stops rising
+with the evidence, since such links are nearly all true. Where it never stops, a prior has to do.
 """
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
 import numpy as np
-from scipy.optimize import Bounds, minimize
-from scipy.special import expit, log_expit
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid, softplus
 
 from kgplugin.graph.arrays import Floats
-from kgplugin.graph.relations import is_forwards
-from kgplugin.inference.calibration.curve import RAMP_LENGTH, RAMP_START, Calibration
-from kgplugin.inference.calibration.reliability import Bin, Reliability
+from kgplugin.graph.graph import Graph
+from kgplugin.graph.statistics.implications import Implications
+from kgplugin.inference.calibration.missing import Census, missing_in_rows, missing_odds
+from kgplugin.inference.calibration.optimize import Parameters, minimize
+from kgplugin.inference.calibration.reliability import Reliability, TypeCompleteness, reliability_bins
 from kgplugin.inference.calibration.sample import Sample
+from kgplugin.inference.features import FEATURES, GAPS, HEAD, HEAD_HAS_NONE, TAIL, gaps_of
+from kgplugin.inference.pair_scorer import BASES, SHARES, PairScorer, TypeTable, prior_weights, ramp
+from kgplugin.inference.rows import CONTEXT, LEVEL, MASS, SHARE
 
-_USUAL_COMPLETENESS = 0.75
-# A model that is sure of nothing looks like a graph that lacks nearly everything, so the estimate has a floor.
-_COMPLETENESS_RANGE = 0.5, 0.98
-_USUAL_BEND = 1.0  # near 1 - exp(-exp(z))
-_PULL, _PULL_ON_BIAS, _PULL_ON_BEND = 0.5, 2.0, 4.0  # the precisions of the priors
-_FEWEST_ON_TOP = 150  # held-out edges, among the proposals that are taken to be true
-_TRUE_ON_TOP = 0.96
-_CAUTION = 6  # standard errors; the best of many cuts looks better than it is
-_BINS = 10
-
-
-def calibrate(
-    sample: Sample | None, num_relations: int, completeness: float | None = None
-) -> tuple[Calibration, Reliability | None]:
-    if sample is None:
-        return Calibration(), None
-    share = sample.held_out_share
-
-    def ratio_at(completeness: float) -> float:
-        return share * completeness / (1 - completeness)
-
-    if completeness is None:
-        usual = ratio_at(_USUAL_COMPLETENESS)
-        ratio = _ceiling(_unbiased_scores(sample, usual), sample, usual)
-        completeness = float(np.clip(ratio / (ratio + share), *_COMPLETENESS_RANGE))
-    weights, bias, bend = _regress(sample, num_relations, ratio_at(completeness))
-    calibration = Calibration(float(weights[0]), tuple(weights[1:].tolist()), tuple(bias.round(4).tolist()), bend)
-    logits = sample.features @ weights + bias[sample.relations]
-    bins = _bins(expit(logits + bend * _ramp(logits)), sample, ratio_at(completeness))
-    return calibration, Reliability(completeness, bins) if bins else None
-
-
-def _ramp(logits: Floats) -> Floats:
-    return np.clip(logits - RAMP_START, 0, RAMP_LENGTH)
+USUAL_ODDS = 0.25  # a graph is assumed to lack one fact in five, until its edges say otherwise
+# The standard deviations of the priors.
+SPREAD = {
+    "odds": 1.0,
+    "twins": 1.0,
+    "rows": 1.0,
+    "type rows": 0.7,
+    "weights": 1.0,
+    "gap weights": 0.3,
+    "gap constant": 2.0,
+    "fan-out": 0.5,
+    "constant": 5.0,
+    "bias": 0.5,
+    "gap bias": 0.5,
+    "slopes": 0.15,
+    "bend": 1.0,
+}
+_FIRST_TYPE_SPREAD, _STATED_SPREAD = 0.7, 0.02
+POWER, PULL, MANY = 6, 0.1, 300
+TOPQ, SURE, GOAL, ROWS, _FLOOR_SPREAD = 0.9, 0.8, 0.8, 1, 0.05
+_PASSES, _ITERATIONS = 3, 40
+_SHARED_CHECKS = 8  # the held-out facts of other types count as this many of a type's own, at most
+_MOST_EXAMPLES = 60_000
+UNUSED = [
+    end + feature for end in (HEAD, TAIL) for feature in (MASS, LEVEL)
+]  # these move with the length of a training
 
 
-def _regress(sample: Sample, num_biases: int, ratio: float) -> tuple[Floats, Floats, float]:
-    """The features' weights, each relation's bias and the bend, under odds(held out) = ratio * confidence."""
-    default, width = Calibration(), sample.features.shape[1]
-    prior = np.concatenate([[default.slope], default.weights, np.zeros(num_biases), [_USUAL_BEND]])
-    pull = np.concatenate([np.full(width, _PULL), np.full(num_biases, _PULL_ON_BIAS), [_PULL_ON_BEND]])
+@dataclass(frozen=True)
+class Known:
+    """What is known of the graph's completeness beforehand."""
 
-    def by_parameter(features: Floats, values: Floats, of_bend: float) -> Floats:
-        of_biases = np.bincount(sample.relations, values, num_biases)[:num_biases]
-        return np.concatenate([values @ features, of_biases, [of_bend]])
-
-    # Parameters are searched in units of their rough standard errors, which takes far fewer steps.
-    held_out = sample.held_out * sample.weights
-    unit = 1 / np.sqrt(by_parameter(np.square(sample.features), held_out, held_out.sum() / 100) + pull)
-
-    def objective(steps: Floats) -> tuple[float, Floats]:
-        change = steps * unit
-        weights, bias, [bend] = np.split(prior + change, [width, -1])
-        logits = sample.features @ weights + (bias[sample.relations] if num_biases else 0)
-        ramp = _ramp(logits)
-        log_confidence = log_expit(logits + bend * ramp)
-        confidence = np.exp(log_confidence)
-        odds = ratio * confidence
-        loss = np.log1p(odds) @ sample.weights - log_confidence @ held_out
-        errors = (sample.weights * odds / (1 + odds) - held_out) * (1 - confidence)
-        steepness = 1 + bend * ((ramp > 0) & (ramp < RAMP_LENGTH))
-        gradient = by_parameter(sample.features, errors * steepness, errors @ ramp)
-        return loss + pull @ np.square(change) / 2, (gradient + pull * change) * unit
-
-    # A higher score must mean a higher confidence.
-    lowest = np.concatenate([[0.2], np.full(len(prior) - 2, -np.inf), [-0.8]])
-    bounds = Bounds((lowest - prior) / unit)
-    steps = minimize(objective, 0 * prior, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 100}).x
-    weights, bias, [bend] = np.split(prior + unit * steps, [width, -1])
-    return weights, bias, float(bend)
+    stated: float | Mapping[str, float] | None = None
+    earlier: Mapping[str, TypeCompleteness] = field(default_factory=dict)  # the estimates of the model's last training
 
 
-def _unbiased_scores(sample: Sample, ratio: float) -> Floats:
-    """Each half is scored by a fit to the other, since a fit puts its own held-out edges first."""
-    first = np.random.default_rng(0).random(len(sample.weights)) < 0.5
-    one, other = (sample.features @ _regress(sample.select(half), 0, ratio)[0] for half in (first, ~first))
-    return np.where(first, other, one)
+def calibrate(sample: Sample, graph: Graph, known: Known | None = None) -> tuple[PairScorer, Reliability | None]:
+    """`graph` stores the sample's held-out facts."""
+    implications = Implications.of(graph.adjacency)
+    if sample.held_out.all() or not sample.held_out.any():
+        return PairScorer.unfitted(implications), None
+    fit = _Fit(_thinned(sample), graph, known or Known())
+    fit.improve()
+    for _ in range(_PASSES - 1):
+        fit.lift()
+        fit.improve()
+    return fit.result(implications)
 
 
-def _ceiling(scores: Floats, sample: Sample, usual: float) -> float:
-    """Held-out edges over other proposals, above the score at which that is surely highest (Garg et al., 2021)."""
-    order = np.argsort(-scores)
-    held_out, weights = sample.held_out[order], sample.weights[order]
-    found, others = np.cumsum(weights * held_out) + 0.5, np.cumsum(weights * ~held_out) + 0.5
-    folds = max(1 / sample.scale, 1)  # all of them see the same unknown facts
-    variance = 1 / found + folds * (np.cumsum(np.square(weights) * ~held_out) + weights.max()) / np.square(others)
-    error = np.sqrt(2 * variance)  # a link is seen from both its ends
-    log_ratio = np.log(found / others)
-    enough = found >= min(_FEWEST_ON_TOP, found[-1] / 2)
-    best = np.argmax(np.where(enough, log_ratio - _CAUTION * error, -np.inf))
-    trust = 1 / (1 + error[best] ** 2)  # few edges leave it near the usual ratio
-    found_ratio = log_ratio[best] - np.log(_TRUE_ON_TOP)
-    return float(np.exp(trust * found_ratio + (1 - trust) * np.log(usual)))
+def _thinned(sample: Sample) -> Sample:
+    """Most links score below nearly every held-out fact, and a few of those can stand for the rest."""
+    if len(sample.types) <= _MOST_EXAMPLES:
+        return sample
+    scores = sample.features @ prior_weights()
+    facts = np.sort(scores[sample.held_out])
+    importance = np.sqrt(np.searchsorted(facts, scores) / len(facts) + 0.01) * sample.weights**0.25
+    chances = np.where(sample.held_out, 1, np.minimum(importance * _MOST_EXAMPLES / importance.sum(), 1))
+    kept = np.random.default_rng(0).random(len(chances)) < chances
+    return Sample(sample.features, sample.types, sample.held_out, sample.whole_row, sample.weights / chances).select(
+        kept
+    )
 
 
-def _bins(confidence: Floats, sample: Sample, ratio: float) -> list[Bin]:
-    """Of the forward proposals, since a backward one is the same link."""
-    forward = is_forwards(sample.relations)
-    number = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
-    bins = []
-    for index in range(_BINS):
-        inside = forward & (number == index)
-        if (unknown := inside & ~sample.held_out).any():
-            found, others = sample.weights[inside & sample.held_out].sum(), sample.weights[unknown].sum()
-            mean = np.average(confidence[unknown], weights=sample.weights[unknown])
-            values = others * sample.scale, mean, found / (found + others), min(found / others / ratio, 1.0)
-            bins.append(Bin(index / _BINS, *map(float, values)))
-    return bins
+class _Fit:
+    def __init__(self, sample: Sample, graph: Graph, known: Known) -> None:
+        self._sample, self._names, self._known, self._census = sample, graph.types, known, Census.of(graph)
+        types, self._gaps = len(graph.types), gaps_of(sample.features)
+        self._cells = torch.from_numpy(sample.types * GAPS + self._gaps)
+        self._types, self._gap_ids = torch.from_numpy(sample.types), torch.from_numpy(self._gaps)[:, None]
+        facts = sample.features[sample.held_out]
+        self._mean, self._scale = facts.mean(0), facts.std(0) + 0.3
+        self._used = np.isin(np.arange(FEATURES), UNUSED, invert=True)
+        self._x = torch.from_numpy((sample.features - self._mean) / self._scale * self._used).float()
+        self._base = torch.from_numpy(sample.features @ prior_weights()).float()
+        self._singles, self._in_rows = (
+            np.bincount(
+                sample.types * GAPS + self._gaps, sample.held_out & (sample.whole_row == whole), types * GAPS
+            ).reshape(types, GAPS)
+            for whole in (False, True)
+        )
+        self._rate = self._singles.sum(1) / np.maximum(self._census.facts, 1)  # at which single facts were held out
+        # Where few rows were drawn, a drawn link tells as much as one link, however many it stands for.
+        self._drawn = np.ones(types)
+        likely = ~sample.held_out & (sample.features[:, [HEAD, TAIL]].max(1) > -2)
+        counts, sums = (np.bincount(sample.types[likely], values, types) for values in (None, sample.weights[likely]))
+        self._drawn = np.minimum((counts + 1) / (sums + 1), 1)
+        held = np.bincount(sample.types, sample.held_out, types)[sample.types]
+        self._anchors = torch.from_numpy(
+            sample.held_out * (self._gaps < HEAD_HAS_NONE) * PULL * np.minimum(1, MANY / np.maximum(held, 1))
+        ).float()
+        self._spread = SPREAD | {"type odds": _FIRST_TYPE_SPREAD}
+        shapes = {
+            "odds": (),
+            "type odds": (types,),
+            "twins": (),
+            "rows": (2,),
+            "type rows": (types, 2),
+            "weights": (FEATURES,),
+            "gap weights": (GAPS, FEATURES),
+            "gap constant": (GAPS,),
+            "fan-out": (),
+            "constant": (),
+            "bias": (types, 1),
+            "gap bias": (types, GAPS),
+            "slopes": (types, len(SHARES)),
+            "bend": (),
+        }
+        self._prior = {name: torch.zeros(shape, dtype=torch.float64) for name, shape in shapes.items()}
+        self._prior["odds"] += np.log(USUAL_ODDS)
+        self._prior["rows"] += np.log(USUAL_ODDS)
+        self._prior["bend"] -= 1
+        self._parameters, self._floors = dict(self._prior), torch.full((types, 3), -np.inf)
+
+    def improve(self) -> None:
+        """Fit for the present mix of the ways to go missing, then estimate how much the types differ."""
+        odds = missing_odds(self._parameters).numpy()
+        self._assumed = self._census.in_empty_rows(odds)
+        self._weights = torch.from_numpy(self._example_weights(odds)).float()
+        self._signs = torch.from_numpy(np.where(self._sample.held_out, -1, 1)).float()
+        facts = self._singles + self._in_rows
+        by_type, total = facts.sum(1), facts.sum()
+        counts = {
+            "type odds": by_type / 4,
+            "type rows": facts[:, HEAD_HAS_NONE:] / 16,
+            "bias": by_type[:, None] / 4,
+            "gap bias": facts / 4,
+            "slopes": by_type[:, None] / 4,
+            "rows": len(by_type),
+            "gap weights": facts.sum(0)[:, None] / 4,
+            "gap constant": facts.sum(0) / 4,
+        }
+        information = {name: counts.get(name, total / 4) + spread**-2 for name, spread in self._spread.items()}
+        self._parameters = minimize(self._loss, self._parameters, information, _ITERATIONS)
+        variance, _, _ = self._variances()
+        seen = by_type > 0
+        squares = np.square(self._parameters["type odds"].numpy()) + variance
+        self._spread["type odds"] = float(np.sqrt((squares[seen].sum() + _FIRST_TYPE_SPREAD**2) / (seen.sum() + 1)))
+
+    def _example_weights(self, odds: Floats) -> Floats:
+        """In an empty row, facts that were held out singly and in rows are mixed as the missing ones are."""
+        sample, census = self._sample, self._census
+        rows = missing_in_rows(self._parameters, self._assumed).numpy()
+        lone = census.lone / np.maximum(census.facts[:, None], 1)
+        singly, in_rows = self._rate[:, None] * census.lone, self._in_rows[:, HEAD_HAS_NONE:]
+        of_singles, of_rows = odds[:, None] * census.lone + rows * lone, rows * (1 - lone) * (in_rows > 0)
+        each = np.stack([of_singles / np.maximum(singly, 1e-9), of_rows / np.maximum(in_rows, 1e-9)], 2)
+        each = np.minimum(each * ((singly + in_rows) / np.maximum(of_singles + of_rows, 1e-9))[..., None], 4)
+        self._held = singly * each[..., 0] + in_rows * each[..., 1]
+        empty = self._gaps >= HEAD_HAS_NONE
+        mixed = np.where(
+            empty, each[sample.types, (self._gaps - HEAD_HAS_NONE) * empty, sample.whole_row.astype(int)], 1
+        )
+        return np.where(sample.held_out, mixed, sample.weights * self._drawn[sample.types])
+
+    def _missing(self, parameters: Parameters) -> tuple[Tensor, Tensor, Tensor]:
+        """The log of held-out over missing facts, and of the share of facts that are missing, [types, GAPS]; and for
+        each type, the number of missing facts.
+        """
+        census, odds, rows = self._census, missing_odds(parameters), missing_in_rows(parameters, self._assumed)
+        lone, rate, facts = map(torch.from_numpy, (census.lone, self._rate, census.facts))
+        singly = torch.stack([odds, odds * parameters["twins"].exp()], 1)
+        in_empty = odds[:, None] * lone + rows + 1e-9
+        ratio = torch.cat([rate[:, None] / singly, torch.from_numpy(self._held) / in_empty], 1)
+        share = torch.cat([singly / (1 + singly), in_empty / (in_empty + lone)], 1)
+        with_twin = torch.from_numpy(self._singles[:, 1] / np.maximum(self._singles.sum(1), 1))
+        return (
+            (ratio + 1e-9).log(),
+            share.log(),
+            facts * (singly[:, 0] * (1 - with_twin) + singly[:, 1] * with_twin) + rows.sum(1),
+        )
+
+    def _biases(self, parameters: Parameters, log_share: Tensor) -> Tensor:
+        """A link that is surely true, if any of its kind is, is the likelier to be unstored the more are missing."""
+        usual = np.log(USUAL_ODDS / (1 + USUAL_ODDS))
+        fan_out = np.log(np.maximum(self._census.facts[:, None], 1) / np.maximum(self._census.holders, 1))
+        in_empty = torch.from_numpy(np.pad(fan_out, ((0, 0), (HEAD_HAS_NONE, 0)))) * (0.5 + parameters["fan-out"])
+        shared = parameters["constant"] + parameters["gap constant"] + in_empty + log_share - usual
+        return shared + parameters["bias"] + parameters["gap bias"]
+
+    def _log_odds(self, parameters: Parameters) -> tuple[Tensor, Tensor, Tensor]:
+        """Of being held out; the logit of being true; and each type's missing facts."""
+        log_ratio, log_share, missing = self._missing(parameters)
+        x, table = self._x, self._biases(parameters, log_share)
+        slopes = parameters["slopes"].float().index_select(0, self._types)
+        z = (
+            self._base
+            + (x @ (parameters["weights"] + parameters["gap weights"]).float().T).gather(1, self._gap_ids)[:, 0]
+            + (x[:, SHARES] * slopes).sum(1)
+            + _pick(table, self._cells)
+        )
+        z = z + parameters["bend"].exp().float() * ramp(z)
+        offsets = log_ratio - torch.from_numpy(self._drawn).log()[:, None]
+        return _pick(offsets, self._cells) + logsigmoid(z), z, missing
+
+    def _loss(self, parameters: Parameters) -> Tensor:
+        log_odds, z, missing = self._log_odds(parameters)
+        loss = (self._weights * softplus(self._signs * log_odds)).sum(dtype=torch.float64)
+        loss = loss - (self._anchors * (POWER * logsigmoid(z)).exp()).sum()
+        departures = {name: value - self._prior[name] for name, value in parameters.items()}
+        facts = torch.from_numpy(self._census.facts)[:, None] + 1e-9
+        rates = (missing_in_rows(parameters, self._assumed) / facts).log()
+        departures["type rows"] = (rates - parameters["rows"]) * torch.from_numpy(self._rate > 0)[:, None]
+        for name, spread in self._spread.items():
+            squares = (departures[name] / spread).square()
+            loss = loss + (1.5 * (squares / 2).log1p() if name in ("rows", "type rows", "twins") else squares / 2).sum()
+        loss = loss + parameters["type rows"].square().sum() / 50
+        loss = loss + ((self._floors - self._levels(parameters)).relu() / _FLOOR_SPREAD).square().sum() / 2
+        return loss + self._disagreement(missing)
+
+    def _levels(self, parameters: Parameters) -> Tensor:
+        """[types, 3]: the log of missing over stored facts: singly, in empty rows of heads, and in those of tails."""
+        rows = missing_in_rows(parameters, self._assumed) / torch.from_numpy(self._census.facts + 1e-9)[:, None]
+        return torch.column_stack([missing_odds(parameters), rows + 1e-9]).log()
+
+    def lift(self) -> None:
+        """Held-out facts show that few facts are missing only if more would make some links surer than sure.
+
+        The likelihood leans that way for the shape of the curve too, which says nothing about completeness.
+        """
+        sample, levels = self._sample, self._levels(self._parameters).numpy()
+        claimed = self._log_odds(self._parameters)[1].sigmoid().numpy()
+        ways = np.maximum(self._gaps - HEAD_HAS_NONE + 1, 0)
+        facts = pd.DataFrame({"cell": sample.types * 3 + ways, "claimed": claimed})[sample.held_out]
+        top = facts.groupby("cell").claimed.quantile(TOPQ).reindex(range(levels.size)).to_numpy().reshape(-1, 3)
+        sure = top[:, 0] >= SURE
+        usual = np.full(levels.shape, np.log(USUAL_ODDS))
+        usual[:, 0] = (levels[sure, 0].sum() + usual[0, 0]) / (sure.sum() + 1)
+        usual[:, 1:] = np.minimum(
+            np.log(0.9 * self._assumed / (self._census.facts + 1e-9)[:, None] + 1e-9), usual[:, 1:] if ROWS else -np.inf
+        )
+        floors = np.minimum(levels + np.log(GOAL / top), usual)
+        self._floors = torch.from_numpy(np.nan_to_num(floors, nan=-np.inf))
+
+    def _disagreement(self, missing: Tensor) -> Tensor:
+        """With what was known beforehand."""
+        stated, facts = self._known.stated, torch.from_numpy(self._census.facts).clamp(min=1)
+        if isinstance(stated, float):
+            return (((missing.sum() / facts.sum()).log() - np.log(1 / stated - 1)) / _STATED_SPREAD).square() / 2
+        given = {name: (row.completeness, row.error) for name, row in self._known.earlier.items()}
+        given |= {name: (share, _STATED_SPREAD) for name, share in (stated or {}).items()}
+        shares, errors = np.array([given.get(name, (0.5, np.inf)) for name in self._names]).T
+        return (
+            ((missing / facts + 1e-9).log() - torch.from_numpy(np.log(1 / shares - 1))) / torch.from_numpy(errors)
+        ).square().sum() / 2
+
+    def _variances(self) -> tuple[Floats, Floats, float]:
+        """By Laplace's method: of each type's log odds and bias, and of the log odds that all share."""
+        log_odds, z, _ = self._log_odds(self._parameters)
+        held_out, false = log_odds.sigmoid().numpy().astype(float), (-z).sigmoid().numpy().astype(float)
+        information = self._weights.numpy() * held_out * (1 - held_out)
+        true = 1 - false  # a change in the odds moves the bias too, so only likely links show it
+        sums = (
+            np.bincount(self._sample.types, information * values, len(self._names))
+            for values in (true**2, true * false, false**2)
+        )
+        of_odds, shared, of_bias = sums
+        of_bias = of_bias + SPREAD["bias"] ** -2
+        own = 1 / (of_odds - shared**2 / of_bias + self._spread["type odds"] ** -2)
+        design = np.column_stack([true, false, self._x.numpy() * false[:, None]])
+        precision = design.T @ (design * information[:, None]) + np.eye(design.shape[1])
+        return own, 1 / of_bias, float(np.linalg.inv(precision)[0, 0])
+
+    def result(self, implications: Implications) -> tuple[PairScorer, Reliability | None]:
+        sample, values = self._sample, {name: value.numpy() for name, value in self._parameters.items()}
+        log_ratio, log_share, missing = (value.numpy() for value in self._missing(self._parameters))
+        scale, mean = self._used / self._scale, self._mean
+        weights, slopes = (values["weights"] + values["gap weights"]) * scale, values["slopes"] * scale[SHARES]
+        biases = (
+            self._biases(self._parameters, torch.from_numpy(log_share)).numpy()
+            - weights @ mean
+            - (slopes @ mean[SHARES])[:, None]
+        )
+        own, of_bias, shared = self._variances()
+        stated = np.array(
+            [isinstance(self._known.stated, float) or name in (self._known.stated or {}) for name in self._names]
+        )
+        level_error = np.sqrt(
+            own * (~stated | isinstance(self._known.stated, float)) + shared * ~stated + _STATED_SPREAD**2
+        )
+        held_out = (self._singles + self._in_rows).sum(1)
+        checked = held_out + min(held_out.sum(), _SHARED_CHECKS)
+        table = TypeTable.blank(len(self._names))
+        fitted = {
+            "bias": biases,
+            "slopes": slopes,
+            "checked": checked,
+            "logit_error": np.sqrt(of_bias),
+            "level_error": level_error,
+            "stated": stated,
+        }
+        table = replace(
+            table, **{name: np.concatenate([column, getattr(table, name)[-1:]]) for name, column in fitted.items()}
+        )
+        table.bias[-1] = values["constant"] - weights @ mean
+        scorer = PairScorer(
+            prior_weights() + weights, np.exp(values["bend"]), np.ones(()), np.empty(0), table, implications
+        )
+        probabilities = scorer.probabilities(sample.features, sample.types)
+        scorer = _with_rough_terms(scorer, sample.select(~sample.held_out), probabilities[~sample.held_out])
+        facts = self._census.facts
+        shares = facts / np.maximum(facts + missing, 1e-9)
+        by_type = {
+            name: TypeCompleteness(float(shares[type_]), float(level_error[type_]), BASES[int(stated[type_])])
+            for type_, name in enumerate(self._names)
+            if held_out[type_]
+        }
+        stands_for = self._weights.numpy() * np.exp(-log_ratio[sample.types, self._gaps])
+        bins = reliability_bins(probabilities, sample, stands_for)
+        whole = facts[held_out > 0].sum() / (facts + missing)[held_out > 0].sum()
+        return scorer, Reliability(float(whole), bins, by_type) if bins else None
+
+
+def _pick(table: Tensor, cells: Tensor) -> Tensor:
+    """Its gradient sums in a fixed order, which that of indexing does not."""
+    return table.float().flatten().index_select(0, cells)
+
+
+def _with_rough_terms(scorer: PairScorer, links: Sample, probabilities: Floats) -> PairScorer:
+    """Regress the probabilities on what each end sees alone."""
+    unfitted = PairScorer.unfitted(scorer.implications)
+    columns = np.array([[end + SHARE, *range(end + TAIL - len(CONTEXT), end + TAIL)] for end in (HEAD, TAIL)])
+    features = links.features[:, columns]
+    mass = links.weights * probabilities
+    mean = np.average(features, 0, mass + 1e-12)
+    x = torch.from_numpy((features - mean) * np.isin(columns, UNUSED, invert=True)).float()
+    weights, targets = (
+        torch.from_numpy(values).float()[:, None]
+        for values in (links.weights / links.weights[probabilities >= np.median(probabilities)].mean(), probabilities)
+    )
+    types, by_type = (
+        torch.from_numpy(links.types),
+        np.bincount(links.types, (weights * targets)[:, 0].numpy(), len(scorer.types.bias)),
+    )
+    start = {
+        "weights": torch.from_numpy(unfitted.rough_weights),
+        "constant": torch.full([2], -2.0).double(),
+        "bias": torch.zeros(len(by_type), 2).double(),
+    }
+
+    def loss(parameters: Parameters) -> Tensor:
+        logits = (x * parameters["weights"].float()).sum(2) + (
+            parameters["constant"] + parameters["bias"]
+        ).float().index_select(0, types)
+        prior = (parameters["weights"] - start["weights"]).square().sum() + parameters["bias"].square().sum() / 4
+        return (weights * (softplus(logits) - targets * logits)).sum(dtype=torch.float64) + prior
+
+    total = by_type.sum() + 1
+    fitted = {
+        name: value.numpy()
+        for name, value in minimize(
+            loss, start, {"weights": total, "constant": total, "bias": by_type[:, None] + 1}, _ITERATIONS
+        ).items()
+    }
+    fitted["weights"][:, 0] = np.maximum(fitted["weights"][:, 0], 0.2)  # a higher score must mean a likelier link
+    table = replace(scorer.types, rough_bias=fitted["constant"] + fitted["bias"] - (fitted["weights"] * mean).sum(1))
+    return replace(scorer, rough_weights=fitted["weights"], types=table)

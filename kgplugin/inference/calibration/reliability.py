@@ -4,6 +4,10 @@ import msgspec
 import numpy as np
 
 from kgplugin.errors import InputError
+from kgplugin.graph.arrays import Floats
+from kgplugin.inference.calibration.sample import Sample
+
+_BINS = 10
 
 
 class Bin(msgspec.Struct, rename="camel"):
@@ -16,9 +20,16 @@ class Bin(msgspec.Struct, rename="camel"):
     precision: float  # the share that are true, corrected for unknown facts
 
 
+class TypeCompleteness(msgspec.Struct, rename="camel"):
+    completeness: float  # the share of the type's true facts that the graph is taken to hold
+    error: float  # the standard error of the log of the number missing
+    basis: str
+
+
 class Reliability(msgspec.Struct, rename="camel"):
     completeness: float  # the share of all true facts that the graph is taken to hold
     bins: list[Bin]
+    types: dict[str, TypeCompleteness] = {}
 
     def error(self) -> float:
         """The expected calibration error of the proposals with a confidence of at least 0.1."""
@@ -37,3 +48,16 @@ class Reliability(msgspec.Struct, rename="camel"):
                 return first.lowest
             reached.append(means.min())
         raise InputError(f"This model does not reach a precision of {precision:g}. Its best is {max(reached):.2f}.")
+
+
+def reliability_bins(probabilities: Floats, sample: Sample, stands_for: Floats) -> list[Bin]:
+    """`stands_for` is how many missing facts each held-out one stands for."""
+    number, bins = np.minimum((probabilities * _BINS).astype(int), _BINS - 1), []
+    for index in range(_BINS):
+        facts, others = (number == index) & sample.held_out, (number == index) & ~sample.held_out
+        if others.any():
+            links, found = sample.weights[others].sum(), facts.sum()
+            mean = np.average(probabilities[others], weights=sample.weights[others])
+            precision = min(stands_for[facts].sum() / links, (others.sum() + 1) / (others.sum() + 2))
+            bins.append(Bin(index / _BINS, *map(float, (links, mean, found / (found + links), precision))))
+    return bins

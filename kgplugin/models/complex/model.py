@@ -107,6 +107,12 @@ class ComplExPredictor(Predictor):
     ) -> Tensor:
         return self._against(self._rough_entities(), sources, relations)
 
+    def score_at(self, sources: Tensor, relations: Tensor, targets: Tensor) -> Tensor:
+        queries = multiply(self._entities[sources], self._relations[relations])
+        scores = torch.stack([self._entities[own] @ query for own, query in zip(targets, queries, strict=True)])
+        unknown = self._unknown_entity[sources] | self._unknown_relation[relations]
+        return scores.masked_fill_(self._unknown_entity[targets] | unknown[:, None], -torch.inf)
+
     def _against(self, targets: Tensor, sources: Tensor, relations: Tensor) -> Tensor:
         queries = multiply(self._entities[sources], self._relations[relations]).to(targets.dtype)
         # With the large table on the left, the library reads it in place and does not repack it.

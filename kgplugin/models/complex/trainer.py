@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from kgplugin.graph.adjacency import Adjacency
-from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.arrays import Floats, Ints, proportional_chances
 from kgplugin.kernels.precision import fastest_dtype
 from kgplugin.memory import fitting_batch
 from kgplugin.models.adagrad import adagrad
@@ -46,14 +46,7 @@ class ComplExTrainer(Trainer):
 
 def inclusion_probabilities(degree: Ints, count: int) -> Floats:
     """Each entity's chance to be among `count` candidates. Hubs score high for many queries, so they are drawn more."""
-    weights = np.where(degree > 0, degree + degree.mean(), 0.0)
-    chances = np.zeros(len(degree))
-    while (open_ := (chances < 1) & (weights > 0)).any():
-        chances[open_] = weights[open_] * (count - np.sum(chances >= 1)) / weights[open_].sum()
-        if chances.max() <= 1:
-            break
-        chances = np.minimum(chances, 1)
-    return chances
+    return proportional_chances(np.where(degree > 0, degree + degree.mean(), 0.0), count)
 
 
 def fitting_batches(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from kgplugin.graph.adjacency import Adjacency
-from kgplugin.graph.arrays import Ints
+from kgplugin.graph.arrays import Floats, Ints, best_first, find_sorted
 from kgplugin.graph.derived import derived
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
@@ -18,14 +18,14 @@ from kgplugin.logic.rules import Rule, RuleCounts
 from kgplugin.models.protocol import Evidence, Predictor, RuleSet
 from kgplugin.models.qirl import scoring
 from kgplugin.models.qirl.counts import EFFORT, count
-from kgplugin.models.qirl.firing import Scratch
+from kgplugin.models.qirl.firing import Scratch, release
 from kgplugin.models.qirl.index import index_of
 from kgplugin.models.qirl.proof import find_path
 from kgplugin.models.qirl.scoring import RelationRules, ScoreBuffers
 from kgplugin.models.qirl.table import RuleTable
 
 _ROWS_A_TASK = 32
-_MOST_ROUTES, _LEAST_CREDIT = 12, 0.005
+_MOST_REACHED = 1024
 
 
 @derived
@@ -71,12 +71,34 @@ class RulePredictor(Predictor):
         self._by_relation(np.asarray(relations), np.argsort(sources, kind="stable"), explain)
         return found
 
-    def routes(self, relation: int) -> list[tuple[int, ...]]:
-        own = self._table.rules_of(relation)
-        credit = self._table.credit(own)
-        best = np.argsort(-credit)[:_MOST_ROUTES]
-        rows = self._table.format.unpack(self._table.keys[own][best[credit[best] > _LEAST_CREDIT]])
-        return [Rule.of(row).body for row in rows]
+    def score_at(self, sources: Tensor, relations: Tensor, targets: Tensor) -> Tensor:
+        starts, asked = sources.cpu().numpy(), targets.cpu().numpy()
+        scores = np.full(asked.shape, scoring.BLANK, np.float32)
+        for row, (reached, values) in enumerate(self._fired(starts, relations.cpu().numpy())):
+            order = np.argsort(reached)
+            places = find_sorted(reached[order], asked[row])
+            scores[row, places >= 0] = values[order[places[places >= 0]]]
+        scores[~(self.scorable[asked] & self.scorable[starts, None])] = -np.inf
+        return torch.from_numpy(scores).to(self.device)
+
+    def reach(self, sources: Ints, relations: Ints) -> tuple[Ints, Ints]:
+        fired = self._fired(sources, relations)
+        best = [reached[best_first(values, np.arange(len(values)), _MOST_REACHED)] for reached, values in fired]
+        return np.repeat(np.arange(len(best)), list(map(len, best))), np.concatenate(best)
+
+    def _fired(self, sources: Ints, relations: Ints) -> list[tuple[Ints, Floats]]:
+        """For each row, the targets that rules reach and their scores."""
+        fired: dict[int, tuple[Ints, Floats]] = {}
+
+        def fill(head: RelationRules, rows: Ints, scratch: Scratch) -> None:
+            buffers = ScoreBuffers.of(scratch.firings)
+            for row in rows.tolist():
+                used = scoring.evaluate(self.index, head, int(sources[row]), -1, scratch, buffers)
+                fired[row] = scratch.firings.targets[:used].copy(), buffers.scores[:used].copy()
+                release(scratch.firings, used)
+
+        self._by_relation(relations, np.arange(len(sources)), fill)
+        return [fired[row] for row in range(len(sources))]
 
     @property
     def rule_set(self) -> RuleSet:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from kgplugin.budget import Budget
+from kgplugin.training.auto.selection import LEAST_NETWORK_GAIN
 from kgplugin.training.auto.stacking import stacking_set
 from kgplugin.training.loop import TrainingLoop, validation_questions
 
@@ -53,9 +54,8 @@ def _promises(loops: Mapping[str, TrainingLoop], seconds: float, budget: Budget)
     questions = validation_questions(next(iter(loops.values())).split)
     if len(questions) < _FEWEST_QUESTIONS or len(unfinished) < 2:
         return dict.fromkeys(unfinished, 1.0)
-    examples = stacking_set(
-        {method: loop.predictor() for method, loop in loops.items()}, questions, budget.allowance("trial", seconds)
-    )
+    predictors = {method: loop.predictor() for method, loop in loops.items()}
+    examples = stacking_set(predictors, questions, budget.allowance("trial", seconds))
     whole, best = examples.blended_mrr(list(loops)), max(loops, key=examples.mrr)
     promises = {}
     for method in unfinished:
@@ -63,7 +63,8 @@ def _promises(loops: Mapping[str, TrainingLoop], seconds: float, budget: Budget)
         promise = max(owed, 0.0) + loops[method].recent_gain() * examples.mrr(method) / examples.mrr(best) / 2
         budget.progress.record(method=method, seconds=round(budget.spent, 1), addsToBlend=owed, promise=promise)
         model = loops[method].model
-        if promise >= _LEAST_PROMISE or method == best or model.is_required(loops[method].split.train):
+        least = LEAST_NETWORK_GAIN * whole / 2 if predictors[method].projector else _LEAST_PROMISE
+        if promise >= least or method == best or model.is_required(loops[method].split.train):
             promises[method] = math.sqrt(max(promise, _LEAST_PROMISE))
     return promises
 

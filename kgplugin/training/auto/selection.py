@@ -1,10 +1,8 @@
 """Decides on validation which of the trained methods make up `auto`'s blend."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from kgplugin.budget import Allowance
 from kgplugin.catalog.record import Selection
@@ -17,12 +15,10 @@ from kgplugin.training.auto.stacking import StackingSet, stacking_set
 from kgplugin.training.loop import TrainingLoop, validation_questions
 
 _LEAST_GAIN = 0.001  # of MRR, for which a member is worth its time at every query
+LEAST_NETWORK_GAIN = 0.1  # of the blend's MRR: a graph network runs once for each link asked about from its tail
 _FEWEST_QUESTIONS = 300  # on which that can be told
 _HOPELESS = 0.05  # of the best member's MRR; that shows on a few questions
 _CHECKED_QUESTIONS = 4000
-_SLOW = 3.0  # times the quickest member
-_BULK_SECONDS = 60.0  # for scoring every stored (source, relation), within which no member counts as slow
-_BULK_QUALITY = 0.85  # the share of the MRR that the quick members must keep
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +40,9 @@ def choose(loops: Mapping[str, TrainingLoop], allowance: Allowance, fixed: Selec
         return Choice(selection, (ensemble,), {}, [f"With no validation edges, {', '.join(loops)} count equally."])
 
     predictors = {method: loop.predictor() for method, loop in loops.items()}
+    networks = [method for method, predictor in predictors.items() if predictor.projector]
     examples = stacking_set(predictors, questions, allowance.share(0.6))
-    members = fixed.ranking if fixed else _useful(examples)
+    members = fixed.ranking if fixed else useful_members(examples, networks)
     ensemble = Ensemble(tuple(members), examples.fit(members))
     blend = ensemble.blend(predictors, Alignment.identity(split.train))
     ranks = rank_questions(blend, questions, min(examples.count, _CHECKED_QUESTIONS), allowance.share(0.7))
@@ -58,42 +55,38 @@ def choose(loops: Mapping[str, TrainingLoop], allowance: Allowance, fixed: Selec
     else:
         blended = validation["mrr"] >= alone[best]["mrr"]
         members = members if blended else [best]
-        fallback = max(keyless, key=examples.mrr) if keyless and not set(members) <= set(keyless) else None
-        kept = [m for m, loop in loops.items() if m in (*members, fallback) or loop.model.is_required(split.train)]
-        selection = Selection(
-            members, blended, _quick(examples, members, len(split.train.adjacency) / 2), fallback, kept
+        fallback = (
+            max(keyless, key=lambda m: (m not in networks, examples.mrr(m)))
+            if keyless and not set(members) <= set(keyless)
+            else None
         )
+        quick = [method for method in members if method not in networks]
+        kept = [m for m, loop in loops.items() if m in (*members, fallback) or loop.model.is_required(split.train)]
+        selection = Selection(members, blended, quick if 0 < len(quick) < len(members) else None, fallback, kept)
     if not selection.blended:
         ensemble = Ensemble(tuple(members), equal_weights(1, num_relations) if len(selection.kept) > 1 else None)
         validation = alone[members[0]]
         notes.append(f"So {members[0]} ranks alone.")
     ensembles = [ensemble]
-    if quick := selection.bulk:
-        ensembles.append(Ensemble(tuple(quick), examples.fit(quick)))
-        notes.append(f"Whole-graph completion uses only {', '.join(quick)}, for speed.")
+    if backward := selection.backward:
+        ensembles.append(Ensemble(tuple(backward), examples.fit(backward)))
     if selection.fallback:
         notes.append(f"Nodes added later are scored by {selection.fallback}.")
     return Choice(selection, tuple(ensembles), validation, notes)
 
 
-def _useful(examples: StackingSet) -> list[str]:
-    """The members that the blend would miss. The slowest are the first to go."""
+def useful_members(examples: StackingSet, networks: Sequence[str]) -> list[str]:
+    """The members that the blend would miss. The slowest to score are the first to go."""
     best = max(map(examples.mrr, examples.ranks))
     members = [method for method in examples.ranks if examples.mrr(method) >= _HOPELESS * best]
-    if examples.count >= _FEWEST_QUESTIONS and len(members) > 1:
-        whole = examples.blended_mrr(members)
-        for method in sorted(members, key=examples.seconds.__getitem__)[::-1]:
-            others = [other for other in members if other != method]
-            if others and examples.blended_mrr(others) > whole - _LEAST_GAIN:
-                members = others
+    whole = examples.blended_mrr(members)
+    for method in reversed(members):
+        others = [other for other in members if other != method]
+        least = LEAST_NETWORK_GAIN * whole if method in networks else _LEAST_GAIN
+        if (
+            others
+            and (method in networks or examples.count >= _FEWEST_QUESTIONS)
+            and examples.blended_mrr(others) > whole - least
+        ):
+            members, whole = others, examples.blended_mrr(others) if method in networks else whole
     return members
-
-
-def _quick(examples: StackingSet, members: list[str], rows: float) -> list[str] | None:
-    """The members for bulk work, if that should be fewer than all."""
-    seconds = np.array([examples.seconds[method] for method in members])
-    slow = (seconds > _SLOW * seconds.min()) & (seconds * rows > _BULK_SECONDS)
-    quick = [method for method, is_slow in zip(members, slow, strict=True) if not is_slow]
-    return (
-        quick if slow.any() and examples.blended_mrr(quick) >= _BULK_QUALITY * examples.blended_mrr(members) else None
-    )

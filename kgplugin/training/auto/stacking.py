@@ -20,9 +20,11 @@ from kgplugin.inference.blend import (
     near_top,
     pair_features,
     relative_scores,
+    stored_cells,
     target_features,
 )
-from kgplugin.inference.rows import batch_size, stored_positions
+from kgplugin.inference.columns import Columns
+from kgplugin.inference.rows import batch_size
 from kgplugin.models.protocol import Predictor
 
 _CANDIDATES = 64
@@ -37,7 +39,6 @@ class StackingSet:
     """What each member made of the first validation questions."""
 
     ranks: Mapping[str, Floats]  # by method, [questions]
-    seconds: Mapping[str, float]  # by method, to score one question
     features: Tensor  # float32 [examples, candidates, features]; candidate 0 is the answer
     absent: Tensor  # bool [examples, candidates]: padding
     relations: Tensor  # int64 [examples]. An example is a question whose answer is among the leading candidates.
@@ -78,20 +79,18 @@ def stacking_set(members: Mapping[str, Predictor], questions: Questions, allowan
     first = next(iter(members.values()))
     graph = first.graph
     ranks: dict[str, list[float]] = {method: [] for method in members}
-    spent = dict.fromkeys(members, 0.0)
     features, absent, relations = [], [], []
     for part in allowance.batches(min(len(questions), _MOST_QUESTIONS), min(map(batch_size, members.values()))):
         source, relation, answer = (
             torch.from_numpy(ids[part]) for ids in (questions.sources, questions.relations, questions.answers)
         )
-        rivals, stored = questions.rivals(part), stored_positions(graph, source, relation)
+        rivals = questions.rivals(part)
+        stored = Columns().cells(*stored_cells(graph, source.numpy(), relation.numpy()), source.device)
         relative = []
         for method, member in members.items():
-            began = allowance.budget.now()
             scores = questions.scores(member, part)
-            spent[method] += allowance.budget.now() - began
             ranks[method] += questions.ranks(scores.numpy(), part).tolist()
-            relative.append(relative_scores(scores, stored))
+            relative.append(relative_scores(scores, stored, Columns()))
         # A candidate leads if any member likes it.
         liking = torch.stack(relative).amax(0)
         own = liking.gather(1, answer[:, None])
@@ -105,11 +104,9 @@ def stacking_set(members: Mapping[str, Predictor], questions: Questions, allowan
         features.append(torch.cat([torch.stack(columns, 2), _structure(graph, source, relation, candidates)], 2)[leads])
         absent.append(torch.cat([own, liking], 1).isinf()[leads])
         relations.append(relation[leads])
-    count = len(ranks[next(iter(ranks))])
     table = torch.cat(features)
     return StackingSet(
         {method: np.array(values) for method, values in ranks.items()},
-        {method: total / count for method, total in spent.items()},
         table - table[:, :1],
         torch.cat(absent),
         torch.cat(relations),

@@ -6,8 +6,8 @@ import torch
 
 from kgplugin.evaluation.ranking import Protocol
 from kgplugin.evaluation.report import evaluate_links
+from kgplugin.graph.holdout import split_graph
 from kgplugin.graph.merging import concatenate, graph_of_triples
-from kgplugin.graph.splits import split_graph
 from kgplugin.graph.vocabulary import Alignment, Vocabulary
 from kgplugin.models.quest import Quest
 from kgplugin.models.quest.spectral import laplacian

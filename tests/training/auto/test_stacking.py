@@ -5,7 +5,7 @@ import torch
 
 from kgplugin.budget import Allowance
 from kgplugin.evaluation.ranking import Questions, rank_questions
-from kgplugin.graph.splits import split_graph
+from kgplugin.graph.holdout import split_graph
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.inference.blend import BlendPredictor, equal_weights
 from kgplugin.training.auto.selection import choose

@@ -20,7 +20,10 @@ public class CompletionProcedures extends Forwarding {
             Double confidence,
             Boolean conflict,
             String rule,
-            List<String> evidence) {}
+            List<String> evidence,
+            Double low,
+            Double high,
+            String basis) {}
 
     public record Estimate(String model, Long queries, Long mostRelationships, Double seconds, Long memoryBytes) {}
 

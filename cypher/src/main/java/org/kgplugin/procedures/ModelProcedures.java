@@ -61,7 +61,13 @@ public class ModelProcedures extends Forwarding {
             List<Map<String, Object>> reliability,
             List<Map<String, Object>> types,
             List<String> twins,
-            List<String> notes) {}
+            List<String> notes,
+            Double mrrError,
+            Double auroc,
+            Double aurocError,
+            Double averagePrecision,
+            Double averagePrecisionError,
+            Long negatives) {}
 
     @Procedure("kg.train")
     @Description("Starts a job that trains a model within a time budget.")

@@ -12,15 +12,31 @@ import org.neo4j.procedure.Procedure;
 
 /** Asking questions as if the graph were complete. */
 public class QueryProcedures extends Forwarding {
-    public record Answer(Node node, Double score, Boolean known, String notice) {}
+    public record Answer(Node node, Double score, Boolean known, String notice, Double low, Double high, String basis) {}
 
     public record BatchAnswer(
-            Long index, Map<String, Object> item, Node node, Double score, Boolean known, String notice) {}
+            Long index,
+            Map<String, Object> item,
+            Node node,
+            Double score,
+            Boolean known,
+            String notice,
+            Double low,
+            Double high,
+            String basis) {}
 
     public record Prediction(
-            Node node, Double score, Boolean known, String rule, List<String> evidence, String notice) {}
+            Node node,
+            Double score,
+            Boolean known,
+            String rule,
+            List<String> evidence,
+            String notice,
+            Double low,
+            Double high,
+            String basis) {}
 
-    public record Count(Long known, Double estimated, String notice) {}
+    public record Count(Long known, Double estimated, String notice, Double low, Double high) {}
 
     public record Explanation(
             String kind,
@@ -33,7 +49,10 @@ public class QueryProcedures extends Forwarding {
             Relationship relationship,
             Double score,
             Boolean known,
-            String notice) {}
+            String notice,
+            Double low,
+            Double high,
+            String basis) {}
 
     public record Metrics(
             String shape,
