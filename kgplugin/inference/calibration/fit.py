@@ -47,7 +47,8 @@ SPREAD = {
     "bend": 1.0,
 }
 _FIRST_TYPE_SPREAD, _STATED_SPREAD = 0.7, 0.02
-POWER, PULL, MANY = 6, 0.1, 300
+POWER, PULL, MANY = 6, 0, 300
+PSEUDO, TEMPER, FAN = 0, 0, 0.5
 TOPQ, SURE, GOAL, ROWS, _FLOOR_SPREAD = 0.9, 0.8, 0.8, 1, 0.05
 _PASSES, _ITERATIONS = 3, 40
 _SHARED_CHECKS = 8  # the held-out facts of other types count as this many of a type's own, at most
@@ -119,6 +120,9 @@ class _Fit:
         self._anchors = torch.from_numpy(
             sample.held_out * (self._gaps < HEAD_HAS_NONE) * PULL * np.minimum(1, MANY / np.maximum(held, 1))
         ).float()
+        fan_out = np.maximum(self._census.facts[:, None], 1) / np.maximum(self._census.holders, 1)
+        self._temper = _pick(torch.from_numpy(np.pad(fan_out**-TEMPER, ((0, 0), (HEAD_HAS_NONE, 0)), constant_values=1)), self._cells)
+        self._unstored = torch.from_numpy(sample.weights * ~sample.held_out).float()
         self._spread = SPREAD | {"type odds": _FIRST_TYPE_SPREAD}
         shapes = {
             "odds": (),
@@ -204,7 +208,7 @@ class _Fit:
         """A link that is surely true, if any of its kind is, is the likelier to be unstored the more are missing."""
         usual = np.log(USUAL_ODDS / (1 + USUAL_ODDS))
         fan_out = np.log(np.maximum(self._census.facts[:, None], 1) / np.maximum(self._census.holders, 1))
-        in_empty = torch.from_numpy(np.pad(fan_out, ((0, 0), (HEAD_HAS_NONE, 0)))) * (0.5 + parameters["fan-out"])
+        in_empty = torch.from_numpy(np.pad(fan_out, ((0, 0), (HEAD_HAS_NONE, 0)))) * (FAN + parameters["fan-out"])
         shared = parameters["constant"] + parameters["gap constant"] + in_empty + log_share - usual
         return shared + parameters["bias"] + parameters["gap bias"]
 
@@ -225,11 +229,15 @@ class _Fit:
 
     def _loss(self, parameters: Parameters) -> Tensor:
         log_odds, z, missing = self._log_odds(parameters)
-        loss = (self._weights * softplus(self._signs * log_odds)).sum(dtype=torch.float64)
+        loss = (self._weights * self._temper * softplus(self._signs * log_odds)).sum(dtype=torch.float64)
+        if PSEUDO:
+            claimed = torch.zeros(len(self._names) * GAPS).index_add(0, self._cells, self._unstored * z.sigmoid())
+            claimed = claimed.view(-1, GAPS)[:, HEAD_HAS_NONE:].double() + 1
+            lacking = missing_odds(parameters)[:, None] * torch.from_numpy(self._census.lone) + missing_in_rows(parameters, self._assumed) + 1
+            loss = loss + PSEUDO * (claimed / lacking - (claimed / lacking).log()).sum()
         loss = loss - (self._anchors * (POWER * logsigmoid(z)).exp()).sum()
         departures = {name: value - self._prior[name] for name, value in parameters.items()}
-        facts = torch.from_numpy(self._census.facts)[:, None] + 1e-9
-        rates = (missing_in_rows(parameters, self._assumed) / facts).log()
+        rates = self._levels(parameters)[:, 1:]
         departures["type rows"] = (rates - parameters["rows"]) * torch.from_numpy(self._rate > 0)[:, None]
         for name, spread in self._spread.items():
             squares = (departures[name] / spread).square()
@@ -259,7 +267,7 @@ class _Fit:
         usual[:, 1:] = np.minimum(
             np.log(0.9 * self._assumed / (self._census.facts + 1e-9)[:, None] + 1e-9), usual[:, 1:] if ROWS else -np.inf
         )
-        floors = np.minimum(levels + np.log(GOAL / top), usual)
+        floors = np.minimum(levels + np.log(GOAL / (top + 1e-9)), usual)
         self._floors = torch.from_numpy(np.nan_to_num(floors, nan=-np.inf))
 
     def _disagreement(self, missing: Tensor) -> Tensor:
