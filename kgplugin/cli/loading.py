@@ -6,42 +6,15 @@ import click
 
 from kgplugin.cli.common import Invocation, progress_bar, with_invocation
 from kgplugin.cli.output import printable
-
-_WRITABLE = "turtle", "ntriples", "nquads", "trig", "table", "statements"
-_FORMATS = (*_WRITABLE, "rdfxml", "jsonld", "wikidata")
-
-
-def _listed(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
-    return [item.strip() for value in values for item in value.split(",")]
+from kgplugin.cli.read_flags import WRITABLE, with_read_flags
 
 
 @click.command()
 @click.argument("files", nargs=-1)
-@click.option("--format", type=click.Choice(_FORMATS), help="Default: from each file's name, then its content.")
 @click.option("--skip-invalid", is_flag=True, help="Load the valid records and write the others to a rejects file.")
 @click.option("--rejects", metavar="FILE", help="Default: FIRST_FILE.rejects.jsonl in the current folder.")
 @click.option("--dry-run", is_flag=True, help="Check and count by relation; write nothing.")
-@click.option("--language", metavar="TAG", help="The language of `name`. Default: en.")
-@click.option("--confidence", metavar="NAME", help="The column or predicate that holds the confidence, or `none`.")
-@click.option("--labels", multiple=True, metavar="FILE", help="A table of keys and their labels.")
-@click.option("--subject", metavar="COLUMN", help="Tables: a column, by name or by position from 1.")
-@click.option("--predicate", metavar="COLUMN")
-@click.option("--object", metavar="COLUMN")
-@click.option("--relation", metavar="TYPE", help="Tables: the type of all rows, where no column gives it.")
-@click.option("--qualifier", "qualifiers", multiple=True, metavar="COLUMN", help="Tables. Default: all other columns.")
-@click.option(
-    "--entity-qualifier", "entity_qualifiers", multiple=True, metavar="COLUMN", help="One that holds entities."
-)
-@click.option("--header/--no-header", default=None, help="Tables. Default: a header is told by its usual names.")
-@click.option("--separator", metavar="CHARACTER", help="Tables. Default: detected.")
-@click.option("--base", metavar="IRI", help="RDF: what relative IRIs are resolved against. Default: the file.")
-@click.option("--reifiers", type=click.Choice(["auto", "merge", "distinct"]), help="RDF: 2021's reading, or 1.2's.")
-@click.option("--dump", metavar="NAME", help="RDF: the files are parts of this dump and share their blank nodes.")
-@click.option("--property", "properties", multiple=True, callback=_listed, metavar="P31", help="Wikidata: keep these.")
-@click.option(
-    "--class", "classes", multiple=True, callback=_listed, metavar="Q5", help="Wikidata: keep instances of these."
-)
-@click.option("--languages", multiple=True, callback=_listed, metavar="TAG,...", help="Keep text in these, or `all`.")
+@with_read_flags
 @with_invocation
 def load(run: Invocation, files: tuple[str, ...], **flags: Any) -> None:
     """Load RDF, Wikidata or tables. `-` is standard input."""
@@ -83,7 +56,7 @@ def _report(summary: dict[str, Any]) -> list[str]:
 
 @click.command()
 @click.argument("file")
-@click.option("--format", type=click.Choice(_WRITABLE), help="Default: from the file's name.")
+@click.option("--format", type=click.Choice(WRITABLE), help="Default: from the file's name.")
 @click.option("--predictions", is_flag=True, help="Add predicted links, as unasserted statements (RDF only).")
 @with_invocation
 def export(run: Invocation, file: str, **config: Any) -> None:

@@ -14,6 +14,7 @@ Format = Literal["turtle", "ntriples", "nquads", "trig", "rdfxml", "jsonld", "wi
 class ReadOptions(msgspec.Struct, rename="camel", kw_only=True, forbid_unknown_fields=True):
     format: Format | None = None  # else from the file's name, then its first bytes
     skip_invalid: bool = False
+    encoding: str | None = None  # of text files; else UTF-8, or what an XML file declares
     language: str = "en"  # of `name`
     confidence: str | None = None  # the column or predicate that holds it; "none" for no confidence
 
@@ -29,6 +30,7 @@ class ReadOptions(msgspec.Struct, rename="camel", kw_only=True, forbid_unknown_f
 
     # RDF
     base: str | None = None
+    context: list[str] = []  # local copies of remote JSON-LD contexts, as FILE or URL=FILE
     reifiers: Literal["auto", "merge", "distinct"] = "auto"
     dump: str | None = None  # files read under one dump name share their blank nodes
 
