@@ -109,7 +109,7 @@ _CONVERTERS: dict[str, Callable[[str], Native]] = {
     QUANTITY: _wikidata_quantity,
     GLOBE: _wikidata_globe,
 }
-CHECKED_DATATYPES = [datatype for datatype in _CONVERTERS if not datatype.startswith("!")]
+CHECKED_DATATYPES = {datatype for datatype in _CONVERTERS if not datatype.startswith("!")}
 
 
 def is_well_formed(text: str, datatype: str | None) -> bool:

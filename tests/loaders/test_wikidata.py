@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from kgloaders.errors import InputError
 from kgloaders.wikidata import values
 from kgplugin.store.layout import forbidden_links
-from tests.loaders.support import WD, clear, column, contents, load, staged
+from tests.loaders.support import WD, clear, column, contents, exported, load, staged
 
 
 def claim(id_, target, rank="normal", **qualifiers):
@@ -92,11 +92,11 @@ def test_a_day_survives_the_way_through_rdf(year, month, day, julian):
 
 def test_dumps_lines_and_api_replies_give_one_graph(kg, cases):
     graphs = []
-    for path in sorted(cases.glob("13*")):
+    for path in sorted(cases.glob("13?_wd_*")):
         clear(kg)
         assert load(kg, path)["stored"] == 3
         graphs.append(contents(kg))
-    load(kg, sorted(cases.glob("13*")))
+    load(kg, sorted(cases.glob("13?_wd_*")))
     assert graphs == [contents(kg)] * 3
     terms = column(kg, "MATCH ({name: 'Sample Name'})-[r:P39]->() RETURN [r.P580.year, r.P1365] ORDER BY r.P580")
     assert terms == [[2001, WD + "Q900000002"], [2010, [WD + "Q900000003", WD + "Q900000004"]]]
@@ -207,3 +207,103 @@ def test_an_export_loads_as_the_same_statements(kg, data, cases, tmp_path):
         return str(statement).replace("-00-00T", "-01-01T").replace("-00T", "-01T")
 
     assert sorted(map(meaning, staged(tmp_path / "export.ttl")[0])) == sorted(map(meaning, staged(paths)[0]))
+
+
+@pytest.fixture
+def turtle(tmp_path):
+    def write(text):
+        prefixes = {
+            "wd": WD,
+            "wdt": values.DIRECT,
+            "p": values.PROP,
+            "ps": values.PROP + "statement/",
+            "s": WD + "statement/",
+            "wikibase": values.WIKIBASE,
+            "schema": "http://schema.org/",
+            "data": "https://www.wikidata.org/wiki/Special:EntityData/",
+        }
+        (tmp_path / "a.ttl").write_text("".join(f"PREFIX {name}: <{iri}>\n" for name, iri in prefixes.items()) + text)
+        return tmp_path / "a.ttl"
+
+    return write
+
+
+def test_page_data_and_sitelinks_follow_the_filters(turtle):
+    pages = "".join(
+        f"""data:Q{n} schema:about wd:Q{n} ; schema:version 7 .
+        <https://{site}.wikipedia.org/wiki/A> schema:about wd:Q{n} ; schema:isPartOf <https://{site}.wikipedia.org/> .
+        <https://{site}.wikipedia.org/> wikibase:wikiGroup "wikipedia" .
+        wd:Q{n} schema:description "thing"@en ; wikibase:sitelinks 1 ; wdt:P2 wd:Q9 .\n"""
+        for n, site in ((1, "en"), (2, "de"))
+    )
+    path = turtle(f"""{pages} wd:Q1 wdt:P31 wd:Q5 . wd:Q2 p:P31 s:Q2-a ; p:P3 s:Q2-cut .
+        s:Q2-a ps:P31 wd:Q5 ; wikibase:rank wikibase:DeprecatedRank .
+        wikibase:Dump a schema:Dataset . wdt:P2 a <a:Property> ; <a:not> [ <a:on> wdt:P2 ] .""")
+    assert {s.subject.rpartition("//")[2] for s in staged(path, classes=["Q5"])[0]} == {
+        "www.wikidata.org/entity/Q1",
+        "www.wikidata.org/wiki/Special:EntityData/Q1",
+        "en.wikipedia.org/wiki/A",
+        "en.wikipedia.org/",
+    }
+    assert [s[:2] for s in staged(path, properties=["P2"])[0]] == [
+        (WD + id_, name) for id_ in ("Q1", "Q2") for name in ("P2", "description")
+    ]
+
+
+def test_filters_leave_nothing_of_other_entities_in_real_files(data):
+    for path in (data / "wikidata-rdf").iterdir():
+        statements, report = staged(path, classes=["Q900000000"])
+        assert (statements, report.stored) == ([], 0)
+        assert all(statement.subject.startswith(WD) for statement in staged(path, properties=["P31"])[0])
+
+
+def test_truthy_images_and_urls_are_values(kg, turtle, tmp_path):
+    commons = "http://commons.wikimedia.org"
+    path = turtle(f"""wd:Q1 wdt:P31 wd:Q5 ; wdt:P856 <https://example.org/> ;
+        wdt:P18 <{commons}/wiki/Special:FilePath/Zo%C3%AB%20A+B.jpg> ; wdt:P3896 <{commons}/data/main/Data:A.map> .""")
+    load(kg, path)
+    assert links(kg) == ["P31 Q5"]
+    found = column(kg, "MATCH (n:Resource) RETURN [n.P856, n.P18, n.P3896] ORDER BY n.name")
+    assert found == [["https://example.org/", "Zoë A+B.jpg", "Data:A.map"], [None] * 3]
+    assert ox.NamedNode("https://example.org/") in [quad.object for quad in exported(kg, tmp_path)]
+
+
+def test_a_lexeme_is_linked_to_its_forms_and_senses(kg, dump):
+    form = {"id": "L1-F1", "representations": {"de": {"value": "Bänke"}}, "grammaticalFeatures": ["Q3"]}
+    sense = {"id": "L1-S1", "claims": {"P1": [claim("a", "Q4")]}}
+    lexeme = {"id": "L1", "type": "lexeme", "language": "Q1", "lexicalCategory": "Q2", "claims": []}
+    summary = load(kg, dump({**lexeme, "forms": [form], "senses": [sense]}))
+    expected = ["P1 Q4", "grammaticalFeature Q3", "language Q1", "lexicalCategory Q2", "lexicalForm L1-F1"]
+    assert links(kg) == [*expected, "sense L1-S1"]
+    assert summary["links"] == summary["statements"] == 6
+    assert column(kg, "MATCH ({name: 'L1'})-[:lexicalForm]->(form) RETURN form.label") == ["Bänke"]
+
+
+def test_commons_files_have_the_iris_of_commons(kg, dump, tmp_path):
+    statements = {"P180": [{**claim("a", "Q2", P9="M7"), "id": "M1$a"}], "P31": [{**claim("b", "Q5"), "id": "M1$b"}]}
+    path = dump({"id": "M1", "type": "mediainfo", "statements": statements})
+    load(kg, path, classes=["Q5"])
+    commons = "https://commons.wikimedia.org/entity/"
+    found = column(kg, "MATCH (a)-[r:P180]->(b) RETURN [a.uri, b.uri, r.P9, r.statementId]")
+    assert found == [[commons + "M1", WD + "Q2", commons + "M7", "M1$a"]]
+    kg.export(tmp_path / "export.ttl")
+    assert commons + "statement/M1-a" in (tmp_path / "export.ttl").read_text()
+    assert staged(tmp_path / "export.ttl")[0] == staged(path)[0]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"id": "e1", "subject": "G:1", "predicate": "related_to", "object": "M:1"},
+        {"id": "P1", "name": "A product"},
+        {"id": "P1", "type": "item"},
+        {"id": "Q1", "type": "node", "labels": ["Person"]},
+        {"id": "Q1", "labels": {"colour": "red"}},
+        {"id": "7", "entities": {}},
+        {"name": "a", "missing": False},
+    ],
+)
+def test_other_json_is_no_wikidata(tmp_path, record):
+    (tmp_path / "a.json").write_text(json.dumps(record))
+    with pytest.raises(InputError, match="not a Wikidata entity"):
+        staged(tmp_path / "a.json", format="wikidata")

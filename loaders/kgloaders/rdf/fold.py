@@ -4,8 +4,8 @@ from itertools import groupby
 
 from kgloaders.errors import InputError
 from kgloaders.limits import MAX_NESTING
-from kgloaders.names import RDF, RDF_TYPE
 from kgloaders.rdf.annotations import annotate, confidence_names
+from kgloaders.rdf.classic import find_classic
 from kgloaders.report import REPEAT
 from kgloaders.staging import COLUMNS, Buffer, Staging
 from kgloaders.statements import Detail, detail_json
@@ -70,7 +70,7 @@ def fold_reifiers(staging: Staging) -> None:
     )
     staging.report.stored += (distinct := staging.count("reifiers", "NOT merge"))
     staging.report.skip(REPEAT, records - distinct)
-    _find_classic(staging)
+    find_classic(staging)
     if not staging.count("reifiers"):
         return
     _find_anonymous(staging)
@@ -86,35 +86,6 @@ def fold_reifiers(staging: Staging) -> None:
     )
     staging.sql(f"DELETE FROM statements s USING folded f WHERE {_PLAIN} AND {_same_triple('s', 'f')}")
     staging.sql(f"INSERT INTO statements SELECT {COLUMNS} FROM folded")
-
-
-def _find_classic(staging: Staging) -> None:
-    """A node with exactly one rdf:subject, rdf:predicate and rdf:object is a reifier too."""
-    names = [staging.predicates.find(RDF + role) for role in ("subject", "predicate", "object")]
-    if not all(names):
-        return
-    typed = staging.predicates.find(RDF_TYPE), RDF + "Statement"
-    is_part = "(predicate IN ($1, $2, $3) OR coalesce(predicate = $4 AND object = $5 AND datatype IS NULL, false))"
-    staging.replace(
-        "classic",
-        f"""SELECT subject AS id, graph,
-            max(object) FILTER (predicate = $1) AS s, max(object) FILTER (predicate = $2) AS p,
-            max(object) FILTER (predicate = $3) AS o, max(datatype) AS datatype, count(*) = 4 AS typed
-        FROM statements WHERE {is_part} AND subject NOT IN (SELECT id FROM reifiers) GROUP BY ALL
-        HAVING count_if(predicate = $1) = 1 AND count_if(predicate = $2) = 1 AND count_if(predicate = $3) = 1
-            AND count_if(predicate <> $3 AND datatype IS NOT NULL) = 0
-            AND NOT starts_with(p, '_:') AND contains(p, ':')""",
-        *names,
-        *typed,
-    )
-    columns = (*_TRIPLE.split(", "), "id", "document", "merge", "classic")
-    reifiers = Buffer(staging, "reifiers", columns)
-    for id_, graph, subject, iri, value, datatype, has_type in staging.rows("FROM classic ORDER BY p"):
-        predicate = staging.predicates.of(iri)
-        reifiers.add((subject, predicate, value, datatype, graph, id_, -1, False, "typed" if has_type else "untyped"))
-    reifiers.flush()
-    of_classic = f"EXISTS (FROM classic r WHERE {_ABOUT_REIFIER})"
-    staging.sql(f"DELETE FROM statements s WHERE {is_part} AND {of_classic}", *names, *typed)
 
 
 def _find_anonymous(staging: Staging) -> None:

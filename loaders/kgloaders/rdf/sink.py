@@ -1,8 +1,7 @@
 """Takes the parser's quads of one document to the staging tables."""
 
 import re
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable
 from typing import Any
 from xml.etree import ElementTree
 
@@ -11,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyoxigraph as ox
 
-from kgloaders.limits import MAX_KEY_BYTES, MAX_NESTING
+from kgloaders.limits import MAX_KEY_BYTES, MAX_NESTING, MAX_RECORD_BYTES
 from kgloaders.names import PLAIN_NAME, RDF, XSD, key_of
 from kgloaders.natives import CHECKED_DATATYPES, is_well_formed
 from kgloaders.rdf.blanks import Blanks
-from kgloaders.rdf.survey import LOOSE_LANGUAGE, REAL_DUMP, Survey, survey, too_deep
+from kgloaders.rdf.survey import LOOSE_LANGUAGE, REAL_DUMP, too_deep
 from kgloaders.report import SHOWN_REJECTS, excerpt
 from kgloaders.source import Source
 from kgloaders.staging import BATCH_ROWS, Buffer, Staging
@@ -25,14 +24,17 @@ from kgloaders.wikidata.values import PROP
 
 REIFIES = RDF + "reifies"
 TRIPLE_COLUMNS = ("subject", "predicate", "object", "datatype", "graph")
+_STRING = XSD + "string"
 _LONG_TEXT = 1000
+_HELD_CHARACTERS = BATCH_ROWS * _LONG_TEXT // 2
 
 
 class Sink:
-    def __init__(self, source: Source, document: int, staging: Staging) -> None:
+    def __init__(self, source: Source, document: int, staging: Staging, digest: Callable[[], str]) -> None:
+        """`digest` gives the hash of the document, which its blank nodes are known by."""
         self.source, self.staging, self.report = source, staging, staging.report
         self._document = document
-        self._blanks = Blanks(lambda: self.survey.digest, staging.options.dump)
+        self._blanks = Blanks(digest, staging.options.dump)
         chosen = staging.options.languages
         kept = [*chosen, staging.options.language, "mul"] if chosen and "all" not in chosen else []
         self._languages = {f"@{tag.lower()}" for tag in kept}
@@ -43,9 +45,9 @@ class Sink:
         self._written = False
         self.is_xml = False
 
-    @cached_property
-    def survey(self) -> Survey:
-        return survey(Source(self.source.name, self.source.path))
+    def count(self) -> int:
+        """Grows with each triple that is added."""
+        return self.report.read + len(self._triples)
 
     def add(self, quads: Iterable[Any], merge: bool = False, written: bool = False) -> None:
         """`merge` reads quoted triples as in 2021. `written` says that no blank node is anonymous."""
@@ -56,18 +58,19 @@ class Sink:
             subject = subject.value if type(subject) is named else self._key(subject)
             graph = None if type(graph) is ox.DefaultGraph else self._key(graph)
             if type(term) is named:
-                triples.append((subject, predicate, term.value, None, graph))
+                text, datatype = term.value, None
             elif type(term) is ox.Triple and predicate == REIFIES:
                 self._add_reifier(subject, term, graph, merge and subject.startswith("_:"))
+                continue
             else:
                 text, datatype = self._value(term)
                 if self._languages and self._is_unwanted(predicate, datatype):
                     report.read += 1
                     report.skip("is in another language")
                     continue
-                triples.append((subject, predicate, text, datatype, graph))
-                self._characters += len(text)
-            if len(triples) >= BATCH_ROWS or self._characters > BATCH_ROWS * _LONG_TEXT // 4:
+            triples.append((subject, predicate, text, datatype, graph))
+            self._characters += len(subject) + len(predicate) + len(text)
+            if len(triples) >= BATCH_ROWS or self._characters > _HELD_CHARACTERS:
                 self._flush()
 
     def _is_unwanted(self, predicate: str, datatype: str | None) -> bool:
@@ -87,6 +90,9 @@ class Sink:
             return
         predicate = self.staging.predicates.of(triple.predicate.value)
         self._reifiers.add((subject, predicate, text, datatype, graph, key_of(reifier), self._document, merge))
+        self._characters += len(text)
+        if self._characters > _HELD_CHARACTERS:
+            self._flush()
 
     def _key(self, node: Any) -> str:
         return self._blanks.key(node.value, self._written) if type(node) is ox.BlankNode else node.value
@@ -100,6 +106,8 @@ class Sink:
         if language := term.language:
             return text, f"@{language}--{term.direction}" if term.direction else f"@{language.lower()}"
         datatype = term.datatype.value
+        if datatype == _STRING:
+            return text, "string"
         if self.is_xml and datatype == RDF + "XMLLiteral" and "xmlns" in text:
             text = _without_unused_namespaces(text)
         elif datatype.startswith(XSD) and datatype[len(XSD) :].isalnum():
@@ -141,30 +149,35 @@ class Sink:
         self.reject(None, f"the IRI {excerpt(key)} is longer than the limit of {MAX_KEY_BYTES:,} bytes", key)
 
     def _flush(self) -> None:
+        self._reifiers.flush()
+        self._characters = 0
         if self._triples:
             columns = [pa.array(column, pa.string()) for column in zip(*self._triples, strict=True)]
             self._triples.clear()
-            self._characters = 0
             self.add_table(pa.table(columns, names=TRIPLE_COLUMNS))
 
     def add_table(self, triples: pa.Table) -> None:
         """Triples whose predicates are IRIs."""
         self.report.read += triples.num_rows
+        if pc.max(pc.binary_length(triples["object"])).as_py() > MAX_RECORD_BYTES:
+            raise self.source.too_long(None)
         for end in "subject", "object":
             is_key = pc.is_null(triples["datatype"]) if end == "object" else pa.scalar(True)
             if pc.any(plain := pc.and_(pc.starts_with(triples[end], PLAIN_NAME), is_key)).as_py():
                 keys = pa.array(map(key_of, triples[end].filter(plain).to_pylist()), pa.string())
                 column = pc.replace_with_mask(triples[end].combine_chunks(), plain.combine_chunks(), keys)
                 triples = triples.set_column(TRIPLE_COLUMNS.index(end), end, column)
-            if pc.any(long := pc.and_(pc.greater(pc.binary_length(triples[end]), MAX_KEY_BYTES), is_key)).as_py():
-                for key in triples[end].filter(long).to_pylist():
+        for role in "subject", "predicate", "object", "graph":
+            long = pc.greater(pc.binary_length(triples[role]), MAX_KEY_BYTES).fill_null(False)
+            long = pc.and_(long, pc.is_null(triples["datatype"])) if role == "object" else long
+            if pc.any(long).as_py():
+                for key in triples[role].filter(long).to_pylist():
                     self._reject_long(key)
                 triples = triples.filter(pc.invert(long))
         self.staging.append_triples(route(triples, self.staging))
 
     def close(self) -> None:
         self._flush()
-        self._reifiers.flush()
         self._pinned.flush()
         self._blanks.close()
 

@@ -14,10 +14,12 @@ from kgloaders.errors import InputError
 from kgloaders.merge import is_wikidata
 from kgloaders.names import PLAIN_NAME, RDF, RDF_TYPE, XSD, Names, plain_name_iri
 from kgloaders.options import Format
+from kgloaders.rdf.classic import VOCABULARIES
 from kgloaders.rdf.documents import RDF_FORMATS
 from kgloaders.rdf.sink import REIFIES
 from kgloaders.statements import NO_VALUE, SOME_VALUE, TRIPLE, Statement
 from kgloaders.wikidata.triples import Triple, statement_triples, truthy_triple
+from kgloaders.wikidata.values import DIRECT
 
 _BLANK = re.compile(r"_:[0-9a-f]{16}.*", re.DOTALL)
 _BARE = Statement("", "", "")[3:]
@@ -62,7 +64,8 @@ def _triples(statement: Statement, predicates: Names, blanks: Iterator[str], rei
         yield from statement_triples(statement, predicates, blanks)
         return
     subject, iri = statement.subject, predicates.iri(statement.predicate)
-    if statement.datatype in (SOME_VALUE, NO_VALUE):
+    is_truthy_url = statement.datatype == "anyURI" and iri.startswith(DIRECT) and statement.is_plain
+    if statement.datatype in (SOME_VALUE, NO_VALUE) or is_truthy_url:
         yield truthy_triple(subject, iri, statement.object, statement.datatype, blanks)
         return
     if statement.asserted:
@@ -73,11 +76,12 @@ def _triples(statement: Statement, predicates: Names, blanks: Iterator[str], rei
     reifier = next(blanks) if statement.id is None or statement.id[0] == "#" else statement.id
     detail = statement.details()
     if detail.classic:
-        if detail.classic == "typed":
-            yield reifier, RDF_TYPE, RDF + "Statement", None
-        yield reifier, RDF + "subject", subject, None
-        yield reifier, RDF + "predicate", iri, None
-        yield reifier, RDF + "object", statement.object, statement.datatype
+        class_, roles = VOCABULARIES[detail.classic]
+        if class_:
+            yield reifier, RDF_TYPE, class_, None
+        yield reifier, roles[0], subject, None
+        yield reifier, roles[1], iri, None
+        yield reifier, roles[2], statement.object, statement.datatype
     else:
         value = msgspec.json.decode(statement.object) if statement.datatype == TRIPLE else statement.object
         yield reifier, REIFIES, msgspec.json.encode([subject, iri, value, statement.datatype]).decode(), TRIPLE

@@ -8,13 +8,14 @@ import msgspec
 
 from kgloaders.errors import InputError
 from kgloaders.names import RDFS_LABEL
-from kgloaders.report import excerpt
+from kgloaders.report import KEPT_CHARACTERS, excerpt, place
 from kgloaders.source import Source
 from kgloaders.staging import COLUMNS, Staging
 from kgloaders.statements import COPY, GLOBE, NO_VALUE, QUANTITY, SOME_VALUE, TIME, Detail, Qualifier, encode
 from kgloaders.wikidata.records import (
     Claim,
     Entity,
+    Part,
     Snak,
     Snaks,
     decode_entity,
@@ -22,7 +23,7 @@ from kgloaders.wikidata.records import (
     records,
     term_decoder,
 )
-from kgloaders.wikidata.values import DIRECT, EARTH, ENTITY, best_rank, short_id, statement_iri
+from kgloaders.wikidata.values import DIRECT, EARTH, ENTITY, WIKIBASE, best_rank, entity_iri, short_id, statement_iri
 
 _DESCRIPTION, _ALIAS = "http://schema.org/description", "http://www.w3.org/2004/02/skos/core#altLabel"
 TERM_IRIS = RDFS_LABEL, _DESCRIPTION, _ALIAS
@@ -34,11 +35,17 @@ _TERMS = {
     "descriptions": _DESCRIPTION,
     "aliases": _ALIAS,
 }
-_ID_LETTERS = {"item": "Q", "property": "P", "lexeme": "L"}
-_ID = re.compile(r"[A-Za-z][\w-]{0,99}")
+_SPELLINGS = "lemmas", "representations"  # a word is kept in whatever language it is
+_ONTOLEX = "http://www.w3.org/ns/lemon/ontolex#"
+_ID_LETTERS = {"item": "Q", "property": "P", "lexeme": "L", "form": "L", "sense": "L", "mediainfo": "M"}
+_ID = re.compile(r"[QPM]\d{1,20}|L\d{1,20}(-[FS]\d{1,20})?", re.ASCII)
+_PROPERTY_ID = re.compile(r"[Pp]\d{1,20}", re.ASCII)
+_TERM_MAP = re.compile(rb'\{\s*(\}|"[^"]*"\s*:\s*[\[{])')
 _AMOUNT = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
 _RANKS = ("normal", "preferred", "deprecated")
 _ROWS_AT_ONCE = 20_000
+_BYTES_AT_ONCE = 64 * 2**20
+_EXPECTED = "one has an id such as Q42, and its type, claims or labels"
 
 FILTERED_PROPERTY = "has a property that was not asked for"
 FILTERED_CLASS = "is about an entity of another class"
@@ -51,7 +58,7 @@ class _Names(dict[str, str]):
         self._predicates = staging.predicates
 
     def __missing__(self, id_: str) -> str:
-        if not _ID.fullmatch(id_):
+        if not _PROPERTY_ID.fullmatch(id_):
             raise ValueError(f"{excerpt(id_)} is not a property id")
         name = self[id_] = self._predicates.of(DIRECT + id_)
         return name
@@ -66,7 +73,7 @@ def _value(name: str, snak: Snak) -> Qualifier:
     if isinstance(value, str):
         return name, value, "anyURI" if snak.datatype == "url" else "string"
     if kind == "wikibase-entityid" and (0 < len(value.id) <= 100 or value.numeric_id):
-        return name, ENTITY + (value.id[:100] or f"{_ID_LETTERS.get(value.entity_type, 'Q')}{value.numeric_id}"), None
+        return name, entity_iri(value.id[:100] or f"{_ID_LETTERS.get(value.entity_type, 'Q')}{value.numeric_id}"), None
     if kind == "time" and value.time and " " not in value.time and isinstance(value.precision, int):
         text = f"{value.time} {value.precision} {short_id(value.calendarmodel)}"
         if value.timezone or value.before or value.after:
@@ -83,6 +90,31 @@ def _value(name: str, snak: Snak) -> Qualifier:
     raise ValueError(f"a value of {name} is not a valid {excerpt(kind)}")
 
 
+def _is_entity(entity: Entity) -> bool:
+    """Other JSON has ids such as `P1` too, so more than the id must be Wikibase's."""
+    if not _ID.fullmatch(entity.id):
+        return False
+    if entity.type is not None:
+        return _ID_LETTERS.get(entity.type) == entity.id[0]
+    has_terms = any(_TERM_MAP.match(getattr(entity, field)) for field in _TERMS)
+    return has_terms or entity.claims is not None or entity.statements is not None
+
+
+def _parts(entity: Entity) -> Iterator[tuple[str, Part]]:
+    """A lexeme's forms and senses, each with the predicate that links it in Wikidata's RDF."""
+    for name, parts in ("lexicalForm", entity.forms), ("sense", entity.senses):
+        if isinstance(parts, list):
+            yield from ((_ONTOLEX + name, part) for part in parts if _ID.fullmatch(part.id))
+
+
+def _lexical_links(part: Part) -> Iterator[tuple[str, str | None]]:
+    yield from ((WIKIBASE + "grammaticalFeature", id_) for id_ in part.grammaticalFeatures)
+    if isinstance(part, Entity):
+        yield "http://purl.org/dc/terms/language", part.language
+        yield WIKIBASE + "lexicalCategory", part.lexicalCategory
+        yield from ((iri, inner.id) for iri, inner in _parts(part))
+
+
 class _Reader:
     def __init__(self, source: Source, staging: Staging) -> None:
         self._source, self._staging, self._report = source, staging, staging.report
@@ -93,51 +125,65 @@ class _Reader:
         language = options.language.lower()
         chosen = [tag.lower() for tag in options.languages] or [language.partition("-")[0]]
         self._decode_terms = term_decoder([*chosen, language, "mul"])
+        self._decode_spellings = term_decoder(["all"])
+        self._has_entities = False
+        self._held = 0  # bytes of the records behind the rows
         self._references: dict[bytes, list[list[Qualifier]]] = {}
         self._unqualified: dict[tuple[bytes, str, str], str] = {}
         self._rows: list[tuple[Any, ...]] = []
         self._qualifiers: set[tuple[str, str | None]] = set()
         self._copy = staging.value("SELECT coalesce(max(copy), 0) FROM claims")
 
-    def read(self, line: int | None, record: Any, last: bool = False) -> None:
+    def read(self, line: int | None, record: Any, last: bool = False, wrapped: bool = False) -> None:
         try:
-            entity = decode_entity(record)
-        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+            entity = decode_entity(record, self._source, line)
+        except UnicodeDecodeError:
+            if not self._report.skip_invalid:
+                raise self._source.undecodable() from None
+            self._reject(line, "it is not UTF-8 text", record)
+            return
+        except (msgspec.DecodeError, RecursionError) as error:
             if last and "truncated" in str(error):
                 raise self._source.cut_short() from None
-            self._reject(line, f"this is not a Wikidata entity: {error}", record)
+            self._reject(line, str(error), record)
             return
         if entity.error:
-            raise InputError(f"{self._source.name} holds an error from Wikidata's API: {entity.error.get('info')}")
-        if entity.entities is not None:
+            raise InputError(f"{self._source.name} holds an error from Wikidata's API: {entity.error.info}")
+        if entity.entities is not None and not entity.id and not wrapped:
             for inner in entity.entities.values() if isinstance(entity.entities, dict) else entity.entities:
-                self.read(line, inner)
-        elif entity.missing is not None:
+                self.read(line, inner, wrapped=True)
+        elif entity.missing and (wrapped or _ID.fullmatch(entity.id)):
             self._report.warnings["the API marked an entity as missing"] += 1
-        elif not _ID.fullmatch(entity.id):
-            self._reject(
-                line, "this is not a Wikidata entity: it has no id (for JSON-LD, give --format jsonld)", record
-            )
-        else:
+        elif _is_entity(entity):
+            self._has_entities = True
+            self._held += len(record)
             wanted = not self._classes or self._has_class(entity)
-            parts = (part for parts in (entity.forms, entity.senses) if isinstance(parts, list) for part in parts)
-            for part in entity, *(part for part in parts if _ID.fullmatch(part.id)):
+            self._add(line, entity, entity.lastrevid, wanted)
+            for _, part in _parts(entity) if entity.id[0] == "L" else ():
                 self._add(line, part, entity.lastrevid, wanted)
+        elif self._has_entities or self._report.skip_invalid:
+            self._reject(line, _EXPECTED, record)
+        else:
+            raise InputError(
+                f"{place(self._source.name, line)}: this is not a Wikidata entity: {_EXPECTED}. Nothing was loaded. "
+                "For JSON-LD give --format jsonld, and for a property graph --nodes and --relationships."
+            )
 
     def _reject(self, line: int | None, reason: str, record: Any) -> None:
         self._report.read += 1
-        self._report.reject(self._source.name, line, reason, bytes(record).decode(errors="replace"))
+        text = bytes(memoryview(record)[:KEPT_CHARACTERS]).decode(errors="replace")
+        self._report.reject(self._source.name, line, f"this is not a Wikidata entity: {reason}", text)
 
     def _has_class(self, entity: Entity) -> bool:
-        claims = dict(entity.claims or ()).get("P31", [])
+        claims = dict(entity.claims or entity.statements or ()).get("P31", [])
         try:
             return any(c.rank != "deprecated" and _value("P31", c.mainsnak)[1] in self._classes for c in claims)
         except ValueError:
             return False
 
-    def _add(self, line: int | None, entity: Entity, revision: int | None, wanted: bool) -> None:
-        claims = entity.statements if entity.claims is None else entity.claims
-        subject, rows, report = ENTITY + entity.id, self._rows, self._report
+    def _add(self, line: int | None, entity: Part, revision: int | None, wanted: bool) -> None:
+        claims = getattr(entity, "statements", None) if entity.claims is None else entity.claims
+        subject, rows, report = entity_iri(entity.id), self._rows, self._report
         self._copy += 1
         copy, complete = self._copy, claims is not None
         for property_, group in claims.items() if isinstance(claims, dict) else ():
@@ -161,7 +207,13 @@ class _Reader:
         if wanted:
             rows.append((subject, COPY, str(revision or ""), "string", None, None, complete, copy, False))
             rows.extend((subject, *term, None, None, True, copy, False) for term in self._terms(entity))
-        if len(rows) >= _ROWS_AT_ONCE:
+            if entity.id[0] == "L":
+                name_of = self._staging.predicates.of
+                links = ((iri, id_) for iri, id_ in dict.fromkeys(_lexical_links(entity)) if _ID.fullmatch(id_ or ""))
+                rows.extend(
+                    (subject, name_of(iri), f"{ENTITY}{id_}", None, None, None, True, copy, False) for iri, id_ in links
+                )
+        if len(rows) >= _ROWS_AT_ONCE or self._held > _BYTES_AT_ONCE:
             self.flush()
 
     def _detail(self, claim: Claim, best: str) -> str:
@@ -189,19 +241,23 @@ class _Reader:
             values.sort(key=encode)
         return values
 
-    def _terms(self, entity: Entity) -> Iterator[Qualifier]:
+    def _terms(self, entity: Part) -> Iterator[Qualifier]:
         for field, iri in _TERMS.items():
-            if raw := getattr(entity, field):
+            if raw := getattr(entity, field, None):
+                decode = self._decode_spellings if field in _SPELLINGS else self._decode_terms
                 try:
-                    for language, text in self._decode_terms(raw):
+                    for language, text in decode(raw):
                         yield self._staging.predicates.of(iri), text, "@" + language.lower()
-                except (ValueError, RecursionError):
+                except (ValueError, RecursionError) as error:
+                    if isinstance(error, UnicodeDecodeError) and not self._report.skip_invalid:
+                        raise self._source.undecodable() from None
                     self._report.warnings[f"an entity's {field} could not be read"] += 1
 
     def flush(self) -> None:
         columns = "subject", "predicate", "object", "datatype", "id", "detail", "asserted", "copy", "counted"
         self._staging.append_rows("claims", columns, self._rows)
         self._rows.clear()
+        self._held = 0
         self._references.clear()
         self._unqualified.clear()
         for name, kind in self._qualifiers:
@@ -235,7 +291,8 @@ def keep_last_copies(staging: Staging) -> None:
             QUALIFY NOT counted OR copy = max(copy) OVER (PARTITION BY id))"""
     staging.report.stored += (stored := staging.count(kept, "counted"))
     staging.report.skip("was replaced by a later copy of its entity", total - stored)
-    staging.terms.update(dict(staging.sql(f"SELECT predicate, count(*) FROM {kept} WHERE NOT counted GROUP BY 1")))
+    terms = f"SELECT predicate, count(*) FROM {kept} WHERE NOT counted AND datatype IS NOT NULL GROUP BY 1"
+    staging.terms.update(dict(staging.sql(terms)))
     if staging.count("statements"):
         staging.sql(f"INSERT INTO statements SELECT {COLUMNS} FROM {kept}")
     elif kept == "claims":

@@ -10,16 +10,17 @@ import pyarrow as pa
 from kgloaders.names import RDF_TYPE
 from kgloaders.staging import Buffer, Staging
 from kgloaders.statements import COPY, GLOBE, NO_VALUE, QUANTITY, SOME_VALUE, TIME, Detail, Qualifier, encode
-from kgloaders.wikidata.entities import FILTERED_CLASS, FILTERED_PROPERTY
+from kgloaders.wikidata.filters import filter_other_triples, filter_statements
 from kgloaders.wikidata.routing import DERIVED
 from kgloaders.wikidata.values import (
     DIRECT,
     EARTH,
-    ENTITY,
+    ENTITIES,
     GREGORIAN,
     NO_VALUE_CLASS,
     PROP,
     REFERENCE,
+    SITES,
     STATEMENT,
     VALUE,
     WIKIBASE,
@@ -31,13 +32,21 @@ from kgloaders.wikidata.values import (
 DERIVED_FROM = "http://www.w3.org/ns/prov#wasDerivedFrom"
 WKT = "http://www.opengis.net/ont/geosparql#wktLiteral"
 UNITLESS = "Q199"
-_UNKNOWN = "_:", "http://www.wikidata.org/.well-known/genid/"
-_COMMONS_FILE = "http://commons.wikimedia.org/wiki/Special:FilePath/"
+_UNKNOWN = "_:", *(site + ".well-known/genid/" for site in SITES)
+# Images, maps and tables, which the JSON gives by name.
+_COMMONS_FILE = r"^https?://commons\.wikimedia\.org/(wiki/Special:FilePath|data/main)/"
 _SNAK = re.compile(rf"{PROP}(statement|qualifier|reference)/(value/)?(P\d+)")
 _RANKS = {f"{WIKIBASE}{rank.title()}Rank": rank for rank in ("normal", "preferred", "deprecated")}
 
 Triples = list[tuple[str, str, str | None]]  # predicate's IRI, object, datatype
-_IS_UNKNOWN = f"(datatype IS NULL AND (starts_with(object, '{_UNKNOWN[0]}') OR starts_with(object, '{_UNKNOWN[1]}')))"
+
+
+def _begins(column: str, prefixes: tuple[str, ...]) -> str:
+    return "(" + " OR ".join(f"starts_with({column}, '{prefix}')" for prefix in prefixes) + ")"
+
+
+_IS_UNKNOWN = f"(datatype IS NULL AND {_begins('object', _UNKNOWN)})"
+_OF_ENTITY = f"{_begins('subject', ENTITIES)} AND NOT {_begins('subject', STATEMENT)}"
 
 
 def fold_statement_nodes(staging: Staging) -> None:
@@ -45,9 +54,12 @@ def fold_statement_nodes(staging: Staging) -> None:
         return
     staging.drop_repeats("parts")
     _find_statements(staging)
-    _filter(staging)
+    filter_statements(staging)
     _gather(staging)
+    filter_other_triples(staging)
     _keep_leftovers(staging)
+    for table in "parts", "roots", "links", "truthy", "leftovers":
+        staging.replace(table, f"FROM {table} WHERE false")
 
 
 def _find_statements(staging: Staging) -> None:
@@ -62,11 +74,11 @@ def _find_statements(staging: Staging) -> None:
         JOIN (SELECT *, {_IS_UNKNOWN} AS unknown,
                   CASE WHEN predicate = '{RDF_TYPE}' THEN replace(object, '{NO_VALUE_CLASS}', '')
                   ELSE replace(predicate, '{PROP}statement/', '') END AS property
-              FROM parts WHERE starts_with(subject, '{STATEMENT}')) v
+              FROM parts WHERE {_begins("subject", STATEMENT)}) v
         ON v.subject = o.object AND v.property = o.property
         GROUP BY root HAVING count(*) = 1""",
     )
-    inner = f"(starts_with(p.object, '{VALUE}') OR starts_with(p.object, '{REFERENCE}')) AND p.datatype IS NULL"
+    inner = f"{_begins('p.object', VALUE + REFERENCE)} AND p.datatype IS NULL"
     staging.replace(
         "links",
         f"""WITH near AS (SELECT root, p.object AS node FROM roots JOIN parts p ON p.subject = root WHERE {inner})
@@ -81,40 +93,13 @@ def _find_statements(staging: Staging) -> None:
             iri[{len(DIRECT) + 1}:] AS property,
             CASE WHEN predicate = '{RDF_TYPE}' THEN '{NO_VALUE}' WHEN {_IS_UNKNOWN} THEN '{SOME_VALUE}'
                 ELSE object END AS simple
-        FROM parts WHERE NOT starts_with(subject, '{STATEMENT}') AND starts_with(subject, '{ENTITY}')
-            AND (starts_with(predicate, '{DIRECT}') OR predicate = '{RDF_TYPE}')""",
+        FROM parts WHERE {_OF_ENTITY} AND (starts_with(predicate, '{DIRECT}') OR predicate = '{RDF_TYPE}')""",
     )
     staging.replace(
         "leftovers",
-        f"""FROM parts WHERE subject NOT IN (SELECT node FROM links) AND NOT (
-            starts_with(subject, '{ENTITY}') AND NOT starts_with(subject, '{STATEMENT}') AND
+        f"""FROM parts WHERE subject NOT IN (SELECT node FROM links) AND NOT ({_OF_ENTITY} AND
             (starts_with(predicate, '{DIRECT}') OR predicate = '{RDF_TYPE}' OR object IN (SELECT root FROM roots)))""",
     )
-
-
-def _filter(staging: Staging) -> None:
-    options = staging.options
-    classes = [ENTITY + short_id(name) for name in options.classes]
-    members = "SELECT owner FROM (FROM roots UNION ALL BY NAME FROM truthy) WHERE property = 'P31' AND simple IN $1"
-    if classes:
-        staging.replace("members", members, classes)
-    size = "SELECT (SELECT count(*) FROM parts WHERE subject IN (SELECT node FROM links SEMI JOIN roots USING (root)))"
-    size += " + (SELECT count(*) FROM roots) + (SELECT count(*) FROM truthy)"
-    for wanted, condition, parameters, reason in (
-        (classes, "owner IN (FROM members)", [], FILTERED_CLASS),
-        (options.properties, "property IN $1", [options.properties], FILTERED_PROPERTY),
-    ):
-        if wanted:
-            before = staging.value(size)
-            for table in "roots", "truthy":
-                staging.replace(table, f"FROM {table} WHERE {condition}", *parameters)
-            staging.report.skip_stored(reason, before - staging.value(size))
-    if classes:
-        before = staging.count("statements")
-        staging.replace(
-            "statements", f"FROM statements WHERE NOT starts_with(subject, '{ENTITY}') OR subject IN (FROM members)"
-        )
-        staging.report.skip_stored(FILTERED_CLASS, before - staging.count("statements"))
 
 
 def _gather(staging: Staging) -> None:
@@ -195,11 +180,12 @@ def _snaks(triples: Triples, nodes: dict[str, Triples], staging: Staging) -> Ite
 
 
 def _simple(text: str, datatype: str | None) -> tuple[str, str | None]:
-    if datatype or text.startswith(ENTITY):
+    if datatype or text.startswith(ENTITIES):
         return text, datatype
     if text.startswith(_UNKNOWN):
         return "", SOME_VALUE
-    return (unquote(text.removeprefix(_COMMONS_FILE)), "string") if text.startswith(_COMMONS_FILE) else (text, "anyURI")
+    file = re.match(_COMMONS_FILE, text)
+    return (unquote(text[file.end() :]), "string") if file else (text, "anyURI")
 
 
 def _compound(triples: Triples) -> tuple[str, str] | None:
@@ -226,14 +212,19 @@ def _compound(triples: Triples) -> tuple[str, str] | None:
 
 def _keep_leftovers(staging: Staging) -> None:
     """Whatever did not turn out to be part of a statement is ordinary RDF."""
-    is_value = f"starts_with(subject, '{VALUE}')"
+    is_value = _begins("subject", VALUE)
     staging.report.skip_stored(DERIVED, staging.count("leftovers", is_value))
-    special = f"simple IN ('{NO_VALUE}', '{SOME_VALUE}')"
+    # As `_simple` does for a statement's value: only entities are nodes.
     staging.replace(
         "leftovers",
-        f"""FROM leftovers WHERE NOT {is_value} UNION SELECT owner, iri, CASE WHEN {special} THEN '' ELSE object END,
-            CASE WHEN {special} THEN simple ELSE datatype END, NULL
-        FROM truthy ANTI JOIN roots USING (owner, property, simple)""",
+        f"""FROM leftovers WHERE NOT {is_value} UNION SELECT owner, iri,
+            CASE WHEN special THEN '' WHEN file THEN coalesce(try(url_decode(name)), name) ELSE object END,
+            CASE WHEN special THEN simple WHEN file THEN 'string' WHEN url THEN 'anyURI' ELSE datatype END, NULL
+        FROM (SELECT *, simple IN ('{NO_VALUE}', '{SOME_VALUE}') AS special,
+                datatype IS NULL AND NOT {_begins("object", ENTITIES)} AS url,
+                url AND regexp_matches(object, '{_COMMONS_FILE}') AS file,
+                CASE WHEN file THEN regexp_replace(object, '{_COMMONS_FILE}', '') END AS name
+              FROM truthy ANTI JOIN roots USING (owner, property, simple))""",
     )
     for (iri,) in staging.sql("SELECT DISTINCT predicate FROM leftovers ORDER BY ALL"):
         staging.predicates.of(iri)

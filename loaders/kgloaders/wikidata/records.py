@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 from msgspec.structs import astuple
 
 from kgloaders.errors import InputError
-from kgloaders.limits import MAX_ENTITY_BYTES
+from kgloaders.json_limits import checked_json, in_chunks, too_many_values
+from kgloaders.limits import MAX_DOCUMENT_VALUES, MAX_ENTITY_BYTES, MAX_ENTITY_VALUES, MAX_RECORD_BYTES
 from kgloaders.source import Source
 
 
@@ -67,28 +68,52 @@ class Term(Struct, gc=False):
     value: str
 
 
-class Entity(Struct, gc=False):
+class Part(Struct, gc=False):
+    """A form or a sense of a lexeme."""
+
+    id: str
+    claims: dict[str, list[Claim]] | tuple[()] | None = None
+    representations: Raw = Raw()
+    glosses: Raw = Raw()
+    grammaticalFeatures: list[str] = []
+
+
+class ApiError(Struct, gc=False):
+    code: str
+    info: str = ""
+
+
+class Entity(Part, gc=False):
     """Terms stay undecoded, since most are in languages that are not wanted."""
 
     id: str = ""
-    lastrevid: int | None = None
-    claims: dict[str, list[Claim]] | tuple[()] | None = None
-    statements: dict[str, list[Claim]] | tuple[()] | None = None  # Commons' name for them
+    type: str | None = None
+    lastrevid: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
+    statements: dict[str, list[Claim]] | tuple[()] | None = None  # Commons' name for claims
     labels: Raw = Raw()
     lemmas: Raw = Raw()
-    representations: Raw = Raw()
-    glosses: Raw = Raw()
     descriptions: Raw = Raw()
     aliases: Raw = Raw()
-    forms: "list[Entity] | dict[str, Any]" = []
-    senses: "list[Entity] | dict[str, Any]" = []
-    missing: Any = None
+    language: str | None = None
+    lexicalCategory: str | None = None
+    forms: list[Part] | dict[str, Raw] = []
+    senses: list[Part] | dict[str, Raw] = []
+    missing: Raw = Raw()
     # The wrappers of Special:EntityData and of the API
     entities: dict[str, Raw] | list[Raw] | None = None
-    error: dict[str, Any] | None = None
+    error: ApiError | None = None
 
 
-decode_entity = msgspec.json.Decoder(Entity).decode
+_decode_entity = msgspec.json.Decoder(Entity).decode
+
+
+def decode_entity(record: memoryview | Raw, source: Source, line: int | None) -> Entity:
+    if len(record) > MAX_RECORD_BYTES:  # a shorter one cannot pass the limits
+        for _ in checked_json(in_chunks(memoryview(record)), source, line, MAX_ENTITY_VALUES):
+            pass
+    return _decode_entity(record)
+
+
 decode_references = msgspec.json.Decoder(list[Reference]).decode
 
 
@@ -140,6 +165,8 @@ def _whole(source: Source) -> list[Raw]:
         text = stream.read(MAX_ENTITY_BYTES)
     if len(text) == MAX_ENTITY_BYTES:
         raise source.too_long(None, MAX_ENTITY_BYTES)
+    if text.count(b",") > MAX_DOCUMENT_VALUES:
+        raise too_many_values(source, None, MAX_DOCUMENT_VALUES)
     try:
         return (
             msgspec.json.decode(text, type=list[Raw])

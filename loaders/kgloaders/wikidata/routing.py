@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from kgloaders.names import RDF_TYPE
 from kgloaders.staging import Staging
-from kgloaders.wikidata.values import ENTITY, NO_VALUE_CLASS, PROP, REFERENCE, STATEMENT, VALUE
+from kgloaders.wikidata.values import ENTITIES, NO_VALUE_CLASS, PROP, REFERENCE, STATEMENT, VALUE, pattern_of
 
 DERIVED = "is Wikidata's normalised copy of another value"
 
@@ -19,8 +19,9 @@ def route(triples: pa.Table, staging: Staging) -> pa.Table:
         return triples
     subject, predicate = triples["subject"], triples["predicate"]
     no_value = pc.and_(pc.equal(predicate, RDF_TYPE), pc.starts_with(triples["object"], NO_VALUE_CLASS))
-    of_entity = pc.and_(pc.starts_with(subject, ENTITY), pc.or_(pc.starts_with(predicate, PROP), no_value))
-    inner = pc.match_substring_regex(subject, f"^({STATEMENT}|{REFERENCE}|{VALUE})")
+    is_entity = pc.or_(*(pc.starts_with(subject, prefix) for prefix in ENTITIES))
+    of_entity = pc.and_(is_entity, pc.or_(pc.starts_with(predicate, PROP), no_value))
+    inner = pc.match_substring_regex(subject, pattern_of(STATEMENT + REFERENCE + VALUE))
     part = pc.and_(pc.or_(of_entity, inner), pc.is_null(triples["graph"]))
     derived = pc.match_substring_regex(predicate, rf"^{PROP}[a-z/-]*normalized/|#quantityNormalized$")
     staging.report.skip(DERIVED, pc.sum(pc.and_(part, derived)).as_py() or 0)

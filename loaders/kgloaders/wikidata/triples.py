@@ -34,7 +34,7 @@ def statement_triples(statement: Statement, predicates: Names, blanks: Iterator[
             return
         yield truthy_triple(subject, direct.replace(DIRECT, f"{PROP}{role}/"), text, datatype, blanks)
         if datatype in (TIME, QUANTITY, GLOBE):
-            value_node = VALUE + _digest((text, datatype))
+            value_node = VALUE[0] + _digest((text, datatype))
             yield subject, direct.replace(DIRECT, f"{PROP}{role}/value/"), value_node, None
             kind, fields = _fields(text, datatype)
             yield value_node, RDF_TYPE, WIKIBASE + kind, None
@@ -51,7 +51,7 @@ def statement_triples(statement: Statement, predicates: Names, blanks: Iterator[
         yield from snak(node, "qualifier", qualifier)
     for reference in detail.references:
         undescribed = len(reference) == 1 and predicates.iri(reference[0][0]) == DERIVED_FROM
-        reference_node = reference[0][1] if undescribed else REFERENCE + _digest(reference)
+        reference_node = reference[0][1] if undescribed else REFERENCE[0] + _digest(reference)
         yield node, DERIVED_FROM, reference_node, None
         for value in () if undescribed else reference:
             yield from snak(reference_node, "reference", value)

@@ -11,9 +11,12 @@ from contextlib import suppress
 from datetime import date
 
 ENTITY = "http://www.wikidata.org/entity/"
-STATEMENT = ENTITY + "statement/"
-REFERENCE = "http://www.wikidata.org/reference/"
-VALUE = "http://www.wikidata.org/value/"
+COMMONS_ENTITY = "https://commons.wikimedia.org/entity/"
+# Commons uses Wikidata's properties and items, but has IRIs of its own for its files and their statements.
+SITES = "http://www.wikidata.org/", "https://commons.wikimedia.org/"
+ENTITIES, STATEMENT, REFERENCE, VALUE = (
+    tuple(site + path for site in SITES) for path in ("entity/", "entity/statement/", "reference/", "value/")
+)
 PROP = "http://www.wikidata.org/prop/"
 DIRECT = PROP + "direct/"
 NO_VALUE_CLASS = PROP + "novalue/"
@@ -27,7 +30,11 @@ _DAYS_IN_400_YEARS = 146097
 
 
 def entity_iri(short: str) -> str:
-    return short if ":" in short else ENTITY + short
+    return short if ":" in short else (COMMONS_ENTITY if short[:1] == "M" else ENTITY) + short
+
+
+def pattern_of(prefixes: tuple[str, ...]) -> str:
+    return f"^({'|'.join(map(re.escape, prefixes))})"
 
 
 def julian_to_ordinal(year: int, month: int, day: int) -> int:
@@ -61,12 +68,12 @@ def gregorian_day(time: str) -> date | None:
 
 
 def statement_iri(id_: str) -> str:
-    return STATEMENT + id_.replace("$", "-")
+    return STATEMENT[id_[:1] == "M"] + id_.replace("$", "-")
 
 
 def statement_id(iri: str) -> str:
     """The id as the JSON spells it, with `$` after the entity's."""
-    return re.sub(r"^(\w+(?:-[FS]\d+(?=-))?)-", r"\1$", iri.removeprefix(STATEMENT))
+    return re.sub(r"^(\w+(?:-[FS]\d+(?=-))?)-", r"\1$", iri.partition("/entity/statement/")[2])
 
 
 def short_id(iri: str) -> str:
