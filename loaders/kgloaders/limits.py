@@ -9,6 +9,6 @@ MAX_NESTING = 32  # triples within triples
 MAX_JSON_NESTING = 200
 MAX_DEPTH = 10_000  # Turtle's brackets and XML's elements; a list that is written out nests once an item
 MAX_ENTITY_VALUES = 5_000_000  # in one Wikidata entity: a value of three bytes takes fifty times that in memory
-MAX_DOCUMENT_VALUES = 20_000_000  # in a Wikidata document that is not laid out in lines
+MAX_DOCUMENT_VALUES = 10_000_000  # in a Wikidata document that is not laid out in lines
 MAX_CONTEXT_BYTES = 256 * 2**20  # of JSON-LD contexts, counted each time that a document names them
 MAX_READER_BYTES = 2 * 2**30  # the memory of the process that reads files for the engine

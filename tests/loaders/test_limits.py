@@ -85,7 +85,7 @@ ENDLESS = [
     ("ttl", "<a:s> <a:p> ", "[ <a:b> ", DEEP),
     ("ttl", "<a:s> <a:p> ", "[ <a:b> ']', <a:]> ; # ]\n <a:b> ", DEEP),
     ("ttl", "@prefix a: <a:> . a:s a:p ", "[ a:b.é ", DEEP),
-    ("ttl", "<a:s> <a:p> ", "(", f"{DEEP}|{LONG}"),
+    ("ttl", "<a:s> <a:p> ", "(", DEEP),
     ("ttl", "<a:s> <a:p> ", "( 1\n", DEEP),
     ("ttl", "<a:s> <a:p> <a:o> ", "{| <a:p> <a:o> ", DEEP),
     ("ttl", "", "<< ", DEEP),

@@ -3,14 +3,13 @@
 import hashlib
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Any
 
 import pyoxigraph as ox
 
 from kgloaders.errors import InputError
-from kgloaders.json_limits import checked_json
 from kgloaders.limits import MAX_RECORD_BYTES
 from kgloaders.options import Format
 from kgloaders.rdf.contexts import ADVICE, with_contexts
@@ -53,15 +52,13 @@ def read_rdf(source: Source, format_: Format, document: int, staging: Staging) -
 
 
 def _digest(source: Source, format_: Format) -> str:
-    """This pass runs ahead of the parser, so it too stops at a record that is past the limits."""
-    chunks: Iterable[bytes] = source.blocks()
-    if format_ in ("rdfxml", "jsonld"):
-        chunks = checked_xml(source) if format_ == "rdfxml" else checked_json(chunks, source)
-    digest, line = hashlib.sha256(), 0
-    for chunk in chunks:
+    """This pass runs ahead of the parser, so it too stops at a record that is plainly too long."""
+    end = {"rdfxml": rb"<", "jsonld": rb'"(?<!\\")'}.get(format_, rb"[\n\r]")
+    digest, record = hashlib.sha256(), 0
+    for chunk in source.blocks():
         digest.update(chunk)
-        line = 0 if b"\n" in chunk or b"\r" in chunk else line + len(chunk)
-        if line > MAX_RECORD_BYTES and format_ in ("ntriples", "nquads"):
+        record = 0 if re.search(end, chunk) else record + len(chunk)
+        if record > MAX_RECORD_BYTES:
             raise source.too_long(None)
     return digest.hexdigest()
 
@@ -117,8 +114,10 @@ def _parse(sink: Sink, stream: IO[bytes], format_: Format, lenient: bool) -> Ite
         try:
             yield from parser
             return
-        except MemoryError:
-            raise source.too_long(None) from None
+        except MemoryError as error:
+            if "buffer" in str(error):  # the parser's own limit
+                raise source.too_long(None) from None
+            raise InputError(f"{source.name} does not fit in memory. Split it, or save it as N-Quads.") from None
         except SyntaxError as error:
             reason, where = reason_of(error), place(source.name, error.lineno)
             if _ENDS_EARLY.search(reason):

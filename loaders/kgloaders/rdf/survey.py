@@ -31,6 +31,8 @@ _PUNCTUATION = re.compile(
 )
 _OPENING = frozenset((b"[", b"(", b"{", b"{|"))
 _CLOSING = frozenset((b"]", b")", b"}"))
+# No mark or name reaches across these, so text can be cut before them.
+_BREAKS = b" ", b"\t", b"\r", b",", b";", b"[", b"(("
 # Whole lines with none of these hold nothing of interest, as in most large files.
 _NOTABLE = b"[", b"(", b"{", b"~", b"<<", b'"""', b"'''"
 
@@ -71,7 +73,7 @@ class _Lexer:
         text = self._rest + chunk
         end = text.rfind(b"\n") + 1
         if self._depth or self._quoted or not end or any(mark[:1] in text and mark in text for mark in _NOTABLE):
-            end = max(end, *map(text.rfind, (b" ", b"\t", b"\r")))
+            end = max(end, *map(text.rfind, _BREAKS))
             end -= len(self._follow(_PUNCTUATION.findall(text, 0, end)))
         self._rest = text[end:]
         if len(self._rest) > MAX_RECORD_BYTES:

@@ -25,25 +25,23 @@ _TAGS = re.compile(
 )
 
 
-def checked_xml(source: Source, triples: Callable[[], int] | None = None) -> Iterator[bytes]:
+def checked_xml(source: Source, triples: Callable[[], int]) -> Iterator[bytes]:
     """`triples` tells how many the parser has given so far. It holds all that it was fed since the last one, with
     entities expanded, so that is a record, whether it is made of text, sections or elements."""
     entities: dict[bytes, int] = {}
     given, held = 0, 0
-    # Ahead of the parser, a tag that is left open may be a syntax error, which the parser names better.
-    for chunk in _checked_chunks(source, entities, whole=bool(triples)):
+    for chunk in _checked_chunks(source, entities):
         for start in range(0, len(chunk), _PIECE):
             piece = chunk[start : start + _PIECE]
-            if triples:
-                if given != (given := triples()):
-                    held = 0
-                if held > MAX_RECORD_BYTES:
-                    raise source.too_long(None)
-                held += len(piece) + _expansion(piece, entities)
+            if given != (given := triples()):
+                held = 0
+            if held > MAX_RECORD_BYTES:
+                raise source.too_long(None)
+            held += len(piece) + _expansion(piece, entities)
             yield piece
 
 
-def _checked_chunks(source: Source, entities: dict[bytes, int], whole: bool) -> Iterator[bytes]:
+def _checked_chunks(source: Source, entities: dict[bytes, int]) -> Iterator[bytes]:
     depth, rest = 0, b""
     for number, chunk in enumerate(source.blocks()):
         # The source has decoded the text, and the parser would refuse the name of any other encoding.
@@ -65,7 +63,7 @@ def _checked_chunks(source: Source, entities: dict[bytes, int], whole: bool) -> 
         if len(rest) > MAX_RECORD_BYTES + _PIECE:
             raise source.too_long(None)
         yield chunk
-    if whole and (depth > 0 or rest.startswith(b"<")):
+    if depth > 0 or rest.startswith(b"<"):
         raise source.cut_short()
 
 
