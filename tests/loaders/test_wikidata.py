@@ -307,3 +307,10 @@ def test_other_json_is_no_wikidata(tmp_path, record):
     (tmp_path / "a.json").write_text(json.dumps(record))
     with pytest.raises(InputError, match="not a Wikidata entity"):
         staged(tmp_path / "a.json", format="wikidata")
+
+
+def test_whole_numbers_may_be_spelled_otherwise(cases, tmp_path):
+    path = cases / "12_wd_times_units.json"
+    for spell in float, str:
+        (tmp_path / "a.json").write_text(json.dumps(json.loads(path.read_text(), parse_int=spell)))
+        assert staged(tmp_path / "a.json")[0] == staged(path)[0]

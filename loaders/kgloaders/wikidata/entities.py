@@ -23,7 +23,17 @@ from kgloaders.wikidata.records import (
     records,
     term_decoder,
 )
-from kgloaders.wikidata.values import DIRECT, EARTH, ENTITY, WIKIBASE, best_rank, entity_iri, short_id, statement_iri
+from kgloaders.wikidata.values import (
+    DIRECT,
+    EARTH,
+    ENTITY,
+    PRECISIONS,
+    WIKIBASE,
+    best_rank,
+    entity_iri,
+    short_id,
+    statement_iri,
+)
 
 _DESCRIPTION, _ALIAS = "http://schema.org/description", "http://www.w3.org/2004/02/skos/core#altLabel"
 TERM_IRIS = RDFS_LABEL, _DESCRIPTION, _ALIAS
@@ -45,7 +55,6 @@ _AMOUNT = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
 _RANKS = ("normal", "preferred", "deprecated")
 _ROWS_AT_ONCE = 20_000
 _BYTES_AT_ONCE = 64 * 2**20
-_EXPECTED = "one has an id such as Q42, and its type, claims or labels"
 
 FILTERED_PROPERTY = "has a property that was not asked for"
 FILTERED_CLASS = "is about an entity of another class"
@@ -74,8 +83,8 @@ def _value(name: str, snak: Snak) -> Qualifier:
         return name, value, "anyURI" if snak.datatype == "url" else "string"
     if kind == "wikibase-entityid" and (0 < len(value.id) <= 100 or value.numeric_id):
         return name, entity_iri(value.id[:100] or f"{_ID_LETTERS.get(value.entity_type, 'Q')}{value.numeric_id}"), None
-    if kind == "time" and value.time and " " not in value.time and isinstance(value.precision, int):
-        text = f"{value.time} {value.precision} {short_id(value.calendarmodel)}"
+    if kind == "time" and value.time and " " not in value.time and value.precision in PRECISIONS:
+        text = f"{value.time} {value.precision:.0f} {short_id(value.calendarmodel)}"
         if value.timezone or value.before or value.after:
             text += f" {value.timezone} {value.before} {value.after}"
         return name, text, TIME
@@ -94,10 +103,18 @@ def _is_entity(entity: Entity) -> bool:
     """Other JSON has ids such as `P1` too, so more than the id must be Wikibase's."""
     if not _ID.fullmatch(entity.id):
         return False
+    if entity.claims or entity.statements:
+        return True
     if entity.type is not None:
         return _ID_LETTERS.get(entity.type) == entity.id[0]
     has_terms = any(_TERM_MAP.match(getattr(entity, field)) for field in _TERMS)
     return has_terms or entity.claims is not None or entity.statements is not None
+
+
+def _mismatch(entity: Entity) -> str:
+    if not _ID.fullmatch(entity.id):
+        return f"its id {excerpt(entity.id)} is none such as Q42" if entity.id else "it has no id"
+    return f"{entity.id} has no claims, and " + (f"the type {excerpt(entity.type)}" if entity.type else "no type")
 
 
 def _parts(entity: Entity) -> Iterator[tuple[str, Part]]:
@@ -162,11 +179,11 @@ class _Reader:
             for _, part in _parts(entity) if entity.id[0] == "L" else ():
                 self._add(line, part, entity.lastrevid, wanted)
         elif self._has_entities or self._report.skip_invalid:
-            self._reject(line, _EXPECTED, record)
+            self._reject(line, _mismatch(entity), record)
         else:
             raise InputError(
-                f"{place(self._source.name, line)}: this is not a Wikidata entity: {_EXPECTED}. Nothing was loaded. "
-                "For JSON-LD give --format jsonld, and for a property graph --nodes and --relationships."
+                f"{place(self._source.name, line)}: this is not a Wikidata entity: {_mismatch(entity)}. "
+                "Nothing was loaded. For JSON-LD give --format jsonld, and for a property graph --nodes."
             )
 
     def _reject(self, line: int | None, reason: str, record: Any) -> None:

@@ -18,6 +18,7 @@ from kgloaders.wikidata.values import (
     ENTITIES,
     GREGORIAN,
     NO_VALUE_CLASS,
+    PRECISIONS,
     PROP,
     REFERENCE,
     SITES,
@@ -194,6 +195,8 @@ def _compound(triples: Triples) -> tuple[str, str] | None:
     try:
         if "timeValue" in fields:
             precision, calendar = int(fields["timePrecision"]), fields.get("timeCalendarModel", GREGORIAN)
+            if precision not in PRECISIONS:
+                return None
             text = f"{time_from_rdf(fields['timeValue'], precision, calendar)} {precision} {calendar}"
             offsets = [int(fields.get(f"time{part}", 0)) for part in ("Timezone", "Before", "After")]
             return " ".join([text, *map(str, offsets if any(offsets) else [])]), TIME

@@ -104,7 +104,8 @@ class Entity(Part, gc=False):
     error: ApiError | None = None
 
 
-_decode_entity = msgspec.json.Decoder(Entity).decode
+# Not strict, since a file that went through a data frame may have 11.0 or "11" for 11.
+_decode_entity = msgspec.json.Decoder(Entity, strict=False).decode
 
 
 def decode_entity(record: memoryview | Raw, source: Source, line: int | None) -> Entity:
@@ -114,7 +115,7 @@ def decode_entity(record: memoryview | Raw, source: Source, line: int | None) ->
     return _decode_entity(record)
 
 
-decode_references = msgspec.json.Decoder(list[Reference]).decode
+decode_references = msgspec.json.Decoder(list[Reference], strict=False).decode
 
 
 def term_decoder(languages: list[str]) -> Callable[[Raw], list[tuple[str, str]]]:

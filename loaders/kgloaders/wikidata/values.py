@@ -23,6 +23,7 @@ NO_VALUE_CLASS = PROP + "novalue/"
 WIKIBASE = "http://wikiba.se/ontology#"
 GREGORIAN, JULIAN, EARTH = "Q1985727", "Q1985786", "Q2"
 YEAR, MONTH, DAY = 9, 10, 11  # precisions
+PRECISIONS = range(15)
 
 TIMESTAMP = re.compile(r"([+-]?\d+)-(\d\d)-(\d\d)T(\d\d:\d\d:\d\dZ)")
 _JULIAN_DAY_OF_YEAR_0 = 1721425
