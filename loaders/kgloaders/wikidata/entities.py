@@ -154,12 +154,8 @@ class _Reader:
     def read(self, line: int | None, record: Any, last: bool = False, wrapped: bool = False) -> None:
         try:
             entity = decode_entity(record, self._source, line)
-        except UnicodeDecodeError:
-            if not self._report.skip_invalid:
-                raise self._source.undecodable() from None
-            self._reject(line, "it is not UTF-8 text", record)
-            return
-        except (msgspec.DecodeError, RecursionError) as error:
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            self._check_text(error)
             if last and "truncated" in str(error):
                 raise self._source.cut_short() from None
             self._reject(line, str(error), record)
@@ -185,6 +181,12 @@ class _Reader:
                 f"{place(self._source.name, line)}: this is not a Wikidata entity: {_mismatch(entity)}. "
                 "Nothing was loaded. For JSON-LD give --format jsonld, and for a property graph --nodes."
             )
+
+    def _check_text(self, error: Exception) -> None:
+        # Which error msgspec raises depends on its version.
+        undecodable = isinstance(error, UnicodeDecodeError) or "Invalid UTF-8" in str(error)
+        if undecodable and not self._report.skip_invalid:
+            raise self._source.undecodable() from None
 
     def _reject(self, line: int | None, reason: str, record: Any) -> None:
         self._report.read += 1
@@ -217,7 +219,7 @@ class _Reader:
                     # The stored version of a statement that cannot be read must not be taken as removed.
                     complete = False
                     reason = f"statement {claim.id or position + 1} of {entity.id}: {error}"
-                    report.reject(self._source.name, line, reason, encode(claim).decode())
+                    report.reject(self._source.name, line, reason, encode(claim).decode(errors="replace"))
                     continue
                 id_ = statement_iri(claim.id or f"{entity.id}${property_}-{position}")
                 rows.append((subject, name, text, datatype, id_, detail, claim.rank != "deprecated", copy, True))
@@ -266,8 +268,7 @@ class _Reader:
                     for language, text in decode(raw):
                         yield self._staging.predicates.of(iri), text, "@" + language.lower()
                 except (ValueError, RecursionError) as error:
-                    if isinstance(error, UnicodeDecodeError) and not self._report.skip_invalid:
-                        raise self._source.undecodable() from None
+                    self._check_text(error)
                     self._report.warnings[f"an entity's {field} could not be read"] += 1
 
     def flush(self) -> None:
