@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import chain, count
 from pathlib import Path
-from urllib.parse import quote, unquote
 
+from kgloaders.isolation import stage_isolated
 from kgloaders.limits import MAX_TYPES
 from kgloaders.names import RDF_TYPE
 from kgloaders.options import ReadOptions
@@ -55,27 +55,14 @@ def load(context: Context, file: str | list[str], config: LoadConfig) -> list[Ro
     names = as_list(file)
     if not names or not all(isinstance(name, str) for name in names):
         raise InputError("kg.load needs a file's name or a list of them.")
-    sources = [_confined(folder, name) for name in names]
-    labels = [_confined(folder, name) for name in config.labels]
+    sources = [Source.confined(folder, name) for name in names]
+    labels = [Source.confined(folder, name) for name in config.labels]
 
     def work(job: Context) -> Row:
-        summary = load_inputs(job, sources, config, labels, rejects_folder=folder)
+        summary = load_inputs(job, sources, config, labels, rejects_folder=folder, isolated=True)
         return summary | {"rejectsFile": summary["rejectsFile"] and Path(summary["rejectsFile"]).name}
 
     return [{"jobId": context.start_job("load", ", ".join(names), work)}]
-
-
-def _confined(folder: Path, name: str) -> Source:
-    """As for LOAD CSV, `file:///a.tsv` is relative to the import folder."""
-    relative = unquote(name.removeprefix("file:")).lstrip("/") if name.startswith("file:") else name
-    try:
-        path = (folder / relative).resolve()
-        if path.is_relative_to(folder.resolve()) and path.is_file():
-            # Relative IRIs must not give away the server's folders.
-            return Source(relative, path, f"file:///{quote(path.relative_to(folder.resolve()).as_posix())}")
-    except (OSError, ValueError, RuntimeError):
-        pass
-    raise InputError(f"There is no file '{name}' in Neo4j's import folder, and kg.load reads nothing outside it.")
 
 
 def load_inputs(
@@ -85,13 +72,18 @@ def load_inputs(
     labels: Sequence[Input] = (),
     importer: Importer | None = None,
     rejects_folder: Path = Path(),
+    isolated: bool = False,
 ) -> Row:
-    """Load paths, `-`, binary streams, data frames or rdflib graphs, read by this process. Returns the summary."""
+    """Load paths, `-`, binary streams, data frames or rdflib graphs. Returns the summary.
+
+    `isolated` reads them in a child process, as the engine must, since all users share it.
+    """
     started, database, progress = time.monotonic(), context.database, context.progress
     layout = Layout.read(database)
     report = Report(options.skip_invalid, _rejects_path([*as_list(inputs), *labels], options, rejects_folder))
     with Staging(options, report, layout.predicates) as staging:
-        stage(inputs, staging, labels, lambda fraction: progress.report(fraction * _READING_SHARE, "reading"))
+        read = stage_isolated if isolated else stage
+        read(inputs, staging, labels, lambda fraction: progress.report(fraction * _READING_SHARE, "reading"))
         relations = staging.count_by_relation()
         _name_everything(database, staging, layout)
         counts = Counter[str]() if options.dry_run else _write(database, staging, layout, progress, importer)

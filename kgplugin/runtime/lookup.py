@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import pyarrow.compute as pc
 
-from kgloaders.wikidata.values import ENTITY
+from kgloaders.wikidata.values import entity_iri
 from kgplugin.errors import InputError, unknown
 from kgplugin.graph.derived import derived
 from kgplugin.graph.literals import literal_token
@@ -23,7 +23,7 @@ from kgplugin.store.sync.defaults import tokens
 from kgplugin.store.sync.snapshot import Snapshot
 from kgplugin.store.writeback.verdicts import qualifiers_text, rejected_links
 
-_WIKIDATA_ID = re.compile(r"[QPL]\d+")
+_WIKIDATA_ID = re.compile(r"[QPM]\d+|L\d+(-[FS]\d+)?")
 _MOST_REMEMBERED = 2_000
 _MOST_BYTES_REMEMBERED = 2**27
 _MOST_KEYS_TO_SUGGEST_FROM = 20_000
@@ -134,7 +134,7 @@ class Lookup:
     def _in_full(self, value: Any) -> Any:
         """A Wikidata id, such as Q42, as its node's key."""
         is_id = isinstance(value, str) and _WIKIDATA_ID.fullmatch(value) and self.keyed(value) < 0
-        return ENTITY + value if is_id and self.keyed(ENTITY + value) >= 0 else value
+        return entity_iri(value) if is_id and self.keyed(entity_iri(value)) >= 0 else value
 
     def qualifier_set(self, stored: Mapping[str, Any]) -> QualifierSet:
         """Qualifiers from `as_stored` in the graph's numbering. A list gives a pair for each item."""

@@ -41,6 +41,7 @@ def stage(
     options = staging.options
     items = as_list(inputs)
     sources = [_source(item, staging.folder / f"input{index}") for index, item in enumerate([*items, *labels])]
+    sources = [replace(source, encoding=options.encoding) for source in sources]
     formats: list[Format] = [
         format_of(source, options.format if index < len(items) else "table") for index, source in enumerate(sources)
     ]

@@ -25,7 +25,7 @@ class Detail(msgspec.Struct, omit_defaults=True, gc=False):
 
     qualifiers: list[Qualifier] = []
     confidence: Qualifier | None = None  # the RDF annotation that gave the confidence, as written
-    classic: Literal["typed", "untyped"] | None = None  # written with rdf:subject, rdf:predicate and rdf:object
+    classic: Literal["typed", "untyped", "axiom"] | None = None  # written as an rdf:Statement or an owl:Axiom
     rank: str | None = None  # only Wikidata's statements have one
     best: bool = False
     references: list[list[Qualifier]] = []
