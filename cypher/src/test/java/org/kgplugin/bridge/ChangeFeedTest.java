@@ -32,6 +32,7 @@ import org.neo4j.graphdb.RelationshipType;
 import org.neo4j.graphdb.Transaction;
 import org.neo4j.graphdb.event.TransactionData;
 import org.neo4j.graphdb.event.TransactionEventListenerAdapter;
+import org.neo4j.io.pagecache.context.TransactionIdSnapshot;
 
 /** The change feed, with a small ring, on an embedded Neo4j. */
 @Timeout(value = 120, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
@@ -201,6 +202,50 @@ class ChangeFeedTest {
     }
 
     @Test
+    void aCommitFromAnotherMemberForcesOneExport() {
+        Changes read = since(null);
+        commitUnheard();
+        Changes after = since(read);
+        assertMustExport(after);
+        assertMustExport(since(read));
+        assertNodes(createNodes(1), since(after));
+    }
+
+    @Test
+    void localCommitsDoNotHideOneFromAnotherMember() {
+        Changes read = since(null);
+        createNodes(1);
+        commitUnheard();
+        createNodes(1);
+        try (var commit = new PausedCommit()) {
+            Changes after = since(read);
+            assertMustExport(after);
+            assertNodes(commit.finish(), since(after));
+        }
+    }
+
+    @Test
+    void newNamesSchemaAndEmptyCommitsForceNoExport() {
+        Changes read = since(null);
+        database.executeTransactionally("CREATE CONSTRAINT FOR (n:Fresh) REQUIRE n.unseen IS UNIQUE");
+        database.executeTransactionally("CREATE (n:Brief {gone: 1}) DELETE n");
+        assertNodes(commit(tx -> List.of(Ids.of(tx.createNode(Label.label("New"))))), since(read));
+    }
+
+    @Test
+    void commitsMayEndInAnyOrder() {
+        var known = new KnownCommits();
+        known.addAll(new TransactionIdSnapshot(4, 7, new long[] {5, 6}));
+        known.add(6);
+        assertTrue(known.containsAll(new TransactionIdSnapshot(4, 7, new long[] {5})));
+        assertFalse(known.containsAll(new TransactionIdSnapshot(4, 8, new long[] {5})));
+        assertFalse(known.containsAll(new TransactionIdSnapshot(7)));
+        known.add(5);
+        assertTrue(known.containsAll(new TransactionIdSnapshot(7)));
+        assertEquals(0, known.countAfterGap());
+    }
+
+    @Test
     void concurrentWritersLoseAndRepeatNothing() {
         Changes read = since(null);
         // Together they just fill the ring, so it cannot overflow however late the reader is.
@@ -248,6 +293,13 @@ class ChangeFeedTest {
             finish();
             service.unregisterTransactionEventListener(database.databaseName(), this);
         }
+    }
+
+    /** As on a follower, which applies the leader's commits and tells no listener. */
+    private void commitUnheard() {
+        service.unregisterTransactionEventListener(database.databaseName(), feed);
+        createNodes(1);
+        service.registerTransactionEventListener(database.databaseName(), feed);
     }
 
     private Changes since(Changes last) {
