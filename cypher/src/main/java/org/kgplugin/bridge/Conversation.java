@@ -7,6 +7,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.UUID;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
@@ -16,10 +17,11 @@ import org.neo4j.procedure.TerminationGuard;
 
 /** One call or one job: the engine makes requests until it is done. */
 final class Conversation {
+    private static final int SHUTDOWN_SECONDS = 2;
     private static final Set<Conversation> ACTIVE = ConcurrentHashMap.newKeySet();
 
     static {
-        Executors.newSingleThreadScheduledExecutor(task -> daemon(task, "kgplugin-watchdog"))
+        Executors.newSingleThreadScheduledExecutor(task -> Daemons.of("kgplugin-watchdog", task))
                 .scheduleWithFixedDelay(() -> ACTIVE.forEach(Conversation::watch), 100, 100, TimeUnit.MILLISECONDS);
     }
 
@@ -31,9 +33,9 @@ final class Conversation {
     private final Transaction callers;
     private final TerminationGuard guard;
 
+    private final CompletableFuture<Void> aborted = new CompletableFuture<>();
     private volatile Requests requests;
     private volatile Connection connection;
-    private volatile boolean aborted;
 
     Conversation(GraphDatabaseService database, Codec codec, Transaction callers, TerminationGuard guard) {
         this.host = PluginExtension.host(database.databaseName());
@@ -44,20 +46,39 @@ final class Conversation {
     }
 
     static void abortAll(PluginExtension.Host host) {
-        ACTIVE.stream().filter(conversation -> conversation.host == host).forEach(Conversation::abort);
+        var cancels = ACTIVE.stream().filter(conversation -> conversation.host == host).map(Conversation::abort);
+        CompletableFuture.allOf(cancels.toArray(CompletableFuture<?>[]::new))
+                .completeOnTimeout(null, SHUTDOWN_SECONDS, TimeUnit.SECONDS)
+                .join();
     }
 
     /** Holds the whole conversation and returns its rows. */
     List<?> run(Map<String, Object> opening) {
+        open(opening);
+        return converse();
+    }
+
+    private void open(Map<String, Object> opening) {
         var message = new HashMap<>(opening);
         message.put("id", id);
         message.put("database", database.databaseName());
         message.put("importFolder", host.importFolder() == null ? null : host.importFolder().toString());
+        requests = new Requests(database, callers, host.feed(), this::sendChunk, this::startJob);
+        ACTIVE.add(this);
+        try {
+            connection = Engine.open(host.settingsFile(), codec, message, aborted);
+        } catch (IOException broken) {
+            throw lost("Cannot reach the engine: " + broken);
+        } finally {
+            if (connection == null) {
+                ACTIVE.remove(this);
+            }
+        }
+    }
+
+    private List<?> converse() {
         Map<?, ?> request;
         try {
-            connection = Engine.open(host.settingsFile(), codec, message);
-            requests = new Requests(database, callers, host.feed(), this::sendChunk, this::startJob);
-            ACTIVE.add(this);
             while (!"done".equals((request = connection.receive(codec)).get("op"))) {
                 connection.send(codec, requests.reply(request));
             }
@@ -65,14 +86,12 @@ final class Conversation {
                 Engine.release(connection);
             }
         } catch (IOException broken) {
-            throw failure(aborted ? "The transaction was terminated." : lost(broken));
+            throw lost("[RetryableError] The engine stopped during the call, which changed nothing. Try again.");
         } finally {
             if (ACTIVE.remove(this)) {
                 connection.close();
             }
-            if (requests != null) {
-                requests.close();
-            }
+            requests.close();
         }
         if (request.get("error") instanceof String error) {
             throw failure(error);
@@ -84,19 +103,21 @@ final class Conversation {
         connection.send(codec, Map.of("chunk", chunk));
     }
 
+    /** Returns once the engine has taken the job up, so that the call learns of a failure. */
     private void startJob(Object job) {
         var own = new Conversation(database, codec, null, null);
-        daemon(() -> own.run(Map.of("op", "job", "job", job)), "kgplugin-job").start();
+        // An aborted call never returns its job's id.
+        aborted.thenRun(own::abort);
+        own.open(Map.of("op", "job", "job", job));
+        Daemons.of("kgplugin-job", own::converse).start();
     }
 
     private RuntimeException failure(String message) {
-        return requests != null && requests.fatal() != null ? requests.fatal() : new KgException(message);
+        return requests.fatal() != null ? requests.fatal() : new KgException(message);
     }
 
-    private String lost(IOException cause) {
-        return connection == null
-                ? "Cannot reach the engine: " + cause
-                : "[RetryableError] The engine stopped during the call, which changed nothing. Try again.";
+    private RuntimeException lost(String message) {
+        return failure(aborted.isDone() ? "The transaction was terminated." : message);
     }
 
     /** A blocked read does not notice that its transaction was terminated, so another thread must. */
@@ -110,19 +131,13 @@ final class Conversation {
         }
     }
 
-    private void abort() {
+    /** It never waits for the engine, since one thread watches all calls. The result completes when that has heard. */
+    private CompletableFuture<Void> abort() {
         if (!ACTIVE.remove(this)) {
-            return;
+            return CompletableFuture.completedFuture(null);
         }
-        aborted = true;
-        connection.close();
+        aborted.complete(null);
         requests.terminate();
-        Engine.cancel(host.settingsFile(), id);
-    }
-
-    private static Thread daemon(Runnable task, String name) {
-        var thread = new Thread(task, name);
-        thread.setDaemon(true);
-        return thread;
+        return Engine.cancel(host.settingsFile(), id);
     }
 }
