@@ -1,31 +1,47 @@
 """The database over Bolt, with the user's own login."""
 
 import threading
+from asyncio import CancelledError
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import neo4j
 from neo4j import exceptions
 
-from kgplugin.errors import DatabaseError, InputError, OutcomeUnknown, from_text
-from kgplugin.store.database import Changes, Database, Parameters, Row, plain, retrying, server_error
+from kgplugin.errors import DatabaseError, InputError, KgError, OutcomeUnknown, from_text
+from kgplugin.store.database import Changes, Database, Parameters, Row, plain, server_error
+from kgplugin.store.retry import Unavailable, retrying
 
 
 @contextmanager
-def translated_errors() -> Iterator[None]:
+def translated_errors(auto_commit: bool = False) -> Iterator[None]:
+    """`auto_commit` is for a write that commits without being asked, so that any lost connection hides its outcome."""
     try:
         yield
     except exceptions.AuthError:
         raise InputError("Neo4j refused the login. Check NEO4J_USERNAME and NEO4J_PASSWORD.") from None
     except exceptions.Neo4jError as error:
-        raise from_text(error.message or "") or server_error(error.code or "", error.message or "") from None
+        raise from_text(error.message or "") or _refusal(error) from None
     except exceptions.IncompleteCommit:
         raise OutcomeUnknown("The connection to Neo4j broke during a commit, which may have happened.") from None
     except exceptions.ConfigurationError as error:
         raise InputError(f"Bad Neo4j address: {error}") from None
     except exceptions.DriverError as error:
-        raise DatabaseError(f"Cannot reach Neo4j: {str(error).splitlines()[0]}") from None
+        message = f"Cannot reach Neo4j: {str(error).splitlines()[0].rstrip('.:')}."
+        if not error.is_retryable():
+            raise DatabaseError(message) from None
+        if auto_commit:
+            raise OutcomeUnknown(f"{message} The statement may have been committed.") from None
+        raise Unavailable(message) from None
+
+
+def _refusal(error: exceptions.Neo4jError) -> KgError:
+    ours = server_error(error.code or "", error.message or "")
+    # A transaction that outgrew the server's memory would do so again. The loader splits it instead.
+    if isinstance(ours, DatabaseError) and error.is_retryable() and "memory.transaction" not in str(ours):
+        return Unavailable(str(ours))
+    return ours
 
 
 class BoltDatabase(Database):
@@ -39,7 +55,7 @@ class BoltDatabase(Database):
             self.driver = neo4j.GraphDatabase.driver(
                 uri, auth=(user, password), notifications_min_severity="OFF", telemetry_disabled=True
             )
-            with self.driver.session(database=name) as session:
+            with _closing(self.driver.session(database=name)) as session:
                 self.name = session.run("RETURN 1").consume().database or ""
 
     def close(self) -> None:
@@ -47,7 +63,7 @@ class BoltDatabase(Database):
 
     def run(self, query: str, parameters: Parameters = None, writes: bool = True) -> list[Row]:
         """A statement exactly as given, in a transaction of its own."""
-        with translated_errors(), self._session(writes) as session:
+        with translated_errors(auto_commit=writes), self._session(writes) as session:
             return _rows(session.run(query, plain(parameters)))
 
     def read(self, query: str, parameters: Parameters = None) -> list[Row]:
@@ -57,19 +73,21 @@ class BoltDatabase(Database):
         if transaction := getattr(self._open, "transaction", None):
             with translated_errors():
                 return _rows(transaction.run(f"CYPHER 5 {query}", plain(parameters)))
-        return retrying(lambda: self.run(f"CYPHER 5 {query}", parameters))
+        return retrying(lambda: self._commit(f"CYPHER 5 {query}", parameters))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         if getattr(self._open, "transaction", None):
             yield
             return
-        with translated_errors(), self._session(True) as session, session.begin_transaction() as transaction:
-            self._open.transaction = transaction
+        with translated_errors(), self._session(True) as session:
+            self._open.transaction = transaction = session.begin_transaction()
             try:
                 yield
             finally:
                 self._open.transaction = None
+            # After an error, closing the session rolls back.
+            transaction.commit()
 
     def constraints(self) -> list[Row]:
         return self.read(
@@ -81,14 +99,36 @@ class BoltDatabase(Database):
     def changes(self, cursor: Any) -> Changes:
         return Changes(self.pin, self.pin is not None and cursor is self.pin, [], [])
 
-    def _session(self, writes: bool) -> neo4j.Session:
+    def _commit(self, query: str, parameters: Parameters) -> list[Row]:
+        """With an explicit commit, the driver can tell a write that failed from one whose outcome is unknown."""
+        with translated_errors(), self._session(True) as session:
+            transaction = session.begin_transaction()
+            rows = _rows(transaction.run(query, plain(parameters)))
+            transaction.commit()
+            return rows
+
+    def _session(self, writes: bool) -> AbstractContextManager[neo4j.Session]:
         # Shared bookmarks make a read on another cluster member wait for our earlier writes.
-        return self.driver.session(
+        session = self.driver.session(
             database=self.name,
             default_access_mode=neo4j.WRITE_ACCESS if writes else neo4j.READ_ACCESS,
             bookmark_manager=self.driver.execute_query_bookmark_manager,
             fetch_size=-1,
         )
+        return _closing(session)
+
+
+@contextmanager
+def _closing(session: neo4j.Session) -> Iterator[neo4j.Session]:
+    try:
+        yield session
+    except KeyboardInterrupt:
+        # The interrupt may have cut a message in two, and a polite close would wait for the rest, or misread it.
+        # A cancelled session drops its connection, which makes the server roll back.
+        session.__exit__(CancelledError, CancelledError(), None)
+        raise
+    finally:
+        session.close()
 
 
 def _rows(result: neo4j.Result) -> list[Row]:
