@@ -10,11 +10,14 @@ from itertools import islice, starmap
 from statistics import fmean
 from typing import Any
 
+import msgspec
+import numpy as np
 from torch import Tensor
 
 from kgplugin.catalog.trained_model import TrainedModel
 from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.packing import pack, unpack
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.tensors import choose_device
 from kgplugin.inference.bounded import BoundedScorer
@@ -24,6 +27,7 @@ from kgplugin.inference.scorer import LinkScorer
 from kgplugin.inference.withheld import Link, Withheld
 from kgplugin.models.pooling import pool_dense, together
 from kgplugin.models.protocol import Model, Trainer
+from kgplugin.models.registry import model_class
 from kgplugin.training import crew
 
 Shard = tuple[Ints, Ints]  # sources, and their directed relations
@@ -38,9 +42,10 @@ def stepper(model: Model, trainer: Trainer, graph: Graph, missing: Graph, seed: 
         return trainer.step
     if _copy.get("trainer") is not trainer:
         device = next(iter(model.state_dict().values())).device.type
-        arguments = type(model), model.settings, _on_cpu(model.state_dict()), device, graph, missing, seed
+        weights, settings = model.state_dict(), msgspec.to_builtins(model.settings)
+        arguments = model.method, settings, weights, device, _packed(graph), _packed(missing), seed
         crew.call_on_all(_make_copy, *arguments, here=lambda: _adopt(model, trainer))
-    crew.call_on_all(_catch_up, _on_cpu(model.state_dict()), _on_cpu(trainer.state()), here=lambda: None)
+    crew.call_on_all(_catch_up, model.state_dict(), trainer.state(), here=lambda: None)
     return lambda elapsed: fmean(crew.call_on_all(_step, elapsed))
 
 
@@ -57,10 +62,13 @@ def propose_shards(
     if crew.world_size() == 1:
         yield from starmap(propose, shards)
         return
-    arguments = model.to_bytes(), scorer.graph, top_k, withheld.links, qualifiers
+    arguments = model.to_bytes(), _packed(scorer.graph), top_k, withheld.links, qualifiers
     crew.call_on_all(_bind_copy, *arguments, here=lambda: _copy.update(propose=propose))
     while some := list(islice(shards, crew.world_size())):
-        yield from crew.call_on_all(_propose_own, some)[: len(some)]
+        own, *others = crew.call_on_all(_propose_own, some)[: len(some)]
+        yield own
+        # A named tuple arrives as a plain one.
+        yield from map(getattr(own, "_make", tuple), others)
 
 
 def _proposer(
@@ -69,27 +77,31 @@ def _proposer(
     return partial(scorer.propose, top_k=top_k, candidates=Candidates(scorer.graph, withheld), qualifiers=qualifiers)
 
 
-def _bind_copy(content: bytes, graph: Graph, top_k: int, withheld: list[Link], qualifiers: QualifierSet) -> None:
-    scorer = TrainedModel.from_bytes(content, "The model").bind(graph).in_bulk()
+@crew.task
+def _bind_copy(content: bytes, graph: bytes, top_k: int, withheld: list[Link], qualifiers: QualifierSet) -> None:
+    scorer = TrainedModel.from_bytes(content, "The model").bind(unpack(graph)[0]).in_bulk()
     _copy.update(propose=_proposer(scorer, top_k, Withheld(withheld), qualifiers))
 
 
+@crew.task
 def _propose_own(shards: list[Shard]) -> Proposals | None:
     return _copy["propose"](*shards[crew.rank()]) if crew.rank() < len(shards) else None
 
 
+@crew.task
 def _make_copy(
-    kind: type[Model],
-    settings: Any,
+    method: str,
+    settings: Mapping[str, Any],
     weights: Mapping[str, Tensor],
     device: str,
-    graph: Graph,
-    missing: Graph,
+    graph: bytes,
+    missing: bytes,
     seed: int,
 ) -> None:
-    model = kind.restore(settings, weights).to(choose_device(device))
-    trainer = model.trainer(graph, seed + 1_000_003 * crew.rank())
-    trainer.match_missingness(missing)
+    kind = model_class(method)
+    model = kind.restore(msgspec.convert(settings, kind.Settings), weights).to(choose_device(device))
+    trainer = model.trainer(unpack(graph)[0], seed + 1_000_003 * crew.rank())
+    trainer.match_missingness(unpack(missing)[0])
     _adopt(model, trainer)
 
 
@@ -97,11 +109,13 @@ def _adopt(model: Model, trainer: Trainer) -> None:
     _copy.update(model=model.train(), trainer=trainer)
 
 
+@crew.task
 def _catch_up(weights: Mapping[str, Tensor], state: Mapping[str, Tensor]) -> None:
     _copy["model"].load_state_dict(weights)
     _copy["trainer"].load_state(state)
 
 
+@crew.task
 def _step(elapsed: float) -> float:
     trainer: Trainer = _copy["trainer"]
     hooks = [optimizer.register_step_pre_hook(pool_dense) for optimizer in trainer.optimizers]
@@ -114,5 +128,6 @@ def _step(elapsed: float) -> float:
             hook.remove()
 
 
-def _on_cpu(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name: tensor.cpu() for name, tensor in tensors.items()}
+def _packed(graph: Graph) -> bytes:
+    no_ids = np.empty(0, np.int32)
+    return pack(graph, no_ids, no_ids)

@@ -1,4 +1,4 @@
-"""What the two processes of test_crew.py run: `crew_script.py gradients | train CHECKPOINT | resume CHECKPOINT`."""
+"""What test_crew.py runs as torchrun would: `crew_script.py CHECKPOINT` checks gradients, then trains until killed."""
 
 import copy
 import sys
@@ -36,14 +36,10 @@ def table_gradient(model, seed, step=None):
 
 GRAPH = towns()
 with crew():
-    if sys.argv[1] == "gradients":
-        for method, gradient in ("gnn-qe", dense_gradient), ("complex", table_gradient):
-            model = model_class(method).create(GRAPH, 10, {})
-            alone = [gradient(copy.deepcopy(model), seed) for seed in (0, 1_000_003)]
-            assert not torch.allclose(*alone)
-            torch.testing.assert_close(gradient(model, 0, "together"), sum(alone) / 2)
-    elif sys.argv[1] == "train":
-        session._CHECKPOINT_SECONDS = 0.0
-        api.train(towns(people=4800), method="complex", minutes=5, checkpoint=sys.argv[2])
-    else:
-        print("steps", api.resume(sys.argv[2], minutes=0.05).record.members[0].steps)
+    for method, gradient in ("gnn-qe", dense_gradient), ("complex", table_gradient):
+        model = model_class(method).create(GRAPH, 10, {})
+        alone = [gradient(copy.deepcopy(model), seed) for seed in (0, 1_000_003)]
+        assert not torch.allclose(*alone)
+        torch.testing.assert_close(gradient(model, 0, "together"), sum(alone) / 2)
+    session._CHECKPOINT_SECONDS = 0.0
+    api.train(towns(people=4800), method="complex", minutes=5, checkpoint=sys.argv[1])
