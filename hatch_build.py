@@ -1,5 +1,6 @@
 """Puts the plugin's jar into the wheel. An editable install builds it on first use instead."""
 
+import runpy
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,6 +11,8 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 class JarHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if fault := runpy.run_path(str(Path(self.root, "kgplugin", "local", "platforms.py")))["platform_fault"]():
+            raise SystemExit(fault)
         if version == "editable":
             return
         if not shutil.which("mvn"):

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import psutil
 
+from kgplugin.cgroups import memory_limits
 from kgplugin.errors import InputError
 
 if TYPE_CHECKING:
@@ -12,9 +13,14 @@ if TYPE_CHECKING:
 _BATCH_SHARE = 0.5  # of a GPU's free memory: estimates are rough, and other calls run beside this one
 
 
+def total_memory() -> int:
+    """The host's, or less in a container."""
+    return min([psutil.virtual_memory().total, *(limit.total for limit in memory_limits())])
+
+
 def free_memory(device: "torch.device | None" = None) -> int:
     if not _is_gpu(device):
-        return psutil.virtual_memory().available
+        return min([psutil.virtual_memory().available, *(limit.free for limit in memory_limits())])
     from torch import cuda
 
     # The driver counts the blocks that torch keeps for reuse as taken.

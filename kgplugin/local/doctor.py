@@ -1,11 +1,13 @@
 """Checks each link from this command to the graph, and names the fix for the first that is broken."""
 
 import os
+import platform
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from kgplugin.client.client import Client
 from kgplugin.errors import KgError
+from kgplugin.local.install import require_platform
 from kgplugin.local.tools import plugin_jar
 from kgplugin.store.database import Row
 from kgplugin.verbs import VERBS
@@ -14,13 +16,20 @@ from kgplugin.version import __version__
 
 def examine(connect: Callable[[], Client], local: bool) -> Iterator[Row]:
     """One row a check, up to the first that fails."""
-    checks: list[tuple[str, Callable[[], Any], str | None]] = [("jar", plugin_jar, None)] if local else []
+    checks: list[tuple[str, Callable[[], Any], str | None]] = []
+    if local:
+        checks += [("platform", _platform, None), ("jar", plugin_jar, None)]
     checks += [
         ("neo4j", lambda: _server(connect()), "Check NEO4J_URI and the login, or unset them to use the local Neo4j."),
         ("procedures", lambda: _procedures(connect()), "Run `kgplugin install NEO4J_HOME` and restart Neo4j."),
         ("engine", lambda: _engine(connect()), "Check conf/kg.conf, and that Neo4j's user can run that Python."),
         ("graph", lambda: _graph(connect()), "The user needs read access to the graph."),
         ("models", lambda: f"{len(connect().call('model.list'))} stored", "Reinstall kgplugin where the engine runs."),
+        (
+            "device",
+            lambda: connect().call("status", device=True)[0]["device"],
+            "Reinstall torch where the engine runs.",
+        ),
     ]
     for name, check, fix in checks:
         try:
@@ -28,6 +37,11 @@ def examine(connect: Callable[[], Client], local: bool) -> Iterator[Row]:
         except (KgError, OSError) as error:
             yield {"check": name, "ok": False, "detail": str(error), "fix": fix}
             return
+
+
+def _platform() -> str:
+    require_platform()
+    return f"{platform.system()} {platform.machine()}"
 
 
 def _server(kg: Client) -> str:

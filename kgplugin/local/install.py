@@ -1,12 +1,18 @@
 """Puts the plugin into an existing Neo4j, and takes it out again. No file of the server's own is touched."""
 
 import os
-import shutil
 from pathlib import Path
 
-from kgplugin.errors import InputError
+from kgplugin.drafts import draft_of
+from kgplugin.errors import InputError, KgError
+from kgplugin.local.platforms import platform_fault
 from kgplugin.local.settings import plugin_settings, render
 from kgplugin.local.tools import plugin_jar
+
+
+def require_platform() -> None:
+    if fault := platform_fault():
+        raise KgError(fault)
 
 
 def installed_files(neo4j_home: Path) -> tuple[Path, Path]:
@@ -26,13 +32,16 @@ def installed_files(neo4j_home: Path) -> tuple[Path, Path]:
 
 def install(neo4j_home: Path) -> list[Path]:
     """The files written. Settings that are there already stay as they are."""
+    require_platform()
     jar, settings = installed_files(neo4j_home)
     jar.parent.mkdir(exist_ok=True)
     # A running server has the old jar open, so it is replaced and not overwritten.
-    Path(shutil.copyfile(plugin_jar(), jar.with_suffix(".part"))).replace(jar)
-    if settings.exists():
-        return [jar]
-    settings.write_bytes(render(plugin_settings(neo4j_home.absolute() / "data" / "kgplugin")))
+    with draft_of(jar, suffix=".part") as new_jar:
+        new_jar.write_bytes(plugin_jar().read_bytes())
+        if settings.exists():
+            return [jar]
+        with draft_of(settings) as new_settings:
+            new_settings.write_bytes(render(plugin_settings(neo4j_home.absolute() / "data" / "kgplugin")))
     return [jar, settings]
 
 

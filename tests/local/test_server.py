@@ -78,7 +78,9 @@ def test_install_adds_two_files_and_can_be_reversed(cli, tmp_path):
 
 
 def test_doctor_names_the_broken_link(kg, local_server, cli):
-    assert [json.loads(line)["ok"] for line in cli("doctor", "--json").stdout.splitlines()] == [True] * 6
+    rows = {row["check"]: row for row in map(json.loads, cli("doctor", "--json").stdout.splitlines())}
+    assert [row["ok"] for row in rows.values()] == [True] * 8
+    assert rows["device"]["detail"].startswith(("cpu", "cuda"))
     failed = json.loads(
         cli("doctor", "--json", "--uri", local_server.start().uri, "--password", "wrong", code=1).stdout
     )
