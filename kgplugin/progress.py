@@ -13,6 +13,7 @@ class Progress:
     def __init__(self, listener: Callable[["Progress"], None] | None = None) -> None:
         self.fraction = 0.0
         self.message = ""
+        self.leaves = ""  # what stays behind if the work stops now, and what to do about it
         self.log: list[dict[str, Any]] = []
         self.cancelled = threading.Event()
         self._listener = listener

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kgplugin.cli import output
+from kgplugin.cli.interrupts import interrupted
+from kgplugin.errors import KgError
 from kgplugin.progress import Progress
 
 if TYPE_CHECKING:
@@ -39,12 +41,13 @@ class Invocation:
         _import_driver_alone()
         from kgplugin.client.client import connect
 
-        context, under_torchrun = click.get_current_context(), int(os.environ.get("WORLD_SIZE", 1)) > 1
-        if under_torchrun:
+        context = click.get_current_context()
+        processes = context.find_root().params.get("processes", 1)
+        if shared := processes > 1 or int(os.environ.get("WORLD_SIZE", 1)) > 1:
             from kgplugin.training.crew import crew
 
-            context.with_resource(crew())
-        return context.with_resource(connect(**self.login, plugin=False if under_torchrun else None))
+            context.with_resource(crew(processes))
+        return context.with_resource(connect(**self.login, plugin=False if shared else None))
 
     @property
     def json(self) -> bool:
@@ -54,9 +57,23 @@ class Invocation:
         output.show(rows, self.style, empty)
 
     def wait(self, job_id: str, title: str) -> dict[str, Any]:
-        """The job's result, with a progress bar meanwhile."""
-        with progress_bar(title) as progress:
-            return self.kg.wait(job_id, progress)
+        """The job's result, with a progress bar meanwhile. An interrupt cancels the job, and says what it left."""
+        try:
+            with progress_bar(title) as progress:
+                return self.kg.wait(job_id, progress)
+        except BaseException as error:
+            if interrupted.is_set() or isinstance(error, KeyboardInterrupt):
+                error.add_note(self._cancel(job_id))
+            raise
+
+    def _cancel(self, job_id: str) -> str:
+        try:
+            [job] = self.kg.call("job.cancel", job_id)
+        except KgError as error:
+            return f"Job {job_id} may still be running. {error}"
+        if job["status"] == "done":
+            return f"The job had finished: `kgplugin job wait {job_id}` shows its result."
+        return f"Job {job_id}: {job['message']}"
 
 
 def _import_driver_alone() -> None:
@@ -123,5 +140,17 @@ def progress_bar(title: str) -> Iterator[Progress]:
         progress.TextColumn("{task.fields[message]}", markup=False),
     )
     with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(title, total=1, message="")
-        yield Progress(lambda state: bar.update(task, completed=state.fraction, message=state.message))
+        task = bar.add_task(output.printable(title), total=1, message="")
+
+        def draw(state: Progress) -> None:
+            if interrupted.is_set():
+                raise KeyboardInterrupt
+            bar.update(task, completed=state.fraction, message=output.printable(state.message))
+
+        work = Progress(draw)
+        try:
+            yield work
+        except BaseException as error:
+            if work.leaves:
+                error.add_note(work.leaves)
+            raise

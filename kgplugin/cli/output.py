@@ -17,13 +17,16 @@ _FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
 def show(rows: list[dict[str, Any]], style: str, empty: str) -> None:
     if style == "json":
         for row in rows:
-            click.echo(json.dumps(_jsonable(row), ensure_ascii=False))
+            # JSON escapes only the controls below the space.
+            line = json.dumps(_jsonable(row), ensure_ascii=False)
+            click.echo(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", line))
     elif not rows:
-        click.echo(empty, err=True)
+        click.echo(printable(empty), err=True)
     elif style == "csv":
         writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(map(_spreadsheet_cell, rows[0]))
-        writer.writerows([_spreadsheet_cell(row.get(column)) for column in rows[0]] for row in rows)
+        shown = printable if sys.stdout.isatty() else str
+        writer.writerow(shown(_spreadsheet_cell(column)) for column in rows[0])
+        writer.writerows([shown(_spreadsheet_cell(row.get(column))) for column in rows[0]] for row in rows)
     else:
         _print_table(rows)
 

@@ -45,8 +45,9 @@ def wait(context: Context, job_id: str, config: WaitOptions) -> list[Row]:
 def cancel(context: Context, job_id: str, config: Options) -> list[Row]:
     """Stop a job. Batches that it has committed stay."""
     if job := context.jobs.own(job_id):
-        job.progress.cancelled.set()
-        job.ended.wait(_CANCEL_SECONDS)
+        if not job.progress.cancelled.is_set():
+            job.progress.cancelled.set()
+            job.ended.wait(_CANCEL_SECONDS)
     elif context.jobs.row(job_id)["status"] == "running":
         raise InputError(f"Job {job_id} runs in another process. Stop it there.")
     return [_public(context.jobs.row(job_id))]

@@ -6,6 +6,7 @@ from typing import Any
 from kgplugin.errors import InputError
 from kgplugin.logic.program import Batch
 from kgplugin.options import Count, Share
+from kgplugin.progress import Progress
 from kgplugin.query.answers import top_answers
 from kgplugin.query.counting import estimate_count
 from kgplugin.query.cypher.parser import parse
@@ -44,10 +45,11 @@ def batch(context: Context, pattern: object, items: object, config: QueryOptions
     queries = _pair_up(pattern, items)
     runner = PatternRunner(context, config, guesses=config.top_k > 0)
     rows: list[Row] = []
-    for questions in _planned_in_parts(runner, queries, config.params):
+    for questions in _planned_in_parts(runner, queries, config.params, context.progress):
         plans = [question.plan for question in questions.values()]
         beliefs = runner.believe(plans[0].batch, [plan.root for plan in plans])
         for index, question in questions.items():
+            context.progress.check()
             answers = _rows(runner, question, beliefs[question.plan.root], config)
             if not answers and question.notice:
                 answers = [{"node": None, "score": None, "known": None, "notice": question.notice}]
@@ -96,11 +98,12 @@ def _pair_up(pattern: object, items: object) -> list[tuple[str, dict[str, Any]]]
 
 
 def _planned_in_parts(
-    runner: PatternRunner, queries: Sequence[tuple[str, dict[str, Any]]], shared: Mapping[str, Any]
+    runner: PatternRunner, queries: Sequence[tuple[str, dict[str, Any]]], shared: Mapping[str, Any], progress: Progress
 ) -> Iterator[dict[int, Question]]:
     """As many questions at a time as fit a bounded amount of memory, by their index."""
     part, questions = Batch(), {}
     for index, (pattern, params) in enumerate(queries):
+        progress.check()
         try:
             questions[index] = runner.plan(parse(pattern), {**shared, **params}, part)
         except InputError as error:

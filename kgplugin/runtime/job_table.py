@@ -18,6 +18,7 @@ from kgplugin.store.database import Row
 
 _KEPT_JOBS = 100
 _MOST_RUNNING = 16
+_LAUNCH_SECONDS = 60
 _log = logging.getLogger(__name__)
 
 
@@ -26,34 +27,64 @@ class Job:
         self.id = str(uuid.uuid4())
         self.progress = Progress()
         self.ended = threading.Event()
-        self._work = work
+        self._unstarted = [work]  # whoever takes it ends the job
+        self._start_by = time.monotonic() + _LAUNCH_SECONDS
         self._file = folder / f"{self.id}.json"
         self._row: Row = {"jobId": self.id, "task": task, "subject": subject, "status": "running", "began": time.time()}
         # The system frees this lock when the process dies, which tells a lost job from another process's.
         self._alive = FileLock(self._file.with_suffix(".lock"), thread_local=False)
         self._alive.acquire()
-        self._save(self.row())
+        try:
+            self._save(self.row())
+        except BaseException:
+            self._alive.release()
+            self._file.with_suffix(".lock").unlink(missing_ok=True)
+            raise
 
     def row(self) -> Row:
         progress = self.progress
-        live = {"progress": progress.fraction, "message": progress.message, "log": list(progress.log), "result": None}
+        message = f"It is stopping. {progress.leaves}".strip() if progress.cancelled.is_set() else progress.message
+        live = {"progress": progress.fraction, "message": message, "log": list(progress.log), "result": None}
         return live | {"seconds": time.time() - self._row["began"]} | self._row
 
     def run(self, context: object) -> None:
+        if not (work := self._take()):
+            return
         outcome: Row
         try:
-            outcome = {"status": "done", "result": self._work(context), "progress": 1.0}
+            result = work(context)
+            outcome = {"status": "done", "result": result, "progress": 1.0, "message": self.progress.message}
         except Cancelled as error:
-            outcome = {"status": "cancelled", "message": str(error)}
+            outcome = {"status": "cancelled", "message": f"{error} {self.progress.leaves}".strip()}
         except Exception as error:
             if not isinstance(error, KgError):
                 _log.exception("Job %s failed", self.id)
-            outcome = {"status": "failed", "message": to_text(error)}
+            text = to_text(KgError(error) if isinstance(error, OSError) else error)
+            outcome = {"status": "failed", "message": f"{text} {self.progress.leaves}".strip()}
+        self._end(outcome)
+
+    def abandon(self, reason: str) -> None:
+        """Fail the job, unless it has started."""
+        if self._take():
+            self._end({"status": "failed", "message": to_text(RetryableError(f"The job did not start. {reason}"))})
+
+    def abandon_if_overdue(self) -> None:
+        if time.monotonic() >= self._start_by:
+            self.abandon(f"Neo4j did not take it up within {_LAUNCH_SECONDS} s.")
+
+    def _take(self) -> Callable[[Any], Row] | None:
+        try:
+            return self._unstarted.pop()
+        except IndexError:
+            return None
+
+    def _end(self, outcome: Row) -> None:
         try:
             self._row = self.row() | outcome
             self._save(self._row)
+        except OSError:
+            _log.exception("The end of job %s is known only to this process", self.id)
         finally:
-            del self._work
             self._alive.release()
             self.ended.set()
 
@@ -70,7 +101,7 @@ class JobTable:
         self._own: dict[str, Job] = {}
 
     def running(self) -> list[Job]:
-        return [job for job in list(self._own.values()) if not job.ended.is_set()]
+        return [job for job in map(self.own, list(self._own)) if job and not job.ended.is_set()]
 
     def add(self, task: str, subject: str, work: Callable[[Any], Row]) -> Job:
         with self._lock:
@@ -87,7 +118,9 @@ class JobTable:
 
     def own(self, job_id: str) -> Job | None:
         """The job, if this process started it."""
-        return self._own.get(job_id)
+        if job := self._own.get(job_id):
+            job.abandon_if_overdue()
+        return job
 
     def row(self, job_id: str) -> Row:
         if job := self.own(job_id):

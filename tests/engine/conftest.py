@@ -4,6 +4,7 @@ from contextlib import contextmanager, nullcontext
 import psutil
 import pytest
 
+from kgplugin.client.client import connect_locally
 from tests.support import eventually, has_ended, start_engine
 
 
@@ -52,7 +53,10 @@ def child(kg, local_server, tmp_path):
     return Engine(kg, local_server, tmp_path)
 
 
-@pytest.fixture(params=["child", "remote"])
-def engine(request, child):
-    with child.remote() if request.param == "remote" else nullcontext():
-        yield child
+@pytest.fixture(scope="module", params=["child", "remote"])
+def engine(request, local_server, tmp_path_factory):
+    """One for all of a file's tests, since each new engine imports torch again."""
+    with connect_locally(local_server) as kg:
+        engine = Engine(kg, local_server, tmp_path_factory.mktemp("engine"))
+        with engine.remote() if request.param == "remote" else nullcontext():
+            yield engine

@@ -1,86 +1,20 @@
 """Whatever happens to the engine, the database stays whole and the next call works."""
 
 import random
-import socket
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import neo4j
 import pytest
 
 import kgplugin
 from kgplugin.client.values import readable
-from kgplugin.engine.wire import Channel
 from kgplugin.errors import InputError, KgError, RetryableError
-from tests.support import create_towns, eventually, everything, has_ended, towns_with_model, train
+from tests.engine.support import ENDLESS, blocked_users, holding_locks, running
+from tests.support import create_towns, eventually, everything, towns_with_model, train
 
+child_only = pytest.mark.parametrize("engine", ["child"], indirect=True)
 CITIZENS = "MATCH (p:Person)-[:BORN_IN]->()-[:IN]->({name: $country}) RETURN p"
-SLOW = "MATCH (c:Country)<-[:IN]-(t) WHERE all(i IN range(1, 7654321) WHERE i <> -size(c.name)) RETURN t"
-# Keeps Neo4j busy on the engine's behalf for as long as a test needs.
-ENDLESS = "MATCH (a), (b), (c), (d), (e), (p) WHERE id(a) + id(b) + id(c) + id(d) + id(e) + id(p) < 0 RETURN p"
-
-
-def running(kg, text):
-    return kg.cypher(
-        "SHOW TRANSACTIONS YIELD transactionId AS id, currentQuery AS query, status "
-        "WHERE query CONTAINS $text AND NOT query CONTAINS 'SHOW TRANSACTIONS'",
-        text=text,
-    )
-
-
-@contextmanager
-def holding_locks(kg, match):
-    with kg.database.driver.session() as session, session.begin_transaction() as transaction:
-        transaction.run(f"{match} SET n.held = true").consume()
-        yield transaction
-        transaction.rollback()
-
-
-def blocked_users(kg):
-    """New relationships take their locks when they commit, and such a wait shows only as `Closing`."""
-    rows = kg.cypher(
-        "SHOW TRANSACTIONS YIELD username, status, elapsedTime "
-        "WHERE status =~ 'Blocked.*|Closing' AND elapsedTime.milliseconds > 700 RETURN username"
-    )
-    return [row["username"] for row in rows]
-
-
-def test_killing_the_engine_leaves_nothing_half_done(engine, kg):
-    towns_with_model(kg, "complex")
-    kg.complete.write(top_k=1)
-    before, answers, process = everything(kg), readable(kg.predict("p0", "CITIZEN_OF")), engine.process()
-    with ThreadPoolExecutor() as pool:
-        with holding_locks(kg, "MATCH ({name: 'p119'})-[n:PREDICTED]->()"):
-            writing = pool.submit(kg.complete.write, top_k=2)
-            eventually(lambda: blocked_users(kg))
-            job = kg.train("m", method="gnn-qe", minutes=5)[0]["jobId"]
-            waiting = pool.submit(kg.job.wait, job)
-            eventually(lambda: kg.status()[0]["callsRunning"] == 3)
-            querying = pool.submit(kg.query, SLOW)
-            eventually(lambda: [row for row in running(kg, "7654321") if "kg.query" not in row["query"]])
-            engine.kill(process)
-        for call in waiting, writing, querying:
-            with pytest.raises(RetryableError, match="engine stopped"):
-                call.result()
-    engine.recover()
-    assert everything(kg) == before
-    assert {row["jobId"]: row["status"] for row in kg.job.list()}[job] == "failed"
-    assert readable(kg.predict("p0", "CITIZEN_OF")) == answers
-    assert kg.complete.write(top_k=2)[0]["relationshipsWritten"] > 0
-
-    process = engine.process()
-    with holding_locks(kg, "MATCH (n:Person {name: 'p119'})"):
-        kg.complete.write(top_k=3, background=True)
-        eventually(lambda: blocked_users(kg))
-        engine.kill(process)
-    engine.recover()
-    cut_off, finished, _ = kg.run.list()
-    assert (cut_off["status"], finished["status"]) == ("unfinished", "finished")
-    kg.undo(cut_off["run"])
-    kg.undo(finished["run"])
-    assert everything(kg) == before
 
 
 def test_terminating_a_transaction_stops_its_work(engine, kg):
@@ -96,9 +30,10 @@ def test_terminating_a_transaction_stops_its_work(engine, kg):
     assert kg.graph.list() == []
 
 
-def test_terminating_a_wait_frees_the_engine_and_keeps_the_job(kg):
+@child_only
+def test_terminating_a_wait_frees_the_engine_and_keeps_the_job(engine, kg):
     create_towns(kg)
-    job = kg.train("m", method="gnn-qe", minutes=5)[0]["jobId"]
+    job = kg.train("m", method="complex", steps=10**8)[0]["jobId"]
     with ThreadPoolExecutor() as pool:
         call = pool.submit(kg.job.wait, job)
         kg.cypher("TERMINATE TRANSACTION $id", id=eventually(lambda: running(kg, "kg.job.wait"))[0]["id"])
@@ -150,7 +85,8 @@ def test_a_read_transaction_cannot_write(engine, kg):
             kg.database.run(f"CALL {call}", writes=False)
 
 
-def test_a_job_outlives_its_call_and_acts_as_its_submitter(kg, server):
+@child_only
+def test_a_job_outlives_its_call_and_acts_as_its_submitter(engine, kg, server):
     create_towns(kg)
     kg.cypher("CREATE OR REPLACE USER analyst SET PASSWORD 'not-a-secret' CHANGE NOT REQUIRED")
     with kgplugin.connect(server.start().uri, "analyst", "not-a-secret") as analyst:
@@ -169,7 +105,8 @@ def test_a_job_outlives_its_call_and_acts_as_its_submitter(kg, server):
     kg.cypher("DROP USER analyst")
 
 
-def test_a_wait_never_waits_on_its_own_locks(kg):
+@child_only
+def test_a_wait_never_waits_on_its_own_locks(engine, kg):
     towns_with_model(kg, "complex")
     with pytest.raises(neo4j.exceptions.Neo4jError, match="Commit first"):  # noqa: SIM117
         with holding_locks(kg, "MATCH (n:Person)") as transaction:
@@ -178,37 +115,39 @@ def test_a_wait_never_waits_on_its_own_locks(kg):
     assert kg.wait(job)["relationshipsWritten"] > 0
 
 
-def test_a_wrong_token_or_version_is_refused(child, kg, tmp_path):
-    (tmp_path / "wrong").write_text("x" * 32)
-    with child.remote(token_file=tmp_path / "wrong"):
-        with pytest.raises(KgError, match="refused the token"):
-            kg.status()
-        host, port = child.address.split(":")
-        with socket.create_connection((host, int(port))) as connection:
-            older_jar = Channel(connection)
-            older_jar.send({"version": "0.0.1", "token": (tmp_path / "token").read_text()})
-            assert "The jar is version 0.0.1" in older_jar.receive()["refused"]
+# Last, so that the tests above share an engine that has imported torch.
+def test_killing_the_engine_leaves_nothing_half_done(engine, kg):
+    towns_with_model(kg, "complex")
+    kg.complete.write(top_k=1)
+    before, answers, process = everything(kg), readable(kg.predict("p0", "CITIZEN_OF")), engine.process()
+    with ThreadPoolExecutor() as pool:
+        with holding_locks(kg, "MATCH ({name: 'p119'})-[n:PREDICTED]->()"):
+            writing = pool.submit(kg.complete.write, top_k=2)
+            eventually(lambda: blocked_users(kg))
+            job = kg.train("m", method="complex", steps=10**8)[0]["jobId"]
+            waiting = pool.submit(kg.job.wait, job)
+            eventually(lambda: kg.status()[0]["callsRunning"] == 3)
+            reading = pool.submit(kg.graph.project, "slow", cypher=ENDLESS)
+            [read] = eventually(lambda: running(kg, "id(e) + id(p)"))
+            engine.kill(process)
+            kg.cypher("TERMINATE TRANSACTION $id", id=read["id"])  # The jar notices the loss when it replies.
+        for call in waiting, writing, reading:
+            with pytest.raises(RetryableError, match="engine stopped"):
+                call.result()
+    engine.recover()
+    assert everything(kg) == before
+    assert {row["jobId"]: row["status"] for row in kg.job.list()}[job] == "failed"
+    assert readable(kg.predict("p0", "CITIZEN_OF")) == answers
+    assert kg.complete.write(top_k=2)[0]["relationshipsWritten"] > 0
 
-
-def test_a_remote_engine_speaks_tls(child, kg, tmp_path):
-    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    subject = "-subj", "/CN=engine", "-addext", "subjectAltName=IP:127.0.0.1"
-    request = "openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-out", certificate, "-keyout", key
-    subprocess.run([*request, *subject], check=True, capture_output=True)
-    with child.remote("--certificate", certificate, "--key", key, certificate=certificate):
-        assert kg.status()[0]["pid"] == child.served.pid
-
-
-def test_killing_neo4j_leaves_no_orphan_and_keeps_the_catalog(child, kg, local_server):
-    create_towns(kg)
-    kg.graph.project("people", labels=["Person", "Country"])
-    train(kg, graph="people")
-    for end in lambda: local_server.process().kill(), local_server.stop:
-        processes = child.process(), local_server.process()
-        end()
-        eventually(lambda: all(map(has_ended, processes)))  # noqa: B023
-        local_server.start()
-        child.kg = kgplugin.connect()
-        assert [row["name"] for row in child.kg.graph.list()] == ["people"]
-    assert child.kg.predict("p1", "CITIZEN_OF", include_known=True)[0]["node"]["name"] == "c1"
-    child.kg.close()
+    process = engine.process()
+    with holding_locks(kg, "MATCH (n:Person {name: 'p119'})"):
+        kg.complete.write(top_k=3, background=True)
+        eventually(lambda: blocked_users(kg))
+        engine.kill(process)
+    engine.recover()
+    cut_off, finished, _ = kg.run.list()
+    assert (cut_off["status"], finished["status"]) == ("unfinished", "finished")
+    kg.undo(cut_off["run"])
+    kg.undo(finished["run"])
+    assert everything(kg) == before
