@@ -32,6 +32,7 @@ tools:
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { echo "Python 3.11+ with venv is missing. Install it: apt install python3 python3-venv, or brew install python."; exit 1; }
+	@$(PYTHON) kgplugin/local/platforms.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
 

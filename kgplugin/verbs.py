@@ -40,6 +40,7 @@ VERBS = {
         Verb("model.drop", "models:drop"),
         Verb("model.export", "models:export_model"),
         Verb("model.import", "models:import_model"),
+        Verb("model.calibrate", "calibrate:calibrate"),
         Verb("model.evaluate", "evaluate:evaluate"),
         Verb("model.split", "evaluate:export_split"),
         Verb("job.list", "jobs:list_jobs"),

@@ -8,6 +8,7 @@ import click
 
 from kgplugin.cli.common import Invocation, pairs, with_invocation
 from kgplugin.cli.output import printable
+from kgplugin.drafts import draft_of
 from kgplugin.errors import InputError
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
@@ -92,7 +93,8 @@ def explain(
     rows = run.kg.call("explain", pattern, answer, params=pairs(params), **config)
     explanation = Explanation.of(rows)
     if html:
-        html.write_text(page(pattern, explanation), encoding="utf-8")
+        with draft_of(html) as draft:
+            draft.write_text(page(pattern, explanation), encoding="utf-8")
         click.echo(f"Wrote {printable(str(html))}", err=True)
     if run.style == "table":
         click.echo("\n".join(map(printable, explanation.lines())))

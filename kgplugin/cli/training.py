@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Sequence
+from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -10,6 +11,8 @@ import click
 
 from kgplugin.cli.common import Invocation, pairs, with_invocation
 from kgplugin.cli.output import printable
+from kgplugin.cli.scoring import calibrate
+from kgplugin.drafts import draft_of
 from kgplugin.errors import InputError, unknown
 from kgplugin.models.registry import AUTO, METHODS
 
@@ -152,6 +155,7 @@ def list_models(run: Invocation) -> None:
 
 
 model_commands.add_command(list_models, "list")
+model_commands.add_command(calibrate)
 
 
 @model_commands.command()
@@ -219,9 +223,10 @@ def split(run: Invocation, model: str, folder: Path) -> None:
     if existing := [path for path in tables if path.exists()]:
         raise InputError(f"{existing[0]} exists already. Name another folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    for path, lines in tables.items():
-        with path.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file, delimiter="\t" if path.suffix == ".tsv" else ",", lineterminator="\n").writerows(lines)
+    with ExitStack() as drafts:
+        for path, lines in tables.items():
+            with drafts.enter_context(draft_of(path)).open("w", encoding="utf-8", newline="") as file:
+                csv.writer(file, delimiter="\t" if path.suffix == ".tsv" else ",", lineterminator="\n").writerows(lines)
     run.show([{"file": str(path), "statements": len(lines)} for path, lines in tables.items()])
 
 
@@ -292,7 +297,8 @@ def _plot_reliability(report: dict[str, Any], path: Path) -> None:
         axes.plot([row["confidence"] for row in bins], [row[column] for row in bins], "o-", label=label)
     axes.legend()
     try:
-        figure.savefig(path)
+        with draft_of(path if path.suffix else path.with_suffix(".png")) as draft:
+            figure.savefig(draft)
     except ValueError as error:
         raise InputError(f"Cannot write {path}: {error}") from None
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from kgplugin.engine.wire import Channel
 from kgplugin.errors import Cancelled
-from kgplugin.store.database import Changes, Database, Parameters, Row, Topology, retrying, server_error
+from kgplugin.store.database import Changes, Database, Parameters, Row, Topology, server_error
+from kgplugin.store.retry import retrying
 
 _RECORD = np.dtype([("id", "<i8"), ("start", "<i8"), ("end", "<i8"), ("type", "<i4")])
 

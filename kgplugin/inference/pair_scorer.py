@@ -118,7 +118,10 @@ class PairScorer:
         return z + self.bend * ramp(z)
 
     def probabilities(self, features: Floats, types: Ints) -> Floats:
-        return self.ceilings(types) * expit(self.sharpness * self.logits(features, types) + self.types.shift[types])
+        return self.of_logits(self.logits(features, types), types)
+
+    def of_logits(self, logits: Floats, types: Ints) -> Floats:
+        return self.ceilings(types) * expit(self.sharpness * logits + self.types.shift[types])
 
     def ceilings(self, types: Ints) -> Floats:
         checks = self.types.checked[types] + self.types.verdicts[types]

@@ -4,11 +4,12 @@ from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 
-from torch import Tensor
+from torch import Tensor, cuda
 
 from kgplugin.kernels import reference
 from kgplugin.kernels.cpu import functions
 from kgplugin.kernels.edges import LAYER_INPUTS, Aggregation, Edges, Messages, Update
+from kgplugin.kernels.probe import triton_fault
 
 _HAS_TRITON = find_spec("triton") is not None
 
@@ -43,11 +44,12 @@ def read_out(states: Tensor, weight: Tensor, bias: Tensor, direction: Tensor) ->
 
 def layer_bytes(nodes: int, edges: int, width: int, aggregation: Aggregation) -> int:
     """Roughly what `propagate` holds on a GPU for one query, with gradients. Without Triton it stores each message."""
-    return 4 * width * ((2 * LAYER_INPUTS[aggregation] + 6) * nodes + (0 if _HAS_TRITON else 6 * edges))
+    fused = _HAS_TRITON and not (cuda.is_initialized() and triton_fault())
+    return 4 * width * ((2 * LAYER_INPUTS[aggregation] + 6) * nodes + (0 if fused else 6 * edges))
 
 
 def _backend(states: Tensor) -> ModuleType:
-    if states.is_cuda and _HAS_TRITON:
+    if states.is_cuda and _HAS_TRITON and not triton_fault():
         return import_module("kgplugin.kernels.gpu.functions")
     return functions if states.is_cpu else reference
 

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-import psutil
+from kgplugin.memory import total_memory
 
 _PAGE_CACHE_SHARE = 0.15
 
@@ -32,7 +32,7 @@ def server_settings(version: str, port: int) -> dict[str, object]:
         "server.http.enabled": "false",
         "server.https.enabled": "false",
         "server.directories.import": "import",
-        "server.memory.pagecache.size": int(psutil.virtual_memory().total * _PAGE_CACHE_SHARE),
+        "server.memory.pagecache.size": int(total_memory() * _PAGE_CACHE_SHARE),
         "db.tx_log.preallocate": "false",
         "db.tx_log.rotation.retention_policy": "keep_none",
     }

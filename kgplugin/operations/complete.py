@@ -72,6 +72,7 @@ def _refuse_if_too_many(key: str, links: int, hint: str = "") -> None:
 
 
 def _complete(context: Context, config: WriteOptions) -> Row:
+    context.progress.leaves = "Nothing was written."
     completion = MissingLinks(context, config)
     return _write(context, completion.target, completion.links(), background=True)
 
@@ -80,6 +81,7 @@ def _write(context: Context, target: Target, links: list[Row], background: bool)
     database = context.database
     context.progress.report(message="writing")
     with new_run(database, predictions.KIND, target.model, target.scope(database.user), background) as run:
+        context.progress.leaves = f"Run {run.id} is unfinished. `kgplugin undo {run.id}` takes back what it wrote."
         replaced = predictions.replace_links(database, run, target, links, context.progress)
     return _summary(run.id, target.model, run.written, replaced)
 

@@ -1,7 +1,6 @@
 """Writes the database to a file."""
 
 import sys
-import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from kgloaders.rdf.writer import write_rdf
 from kgloaders.source import Source
 from kgloaders.statements import Statement
 from kgloaders.tables.writer import write_statements, write_table
+from kgplugin.drafts import draft_of
 from kgplugin.errors import InputError
 from kgplugin.options import Options
 from kgplugin.runtime.context import Context
@@ -75,10 +75,5 @@ def _output(file: str | PathLike[str]) -> Iterator[IO[bytes]]:
         with path.open("wb") as stream:
             yield stream
         return
-    partial = path.resolve().with_name(f".{uuid.uuid4().hex}{path.suffix}")
-    try:
-        with xopen(partial, "wb", threads=0) as output:
-            yield output
-        partial.replace(path.resolve())
-    finally:
-        partial.unlink(missing_ok=True)
+    with draft_of(path) as draft, xopen(draft, "wb", threads=0) as output:
+        yield output

@@ -24,6 +24,7 @@ from kgplugin.store.database import Database, Row
 from kgplugin.store.layout import Layout, create_schema
 from kgplugin.store.loading.batches import has_many_types_a_node
 from kgplugin.store.loading.bulk import BulkWriter
+from kgplugin.store.retry import retrying
 
 # Fills an empty database with some of the staged statements. Returns its counts and the SQL condition that the rest
 # meet, or None if it does not apply.
@@ -140,6 +141,7 @@ def _name_everything(database: Database, staging: Staging, layout: Layout) -> No
 def _write(
     database: Database, staging: Staging, layout: Layout, progress: Progress, importer: Importer | None
 ) -> Counter[str]:
+    progress.leaves = "What was committed stays. Run the same load again to finish it."
     by_type = has_many_types_a_node(staging)
     counts, rest = (not by_type and importer and importer(staging)) or (Counter[str](), "true")
     total, written = staging.count("statements", rest) + staging.count("labels"), 0
@@ -152,7 +154,7 @@ def _write(
         progress.report(_READING_SHARE + (1 - _READING_SHARE) * written / total, "writing")
 
     create_schema(database)
-    layout.save(database)
+    retrying(lambda: layout.save(database))
     writer = BulkWriter(database, staging, layout)
     if by_type:
         writer.write("statements", staging.bare_links(), on_batch, by_type=True)

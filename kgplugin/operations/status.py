@@ -8,8 +8,12 @@ from kgplugin.store.database import Row
 from kgplugin.version import __version__
 
 
-def status(context: Context, config: Options) -> list[Row]:
-    """The engine's version, process and load."""
+class StatusOptions(Options):
+    device: bool = False
+
+
+def status(context: Context, config: StatusOptions) -> list[Row]:
+    """The engine's version, process and load. `device` also tries its GPU, which takes seconds the first time."""
     engine = psutil.Process()
     return [
         {
@@ -20,5 +24,12 @@ def status(context: Context, config: Options) -> list[Row]:
             "callsRunning": len(context.workspace.calls),
             "jobsRunning": len(context.jobs.running()),
             "user": context.database.user,
+            "device": _device() if config.device else None,
         }
     ]
+
+
+def _device() -> str:
+    from kgplugin.kernels.probe import describe_device  # it imports torch
+
+    return describe_device()

@@ -62,6 +62,7 @@ class GuidedSets:
         self._candidates, self._memo = Candidates(graph, withheld, any_label), RowMemo(progress)
 
     def leaf(self, leaf: Leaf) -> Belief:
+        self._memo.progress.check()
         known = crisp(leaf)
         return Belief(known.mask(self.graph.num_entities).astype(np.float32), known)
 
@@ -79,12 +80,12 @@ class GuidedSets:
         return Belief(1 - value.memberships, ~value.known)
 
     def follow(self, hops: Sequence[Hop], inputs: Sequence[Belief], last: bool) -> list[Belief]:
-        exact, beliefs = self._exact.follow(hops, [belief.known for belief in inputs], last), []
-        for hop, sources, known in zip(hops, inputs, exact, strict=True):
-            carried, beam = (
-                self.carry(self.edges_of(hop), sources.memberships),
-                self._beam(sources.memberships, hop.relation),
-            )
+        beliefs = []
+        for hop, sources in zip(hops, inputs, strict=True):
+            self._memo.progress.check()
+            [known] = self._exact.follow([hop], [sources.known], last)
+            carried = self.carry(self.edges_of(hop), sources.memberships)
+            beam = self._beam(sources.memberships, hop.relation)
             if not self.scorer or not len(beam):
                 beliefs.append(Belief(carried, known))
                 continue

@@ -67,7 +67,11 @@ class Context:
     def start_job(self, task: str, subject: str, work: Callable[["Context"], Row]) -> str:
         """Run `work` in the background as the same user, and return the job's id."""
         job = self.jobs.add(task, subject, work)
-        self._launch(job)
+        try:
+            self._launch(job)
+        except BaseException as error:
+            job.abandon(str(error))
+            raise
         return job.id
 
     def require_memory(self, size: int, what: str) -> None:

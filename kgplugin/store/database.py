@@ -1,6 +1,5 @@
 """The one interface to Neo4j. Bolt and the jar's bridge both implement it, so logic above it is written once."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 Parameters = Mapping[str, Any] | None
-
-_ATTEMPTS = 5
 
 
 @dataclass(frozen=True)
@@ -107,15 +104,6 @@ def server_error(code: str, message: str) -> KgError:
     # Reads are not isolated, so they can meet an entity that another transaction has just deleted.
     passing = code.endswith(("DeadlockDetected", "EntityNotFound", "Transaction.Outdated", "LockAcquisitionTimeout"))
     return RetryableError(message) if passing else DatabaseError(message)
-
-
-def retrying(whole_transaction: Callable[[], list[Row]]) -> list[Row]:
-    for attempt in range(1, _ATTEMPTS):
-        try:
-            return whole_transaction()
-        except RetryableError:
-            time.sleep(0.01 * 2**attempt)
-    return whole_transaction()
 
 
 class _Array(ABC):  # noqa: B024 - it recognises NumPy's values without importing NumPy

@@ -88,9 +88,8 @@ class Staging:
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         if self._gc_threshold:
             gc.set_threshold(*self._gc_threshold)
-        self.report.close()
-        self._connection.close()
-        self._folder.cleanup()
+        with self._folder, self._connection:
+            self.report.close()  # on a full disk this fails, when the scratch folder matters most
 
     def _run(self, work: Callable[[], T]) -> T:
         while True:

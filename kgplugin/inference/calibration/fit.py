@@ -121,7 +121,9 @@ class _Fit:
             sample.held_out * (self._gaps < HEAD_HAS_NONE) * PULL * np.minimum(1, MANY / np.maximum(held, 1))
         ).float()
         fan_out = np.maximum(self._census.facts[:, None], 1) / np.maximum(self._census.holders, 1)
-        self._temper = _pick(torch.from_numpy(np.pad(fan_out**-TEMPER, ((0, 0), (HEAD_HAS_NONE, 0)), constant_values=1)), self._cells)
+        self._temper = _pick(
+            torch.from_numpy(np.pad(fan_out**-TEMPER, ((0, 0), (HEAD_HAS_NONE, 0)), constant_values=1)), self._cells
+        )
         self._unstored = torch.from_numpy(sample.weights * ~sample.held_out).float()
         self._spread = SPREAD | {"type odds": _FIRST_TYPE_SPREAD}
         shapes = {
@@ -233,7 +235,11 @@ class _Fit:
         if PSEUDO:
             claimed = torch.zeros(len(self._names) * GAPS).index_add(0, self._cells, self._unstored * z.sigmoid())
             claimed = claimed.view(-1, GAPS)[:, HEAD_HAS_NONE:].double() + 1
-            lacking = missing_odds(parameters)[:, None] * torch.from_numpy(self._census.lone) + missing_in_rows(parameters, self._assumed) + 1
+            lacking = (
+                missing_odds(parameters)[:, None] * torch.from_numpy(self._census.lone)
+                + missing_in_rows(parameters, self._assumed)
+                + 1
+            )
             loss = loss + PSEUDO * (claimed / lacking - (claimed / lacking).log()).sum()
         loss = loss - (self._anchors * (POWER * logsigmoid(z)).exp()).sum()
         departures = {name: value - self._prior[name] for name, value in parameters.items()}
@@ -275,7 +281,10 @@ class _Fit:
         stated, facts = self._known.stated, torch.from_numpy(self._census.facts).clamp(min=1)
         if isinstance(stated, float):
             return (((missing.sum() / facts.sum()).log() - np.log(1 / stated - 1)) / _STATED_SPREAD).square() / 2
-        given = {name: (row.completeness, row.error) for name, row in self._known.earlier.items()}
+        given = {
+            name: (1 / (1 + row.correction * (1 / row.completeness - 1)), row.error)
+            for name, row in self._known.earlier.items()
+        }
         given |= {name: (share, _STATED_SPREAD) for name, share in (stated or {}).items()}
         shares, errors = np.array([given.get(name, (0.5, np.inf)) for name in self._names]).T
         return (

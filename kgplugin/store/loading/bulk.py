@@ -18,13 +18,14 @@ import pyarrow.compute as pc
 from kgloaders.names import RDFS_LABEL, default_name
 from kgloaders.staging import Staging
 from kgplugin.errors import DatabaseError
-from kgplugin.store.database import Database, Row, retrying
+from kgplugin.store.database import Database, Row
 from kgplugin.store.layout import Layout, lock
 from kgplugin.store.loading.batches import batches_of
 from kgplugin.store.loading.edits import Edits
 from kgplugin.store.loading.prepared import Prepared, one_ahead
 from kgplugin.store.loading.reconcile import Reconciler
 from kgplugin.store.loading.stored import Stored, read_stored
+from kgplugin.store.retry import retrying
 
 _FIND_NODES = """
 UNWIND $keys AS key OPTIONAL MATCH (n:Resource {uri: key}) RETURN collect(coalesce(id(n), -1)) AS ids"""

@@ -17,7 +17,8 @@ public class JobProcedures extends Forwarding {
             Long graphsHeld,
             Long callsRunning,
             Long jobsRunning,
-            String user) {}
+            String user,
+            String device) {}
 
     public record Job(
             String jobId,

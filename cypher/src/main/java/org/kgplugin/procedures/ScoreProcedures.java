@@ -27,6 +27,7 @@ public class ScoreProcedures extends Forwarding {
             String model,
             Long verdicts,
             Long accepted,
+            Long negatives,
             Double errorBefore,
             Double errorAfter,
             List<Map<String, Object>> reliability,
