@@ -5,7 +5,19 @@ from typing import Any
 
 import click
 
-from kgplugin.cli import completing, confidence, database, demo, graphs, loading, qualifiers, querying, rules, training
+from kgplugin.cli import (
+    completing,
+    confidence,
+    database,
+    demo,
+    graphs,
+    loading,
+    qualifiers,
+    querying,
+    rules,
+    scoring,
+    training,
+)
 from kgplugin.cli.interrupts import interrupted, noting_interrupts
 from kgplugin.cli.output import printable
 from kgplugin.errors import KgError
@@ -38,6 +50,6 @@ def main(processes: int) -> None:
     """Ask Neo4j questions as if the graph were complete. Start with `kgplugin demo`."""
 
 
-for _area in database, graphs, loading, training, querying, qualifiers, confidence, rules, completing, demo:
+for _area in database, graphs, loading, training, querying, scoring, qualifiers, confidence, rules, completing, demo:
     for _command in _area.COMMANDS:
         main.add_command(_command)

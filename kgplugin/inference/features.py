@@ -13,7 +13,19 @@ from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.relations import directed, is_backwards
 from kgplugin.graph.statistics.implications import IMPLIED, Implications
 from kgplugin.inference.blend import BlendPredictor
-from kgplugin.inference.rows import COUNT, EMPTY, END_FEATURES, Rows, batch_size, is_sampled, structure_of
+from kgplugin.inference.rows import (
+    BEST,
+    COUNT,
+    EMPTY,
+    END_FEATURES,
+    LEVEL,
+    MASS,
+    SHARE,
+    Rows,
+    batch_size,
+    is_sampled,
+    structure_of,
+)
 from kgplugin.progress import Progress
 
 PAIR_FEATURES = (
@@ -23,6 +35,8 @@ PAIR_FEATURES = (
 )
 HEAD, TAIL, PAIR = 0, len(END_FEATURES), 2 * len(END_FEATURES)  # where each part of a link's features starts
 FEATURES = PAIR + len(PAIR_FEATURES)
+# The others move with the length of a training, so that what is fitted to them would not outlast its final pass.
+STEADY = np.isin(np.arange(FEATURES), np.add.outer([HEAD, TAIL], [MASS, LEVEL]), invert=True)
 
 # Facts go missing in different ways, and each way shows in one kind of gap.
 PLAIN, TWIN_STORED, HEAD_HAS_NONE, TAIL_HAS_NONE, GAPS = range(5)
@@ -40,6 +54,15 @@ class Links(NamedTuple):
 def gaps_of(features: Floats) -> Ints:
     kinds = features[:, HEAD + EMPTY] > 0, features[:, TAIL + EMPTY] > 0, features[:, PAIR] >= IMPLIED
     return np.select(kinds, [HEAD_HAS_NONE, TAIL_HAS_NONE, TWIN_STORED], PLAIN)
+
+
+def with_row_sizes(features: Floats, log_sizes: Floats) -> Floats:
+    """An empty row lacks as many edges as rows usually have, [links, 2], so its shares add up to that many."""
+    features = features.copy()
+    for end, sizes in zip((HEAD, TAIL), log_sizes.T, strict=True):
+        gain = np.minimum(sizes, -features[:, end + BEST]) * features[:, end + EMPTY]
+        features[:, [end + SHARE, end + BEST]] += gain[:, None]
+    return features
 
 
 class RowMemo:

@@ -18,7 +18,7 @@ from torch import Tensor
 from kgplugin.graph.arrays import Floats, Ints, Mask
 from kgplugin.graph.relations import is_backwards, type_of
 from kgplugin.graph.statistics.implications import Implications
-from kgplugin.inference.features import FEATURES, GAPS, HEAD, PAIR, TAIL, gaps_of
+from kgplugin.inference.features import FEATURES, GAPS, HEAD, PAIR, TAIL, gaps_of, with_row_sizes
 from kgplugin.inference.rows import CONTEXT, COUNT, LIKENESS, SHARE
 
 Values = TypeVar("Values", Floats, Tensor)
@@ -49,6 +49,7 @@ class TypeTable:
 
     bias: Floats  # [types + 1, GAPS]
     slopes: Floats  # [types + 1, SHARES]
+    log_sizes: Floats  # [types + 1, 2]: of the mean number of edges of a head that has any, and of a tail
     rough_bias: Floats  # [types + 1, 2]: forwards, backwards
     checked: Floats  # [types + 1]: held-out facts
     logit_error: Floats  # [types + 1]: the standard error of the logit
@@ -60,19 +61,9 @@ class TypeTable:
 
     @classmethod
     def blank(cls, types: int) -> Self:
-        zeros, ones = np.zeros(types + 1), np.ones(types + 1)
-        pairs = np.zeros((types + 1, 2))
+        widths = {"bias": [GAPS], "slopes": [len(SHARES)], "log_sizes": [2], "rough_bias": [2]}
         return cls(
-            np.zeros((types + 1, GAPS)),
-            np.zeros((types + 1, len(SHARES))),
-            pairs,
-            zeros.copy(),
-            ones,
-            ones,
-            zeros.copy(),
-            zeros,
-            zeros,
-            ones,
+            *(np.full([types + 1, *widths.get(f.name, [])], float(f.name.endswith("error"))) for f in fields(cls))
         )
 
     def select(self, types: Ints) -> Self:
@@ -110,11 +101,8 @@ class PairScorer:
     def logits(self, features: Floats, types: Ints) -> Floats:
         """As training left them, before any verdict."""
         table, gaps = self.types, gaps_of(features)
-        z = (
-            (features * self.weights[gaps]).sum(1)
-            + (features[:, SHARES] * table.slopes[types]).sum(1)
-            + table.bias[types, gaps]
-        )
+        x = with_row_sizes(features, table.log_sizes[types])
+        z = (x * self.weights[gaps]).sum(1) + (x[:, SHARES] * table.slopes[types]).sum(1) + table.bias[types, gaps]
         return z + self.bend * ramp(z)
 
     def probabilities(self, features: Floats, types: Ints) -> Floats:

@@ -28,7 +28,7 @@ CONTEXT = (
     "log degree",
 )
 END_FEATURES = LINK_FEATURES + CONTEXT
-SHARE, MASS, LEVEL, COUNT, EMPTY, LIKENESS = 0, 3, 5, 6, 7, 8
+SHARE, MASS, BEST, LEVEL, COUNT, EMPTY, LIKENESS = 0, 3, 4, 5, 6, 7, 8
 
 LOWEST_LOG_SHARE, _LOWEST_LOG = -30.0, -15.0
 _BATCH_SCORES = 2**21  # that stay in the processor's cache

@@ -8,16 +8,19 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
-from kgplugin.graph.arrays import Floats
+from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.relations import directed
 from kgplugin.graph.statistics.roles import roles_of
 from kgplugin.inference.calibration.optimize import Parameters
 from kgplugin.inference.candidates import Candidates
 
+USUAL_ODDS = 0.25  # a graph is assumed to lack one fact in five, until its edges say otherwise
+_SURE, _TOP = 0.95, 0.8  # a level is too high if it makes the links above this quantile of the facts surer than this
 _MOST_ROW_ODDS = 1.5  # missing rows for each stored one, among nodes that are alike
 _LIKENESS_BINS = 4  # to a unit of log likeness
 
@@ -45,6 +48,11 @@ class Census:
             lacking[type_, end] = np.minimum(all_ - having, _MOST_ROW_ODDS * having).sum()
         return cls(facts, lone, holders, lacking)
 
+    @property
+    def log_sizes(self) -> Floats:
+        """[types, 2]: of the mean number of edges of a node that has any."""
+        return np.log(np.maximum(self.facts[:, None], 1) / np.maximum(self.holders, 1))
+
     def in_empty_rows(self, odds: Floats) -> Floats:
         """[types, 2]: the most facts that empty rows can lack, beyond what single losses at these odds explain."""
         rows = np.maximum(self.lacking - odds[:, None] * self.lone, 0.05 * self.lacking) + 0.05
@@ -59,3 +67,22 @@ def missing_odds(parameters: Parameters) -> Tensor:
 def missing_in_rows(parameters: Parameters, most: Floats) -> Tensor:
     """[types, 2]: the facts that are missing with their whole row."""
     return torch.as_tensor(most) * parameters["type rows"].sigmoid()
+
+
+def log_levels(parameters: Parameters, most: Floats, facts: Floats) -> Tensor:
+    """[types, 3]: the log of missing over stored facts: singly, in empty rows of heads, and in those of tails."""
+    rows = missing_in_rows(parameters, most) / torch.from_numpy(facts + 1e-9)[:, None]
+    return torch.column_stack([missing_odds(parameters), rows + 1e-9]).log()
+
+
+def lowest_levels(levels: Floats, most: Floats, facts: Floats, cells: Ints, claimed: Floats) -> Floats:
+    """The usual levels, as far as the held-out facts allow. `cells` place them in `levels`; they got `claimed`.
+
+    They show that few facts are missing only if more would make some links surer than sure. The likelihood can lean
+    that way for the curve's shape too, which says nothing about completeness.
+    """
+    top = pd.Series(claimed).groupby(cells).quantile(_TOP).reindex(range(levels.size)).to_numpy().reshape(-1, 3)
+    shown = np.append(levels[top[:, 0] >= _SURE, 0], np.log(USUAL_ODDS))
+    in_rows = np.minimum(0.9 * most / (facts + 1e-9)[:, None] + 1e-9, USUAL_ODDS)
+    usual = np.column_stack([np.full(len(levels), shown.mean()), np.log(in_rows)])
+    return np.nan_to_num(np.minimum(levels + np.log(_SURE / (top + 1e-9)), usual), nan=-np.inf)

@@ -13,7 +13,10 @@ _LIMIT = 25  # a line search may try far-off values, whose exponentials overflow
 
 
 def minimize(
-    loss: Callable[[Parameters], Tensor], start: Parameters, information: Mapping[str, Floats | float], iterations: int
+    loss: Callable[[Parameters], Tensor],
+    start: Parameters,
+    information: Mapping[str, Floats | float],
+    iterations: int = 40,
 ) -> Parameters:
     """`information` is each parameter's rough curvature. A search in units of standard errors takes fewer steps."""
     units = {name: torch.as_tensor(1 / np.sqrt(information[name]), dtype=value.dtype) for name, value in start.items()}
