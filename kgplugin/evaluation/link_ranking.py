@@ -46,7 +46,7 @@ def _ranks(scorer: LinkScorer, questions: Questions, part: slice, memo: RowMemo)
             min(rivals.shape[1], table.shape[1])
         )
         found = rows.columns.entities(at[:, None], leading.numpy())
-        rivals[positions, : found.shape[1]] = np.where(best.isfinite() & np.isfinite(own)[:, None], found, -1)
+        rivals[positions, : found.shape[1]] = np.where(best.isfinite().numpy() & np.isfinite(own)[:, None], found, -1)
     listed = np.flatnonzero((ranks <= _SHORTLIST) & (rivals[:, 0] >= 0))
     targets = np.column_stack([answers, rivals])[listed]
     row, place = (targets >= 0).nonzero()

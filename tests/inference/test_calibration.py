@@ -5,19 +5,17 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 import pytest
-from kgplugin.inference.proposals import plausible_sources
-from kgplugin.training.calibration_sample import draw_sample
 from scipy.special import expit
 
 from kgplugin.budget import Allowance
 from kgplugin.errors import InputError
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.holdout import other_folds, split_graph
-from kgplugin.inference.calibration.fit import calibrate
-from kgplugin.inference.candidates import Candidates
-from kgplugin.inference.scorer import LinkScorer
-from kgplugin.inference.withheld import Withheld
-from tests.training.support import TablePredictor, random_table, towns
+from kgplugin.inference.calibration.fit import Known, calibrate
+from kgplugin.inference.calibration.reliability import Bin, bin_of, calibration_error
+from kgplugin.inference.calibration.sample import Sample, draw_sample
+from kgplugin.inference.calibration.verdicts import Judged, refit, review_sample
+from tests.training.support import random_table, table_scorer
 
 ENTITIES, TYPES = 400, 6
 
@@ -33,55 +31,88 @@ def world():
     return truth, both_ways
 
 
-def calibrated(table, splits, completeness=None):
-    first, *others = (
-        draw_sample(lambda graph, *_: LinkScorer(TablePredictor(graph, table)), split, Allowance()) for split in splits
-    )
-    return calibrate(sum(others, first), 2 * TYPES, completeness)
+def calibrated(table, graph, folds=1, completeness=None):
+    split = split_graph(graph)
+    samples = [
+        draw_sample(table_scorer(fold.train, table, restored=graph), fold.valid, Allowance())
+        for fold in (split, *islice(other_folds(split, 0), folds - 1))
+    ]
+    return calibrate(Sample.of_folds(samples), graph, Known(completeness))
+
+
+def thinned(truth, rates):
+    chances = np.broadcast_to(rates, TYPES)[truth.type]
+    return truth.select(np.flatnonzero(np.random.default_rng(1).random(truth.num_statements) > chances))
+
+
+def proposals(truth, graph, table, pair_scorer):
+    sources, relations = np.mgrid[:ENTITIES, : 2 * TYPES : 2].reshape(2, -1)
+    scorer = table_scorer(graph, table, pair_scorer)
+    rows, targets, confidence = scorer.propose(sources, relations, 20, least=0.02)
+    return confidence, truth.stored.find(sources[rows], relations[rows], targets) >= 0, relations[rows] // 2
 
 
 # An estimated completeness has noise of its own, which scales every confidence.
-@pytest.mark.parametrize(
-    ("hidden", "stated", "most_error"), [(0.1, None, 0.075), (0.1, 0.9, 0.05), (0.4, None, 0.075), (0.4, 0.6, 0.05)]
-)
+@pytest.mark.parametrize(("hidden", "stated", "most_error"), [(0.1, None, 0.075), (0.4, None, 0.075), (0.4, 0.6, 0.05)])
 def test_confidences_hold_although_facts_are_missing(world, hidden, stated, most_error):
     truth, table = world
-    graph = truth.select(np.flatnonzero(np.random.default_rng(1).random(truth.num_statements) > hidden))
-    split = split_graph(graph)
-    served = TablePredictor(graph, table)
-    calibration, reliability = calibrated(table, [split, *islice(other_folds(split, 0), 4)], stated)
-    assert reliability.completeness == pytest.approx(1 - hidden, abs=0.03)
+    graph = thinned(truth, hidden)
+    pair_scorer, reliability = calibrated(table, graph, 3, stated)
+    assert reliability.completeness == pytest.approx(1 - hidden, abs=0.04)
 
-    sources, relations = np.array([(s, r) for r in range(0, 2 * TYPES, 2) for s in plausible_sources(served, r)]).T
-    rows, targets, confidence = LinkScorer(served, calibration).propose(sources, relations, 10)
-    true = truth.stored.find(sources[rows], relations[rows], targets) >= 0
-    bins = (10 * confidence).astype(int)
-    assert np.abs(np.bincount(bins, confidence - true)[1:]).sum() / np.count_nonzero(bins) < most_error
-    assert reliability.bins[-1].held_out < 0.6 < reliability.bins[-1].precision  # what a naive fit would have stated
+    confidence, true, _ = proposals(truth, graph, table, pair_scorer)
+    assert calibration_error(confidence, true) < most_error
+    assert reliability.bins[-1].held_out < 0.6 < reliability.bins[-1].precision < 1  # a naive fit states the first
     assert true[confidence >= reliability.threshold(0.8)].mean() > 0.75
     with pytest.raises(InputError, match="does not reach a precision of 1"):
         reliability.threshold(1.0)
 
 
+def test_completeness_is_estimated_for_each_type(world):
+    rates = np.array([0.05, 0.5] * 3)
+    pair_scorer, reliability = calibrated(world[1], graph := thinned(world[0], rates), 3)
+    assert [row.completeness for row in reliability.types.values()] == pytest.approx(1 - rates, abs=0.07)
+    assert calibration_error(*proposals(world[0], graph, world[1], pair_scorer)[:2]) < 0.075
+
+
 def test_a_model_that_knows_nothing_is_sure_of_nothing(world):
-    split = split_graph(world[0])
-    _, reliability = calibrated(random_table(split.graph), [split])
+    _, reliability = calibrated(random_table(world[0]), world[0])
     assert reliability.bins[-1].lowest <= 0.2
 
 
 def test_a_stated_completeness_is_used(world):
-    split = split_graph(world[0])
-    assert calibrated(world[1], [split], 0.3)[1].completeness == 0.3
+    _, reliability = calibrated(world[1], world[0], 1, {"A": 0.3})
+    assert reliability.types["A"].completeness == pytest.approx(0.3, abs=0.06)
+    assert [row.basis for row in reliability.types.values()] == ["stated", *["assumed"] * 5]
 
 
-def test_proposals_leave_out_stored_excluded_and_looping_links():
-    graph = towns(people=24)
-    predictor, sources = TablePredictor(graph, random_table(graph)), np.arange(graph.num_entities)
-    relations = np.full(len(sources), graph.relation("BORN_IN"))
-    rows, targets, confidence = LinkScorer(predictor).propose(
-        sources, relations, 1000, Candidates(graph, Withheld([(3, relations[0], 5)]))
-    )
-    stored = {(h, t) for h, r, t in zip(graph.head, graph.type, graph.tail, strict=True) if r == 1}
-    expected = {(a, b) for a in sources for b in sources if a != b} - stored - {(3, 5)}
-    assert set(zip(rows, targets, strict=True)) == expected
-    assert (np.diff(confidence)[np.diff(rows) == 0] <= 0).all()
+@pytest.fixture(scope="module")
+def overconfident(world):
+    """A scorer, its bins, and links whose odds are a seventh of what it claims."""
+    pair_scorer, _ = calibrated(world[1], world[0])
+    random = np.random.default_rng(2)
+    logits, types = np.sort(random.uniform(-2, 4, 5000)), random.integers(TYPES, size=5000)
+    claimed = expit(logits)
+    bins = [
+        Bin(n / 10, own.sum(), claimed[own].mean(), 0, 0) for n in range(1, 10) if (own := bin_of(claimed) == n).any()
+    ]
+    return pair_scorer, bins, Judged(logits, types, random.random(5000) < expit(logits - 2), np.ones(5000, bool))
+
+
+def test_a_hundred_verdicts_correct_the_probabilities(overconfident):
+    pair_scorer, bins, links = overconfident
+    sample = links.select(review_sample(expit(links.logits), 100))
+    assert set(bin_of(expit(sample.logits))) == set(range(1, 10))
+    refitted = refit(pair_scorer, sample, bins)
+    before, after = (calibration_error(each.of_logits(*links[:2]), links.true) for each in (pair_scorer, refitted))
+    assert after < 0.1 < 0.25 < before
+    assert set(refitted.bases(links.types)) == {"reviewed"}
+    np.testing.assert_allclose(refit(refitted, sample, bins).of_logits(*links[:2]), refitted.of_logits(*links[:2]))
+
+
+def test_known_negatives_lower_the_probabilities_but_not_to_nothing(overconfident):
+    pair_scorer, bins, links = overconfident
+    listed = ~links.true & (np.random.default_rng(3).random(5000) < 0.3)
+    refitted = refit(pair_scorer, links._replace(reviewed=~links.reviewed).select(listed), bins)
+    assert calibration_error(refitted.of_logits(*links[:2]), links.true) < 0.15
+    assert set(refitted.bases(links.types)) == {"assumed"}

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kgplugin.errors import InputError
-from kgplugin.evaluation.ranking import Protocol, Questions, rank
+from kgplugin.evaluation.ranking import Protocol, Questions, rank_questions
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.vocabulary import Alignment
@@ -125,7 +125,7 @@ def degrees():
 def school_mrr(model, degrees):
     train, test, known = degrees
     questions = Questions.of(test, known, Protocol(tails_only=True, filter_by_qualifiers=True))
-    return np.mean(1 / rank(bound(model, train), questions))
+    return np.mean(1 / rank_questions(bound(model, train), questions))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, trainer.fastest_dtype()])

@@ -1,7 +1,7 @@
 import pytest
 
 from kgplugin.errors import InputError
-from kgplugin.inference import bounded
+from kgplugin.inference import columns
 from tests.support import create_towns, towns_with_model, train
 
 CITIZENS = "MATCH (:Country {name: $country})<-[:CITIZEN_OF]-(person) RETURN person"
@@ -34,12 +34,11 @@ def test_hidden_answers_follow_the_stored_ones(kg_either):
     assert (rest[0]["source"], rest[0]["target"]["name"], rest[0]["known"]) == (answer["node"], "c1", False)
 
 
-def test_on_a_large_graph_the_model_sees_only_a_region(kg_bolt, monkeypatch):
+def test_on_a_large_graph_a_row_is_scored_on_a_sample(kg_bolt, monkeypatch):
     kg = kg_bolt
     hidden = {person for person, country in towns_with_model(kg) if country == "c1"}
     whole = kg.query(CITIZENS, params={"country": "c1"}, top_k=len(hidden))
-    monkeypatch.setattr("kgplugin.inference.bounded.MAX_UNBOUNDED", 0)
-    monkeypatch.setattr(bounded, "REGION_SIZE", 120)
+    monkeypatch.setattr(columns, "MAX_DENSE", 0)
     rows = kg.query(CITIZENS, params={"country": "c1"}, top_k=len(hidden))
     assert names(rows, known=True) == names(whole, known=True)
     assert len(hidden & set(names(rows, known=False))) > len(hidden) / 2

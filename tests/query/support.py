@@ -5,6 +5,9 @@ import pyarrow as pa
 import torch
 
 from kgplugin.graph.graph import Graph
+from kgplugin.logic.program import Batch
+from kgplugin.query.answers import Answers
+from kgplugin.query.guided import GuidedSets
 
 
 def graph_of(triples, num_entities, num_types=1, confidence=None, labels=None):
@@ -23,6 +26,12 @@ def graph_of(triples, num_entities, num_types=1, confidence=None, labels=None):
 def random_graph(seed, num_entities=30, num_types=3, size=150):
     random = np.random.default_rng(seed)
     return graph_of(random.integers((num_entities, num_types, num_entities), size=(size, 3)), num_entities, num_types)
+
+
+def answers_to(scorer, graph, program, **options):
+    batch = Batch([program])
+    [root] = batch.roots
+    return Answers(GuidedSets(scorer, graph, **options), batch, [root]), root
 
 
 class Table:

@@ -1,14 +1,12 @@
 import numpy as np
 import pytest
 
-from kgplugin.graph.sets import EntitySet
 from kgplugin.inference.candidates import Candidates
 from kgplugin.inference.withheld import Withheld
 from kgplugin.logic.program import AND, NOT, OR, Anchor, Hop
-from kgplugin.query.answers import top_answers
-from kgplugin.query.counting import estimate_count
-from kgplugin.query.guided import Belief, GuidedSets
-from tests.query.support import Table, graph_of
+from kgplugin.query.counting import count_with_interval
+from tests.query.support import answers_to, graph_of
+from tests.training.support import even_scorer
 
 # Drugs 0 to 2 and genes 3 to 5 are linked. Drug 6 has no edges.
 LABELS = {"Resource": range(7), "Drug": [0, 1, 2, 6], "Gene": [3, 4, 5]}
@@ -17,9 +15,13 @@ TRIPLES = [(0, 0, 3), (1, 0, 4), (2, 1, 0), (4, 1, 5)]
 
 def scores(program, graph=None, **options):
     graph = graph or graph_of(TRIPLES, 7, 2, labels=LABELS)
-    return pytest.approx(
-        GuidedSets(Table.of(graph, 0.5), graph, **options).execute([program])[0].memberships.tolist(), abs=1e-3
-    )
+    answers, root = answers_to(even_scorer(graph, 0.5), graph, program, **options)
+    return pytest.approx([answer.score for answer in answers.of(root, np.arange(graph.num_entities))], abs=1e-3)
+
+
+def best(scorer, graph, program, top_k, **options):
+    answers, root = answers_to(scorer, graph, program, **options)
+    return [answer[:3] for answer in answers.best(root, top_k)]
 
 
 def test_guesses_keep_to_the_labels_that_a_relation_reaches():
@@ -47,19 +49,18 @@ def test_a_rejected_link_is_not_guessed_from_among_several_sources():
     assert scores(program, withheld=Withheld([(0, 0, 5)])) == [0, 0, 0, 1, 1, 0.5, 0]
 
 
-def test_a_guess_never_contradicts_a_stored_fact_under_not():
+def test_not_is_one_minus_the_probability_even_for_a_stored_answer():
     graph = graph_of([*TRIPLES, (1, 1, 2)], 7, 2, confidence=[1, 0, 1, 1, 1], labels=LABELS)
-    program = Anchor(0), Hop(0), Anchor(1), Hop(0, negated=True), NOT, AND
-    # Gene 4 is stored under the NOT, if with no confidence. A guess there counts a twentieth.
-    assert scores(program, graph) == [0, 0, 0, 1 - 0.5 / 20, 0, 0.5 * (1 - 0.5 / 20), 0]
+    program = Anchor(0), Hop(0), Anchor(1), Hop(0), NOT, AND
+    # Gene 4 is stored under the NOT, if with no confidence.
+    assert scores(program, graph) == [0, 0, 0, 0.5, 0, 0.25, 0]
+    assert best(even_scorer(graph, 0.99), graph, program, 0) == [(3, pytest.approx(0.01, abs=1e-4), True)]
 
 
 def test_stored_edges_can_count_as_their_confidence():
     graph = graph_of([(0, 0, 1), (0, 0, 1), (1, 0, 2), (1, 0, 3), (1, 0, 4)], 5, confidence=[0.2, 0.8, 0.6, np.nan, 0])
-    sets = GuidedSets(None, graph, weighted=True)
-    (belief,) = sets.execute([(Anchor(0), Hop(0), Hop(0))])
     # The best statement of a triple counts, and an unknown confidence is the type's mean.
-    assert top_answers(belief, True, 5) == [
+    assert best(None, graph, (Anchor(0), Hop(0), Hop(0)), 5, weighted=True) == [
         (2, pytest.approx(0.48), True),
         (3, pytest.approx(0.32), True),
         (4, 0, True),
@@ -69,9 +70,9 @@ def test_stored_edges_can_count_as_their_confidence():
 
 def test_known_answers_rank_first_and_top_k_limits_only_guesses():
     graph = graph_of([(0, 0, 4), (0, 0, 3), (1, 0, 2)], 5)
-    (belief,) = GuidedSets(Table.of(graph, 1.0), graph).execute([(Anchor(0), Hop(0))])
-    assert top_answers(belief, False, 1) == [(3, 1, True), (4, 1, True), (1, pytest.approx(0.9999), False)]
-    assert top_answers(belief, False, 0) == [(3, 1, True), (4, 1, True)]
+    asked = even_scorer(graph, 0.999), graph, (Anchor(0), Hop(0))
+    assert best(*asked, 1) == [(3, 1, True), (4, 1, True), (1, pytest.approx(0.999), False)]
+    assert best(*asked, 0) == [(3, 1, True), (4, 1, True)]
 
 
 @pytest.mark.parametrize(
@@ -89,11 +90,10 @@ def test_umbrella_labels_do_not_open_a_relation_to_every_kind(labels, expected):
     assert np.flatnonzero(Candidates(graph).targets(0)).tolist() == expected
 
 
-def test_a_count_adds_sure_guesses_to_the_known_answers_and_levels_off():
-    def count(guesses):
-        return estimate_count(Belief(np.array([1] * 20 + guesses, np.float32), EntitySet(np.arange(20))))
-
-    assert count([]) == 20
-    assert count([0.001] * 1000) == pytest.approx(20, abs=0.01)
-    assert count([0.99]) == pytest.approx(21, abs=0.1)
-    assert 32 < count([0.9] * 1000) < 33
+@pytest.mark.parametrize("probability", [0.001, 0.3, 0.99])
+def test_a_count_is_the_expected_number_of_answers(probability):
+    graph = graph_of([(0, 0, n) for n in range(1, 21)] + [(1, 0, n) for n in range(21, 1021)], 1021)
+    count = count_with_interval(*answers_to(even_scorer(graph, probability), graph, (Anchor(0), Hop(0))))
+    assert count.expected == pytest.approx(20 + 1000 * probability, abs=0.01)
+    assert 20 <= count.low < count.expected <= count.high <= 1020
+    assert count_with_interval(*answers_to(None, graph, (Anchor(0), Hop(0)))) == (20, 20, 20)

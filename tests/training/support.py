@@ -1,9 +1,16 @@
 """Small graphs whose missing facts are known, and a predictor with a table for a model."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
+from scipy.special import logit
 
 from kgplugin.graph.merging import graph_of_triples
+from kgplugin.graph.statistics.implications import Implications
+from kgplugin.inference.blend import BlendPredictor
+from kgplugin.inference.pair_scorer import PairScorer
+from kgplugin.inference.scorer import LinkScorer
 from kgplugin.models.protocol import Predictor
 
 
@@ -47,3 +54,17 @@ class TablePredictor(Predictor):
 
 def random_table(graph, seed=0):
     return np.random.default_rng(seed).normal(size=(graph.num_entities, graph.num_relations, graph.num_entities))
+
+
+def table_scorer(graph, table, pair_scorer=None, restored=None):
+    blend = BlendPredictor({"table": TablePredictor(graph, table)}, ["table"])
+    return LinkScorer(blend, blend, pair_scorer or PairScorer.unfitted(Implications.of(graph.adjacency)), restored)
+
+
+def even_scorer(graph, probability):
+    """Every link that may be guessed is as likely."""
+    blank = PairScorer.unfitted(Implications.of(graph.adjacency))
+    blank.types.bias[:] = blank.types.rough_bias[:] = logit(probability)
+    blank.types.checked[:] = 1e9
+    flat = replace(blank, weights=0 * blank.weights, rough_weights=1e-9 * blank.rough_weights)
+    return table_scorer(graph, 0 * random_table(graph), flat)

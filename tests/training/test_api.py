@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
-from kgplugin.inference.proposals import plausible_sources
 
 from kgplugin.catalog import archive
 from kgplugin.errors import Cancelled, InputError
@@ -36,7 +35,7 @@ def test_auto_says_what_it_chose_and_is_no_worse_than_its_members(auto):
 def test_auto_scores_a_node_added_later(auto):
     grown = concatenate([towns(), graph_of_triples([("new", "BORN_IN", "t3")])])
     scorer, relation = auto.bind(grown), grown.relation("CITIZEN_OF")
-    assert entity(grown, "new") in plausible_sources(scorer.predictor, relation)
+    assert entity(grown, "new") in scorer.plausible_sources(relation)
     _, targets, _ = scorer.propose(np.array([entity(grown, "new")]), np.array([relation]), 1)
     assert grown.keys.take(targets).to_pylist() == ["c3"]
 
@@ -46,7 +45,8 @@ def test_a_saved_model_scores_alike_and_holds_no_facts(auto, tmp_path):
     loaded = api.load(tmp_path / "m.kgmodel")
     assert ask(loaded.bind(towns()).predictor, "p1", "BORN_IN") == ask(auto.bind(towns()).predictor, "p1", "BORN_IN")
     assert loaded.record == auto.record
-    assert [each.calibration for each in loaded.ensembles] == [each.calibration for each in auto.ensembles]
+    asked = np.arange(50), np.full(50, 2), 3
+    np.testing.assert_array_equal(loaded.bind(towns()).propose(*asked), auto.bind(towns()).propose(*asked))
     assert loaded.split is None
 
 

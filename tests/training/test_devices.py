@@ -3,11 +3,11 @@
 from dataclasses import replace
 from functools import partial
 from itertools import count
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
-from kgplugin.inference.bounded import BoundedScorer
 from torch.autograd.graph import saved_tensors_hooks
 
 from kgplugin.catalog.record import Recipe
@@ -16,7 +16,7 @@ from kgplugin.errors import InputError
 from kgplugin.graph.merging import concatenate, graph_of_triples
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.vocabulary import Alignment
-from kgplugin.inference.ensemble import bind_ensembles
+from kgplugin.inference import columns
 from kgplugin.inference.rows import batch_size
 from kgplugin.logic.program import Anchor, Hop
 from kgplugin.logic.sampler import QuerySampler
@@ -25,9 +25,9 @@ from kgplugin.models.registry import METHODS, model_class
 from kgplugin.models.stare.predictor import StarEPredictor
 from kgplugin.progress import Progress
 from kgplugin.query import fuzzy
-from kgplugin.query.guided import GuidedSets
 from kgplugin.training import api
 from kgplugin.training.planning import plan
+from tests.query.support import answers_to
 from tests.simulated_gpu import GPU, simulated_gpu
 from tests.training.support import towns
 
@@ -60,19 +60,23 @@ def _counted_time(monkeypatch):
 def answers(model):
     """By each way of asking, on a graph that has gained a node since the training."""
     graph = concatenate([small_graph(), graph_of_triples([("new", "BORN_IN", "t3")])])
-    scorer, bind = model.bind(graph), partial(bind_ensembles, model.members, model.ensembles, model.record.fallback)
-    predictor, bounded = scorer.predictor, BoundedScorer(bind, model.vocabulary.align(graph), scorer.predictor)
+    scorer = model.bind(graph)
+    predictor = scorer.predictor
     programs = [query.program for query in QuerySampler(graph.adjacency, 0).training(2, {"2in": 1, "2p": 1})]
     sources, relations = graph.head[-2:].astype(np.int64), np.array([2, 4])
     early = ((0, graph.num_entities),)
     programs.append((Anchor(int(sources[0])), Hop(2, qualifiers=early)))
-    with torch.no_grad():
-        plain = fuzzy.execute(programs, scorer, graph.num_entities, predictor.device)
-    guided = GuidedSets(scorer, graph, predictor.device).execute(programs)
-    guided += GuidedSets(bounded, graph, predictor.device).execute(programs[:1])
-    found = [plain.cpu().numpy(), *(belief.memberships for belief in guided), bounded.guess(sources[:1], 2)]
-    request = sources, relations, 3, None, early
-    found += scorer.propose(*request)[2], bounded.propose(*request)[2]
+    found = []
+    for most_dense in columns.MAX_DENSE, 0:
+        with patch.object(columns, "MAX_DENSE", most_dense):
+            for answered, root in (answers_to(scorer, graph, program) for program in programs):
+                found.append([answer.score for answer in answered.of(root, np.arange(graph.num_entities))])
+            found.append(scorer.propose(sources, relations, 3, None, early)[2])
+    if predictor.projector:
+        with torch.no_grad():
+            found.append(
+                fuzzy.execute(programs[:2], predictor.projector, graph.num_entities, predictor.device).cpu().numpy()
+            )
     for member in predictor.members():
         if isinstance(member, StarEPredictor):
             found.append(member.score_values(np.array([9]), np.array([0])).softmax(1).cpu().numpy())
