@@ -27,6 +27,10 @@ _FLAGS = (
     click.option(
         "--entity-qualifier", "entity_qualifiers", multiple=True, metavar="COLUMN", help="One that holds entities."
     ),
+    click.option("--negated", metavar="COLUMN[=VALUE]", help="Tables: the column that negates its row, or `none`."),
+    click.option("--subject-label", metavar="LABEL", help="Tables: the label of each subject. Its key is LABEL:ID."),
+    click.option("--object-label", metavar="LABEL"),
+    click.option("--shared-ids", is_flag=True, default=None, help="Tables: an id is the same node at both ends."),
     click.option("--header/--no-header", default=None, help="Tables. Default: a header is told by its usual names."),
     click.option("--separator", metavar="CHARACTER", help="Tables. Default: detected."),
     click.option("--base", metavar="IRI", help="RDF: what relative IRIs are resolved against. Default: the file."),

@@ -27,6 +27,7 @@ _Entry = tuple[int, str, str, bool]  # statement, qualifier name, entity key or 
 class _Facts:
     table: pa.Table
     entries: list[_Entry]
+    labelled: dict[str, list[str]]  # label -> the keys of the ends that an edge list gives it
 
 
 def read_graph(
@@ -69,6 +70,9 @@ def read_graphs(
         for part in parts
     ]
     labels = _labels(graphs, predicates.find(RDF_TYPE))
+    for label in parts[0].labelled if parts else ():
+        members = _ids([key for part in parts for key in part.labelled.get(label, ())], keys)
+        labels[label] = np.unique(members[members >= 0])
     return [replace(graph, labels=labels) for graph in graphs]
 
 
@@ -78,6 +82,7 @@ def _read_facts(inputs: Input | Sequence[Input], options: ReadOptions, predicate
         table = staging.table(
             f"SELECT subject, predicate, object, confidence, detail FROM statements WHERE {IS_LINK} ORDER BY ALL"
         )
+        labelled = dict(staging.sql("SELECT label, list(DISTINCT key) FROM node_labels GROUP BY 1"))
     entries: list[_Entry] = []
     details = table["detail"]
     for row, detail in zip(np.flatnonzero(details.is_valid()).tolist(), details.drop_null().to_pylist(), strict=True):
@@ -90,7 +95,7 @@ def _read_facts(inputs: Input | Sequence[Input], options: ReadOptions, predicate
                 entries.append(
                     (row, key, literal_token(key, value.text if isinstance(value, Constructed) else value), False)
                 )
-    return _Facts(table, entries)
+    return _Facts(table, entries, labelled)
 
 
 def _sorted_set(columns: list[pa.Array | pa.ChunkedArray]) -> pa.Array:

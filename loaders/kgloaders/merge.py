@@ -39,7 +39,9 @@ def merged(stored: Iterable[Statement], incoming: Iterable[Statement], confidenc
         return list(statements.values())
     # A quoted triple is a fact once any file asserts it, and a reified fact stands in for its bare triple.
     result = [
-        statement._replace(asserted=True) if statement.triple in asserted and not is_wikidata(statement) else statement
+        statement._replace(asserted=True)
+        if statement.triple in asserted and not is_wikidata(statement) and not statement.details().denies
+        else statement
         for statement in statements.values()
     ]
     covered = {statement.triple for statement in result if statement.id and statement.asserted}

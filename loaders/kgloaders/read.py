@@ -40,16 +40,21 @@ def stage(
     """Read, check and merge the inputs and label files. Afterwards `staging` holds each statement once."""
     options = staging.options
     items = as_list(inputs)
-    sources = [_source(item, staging.folder / f"input{index}") for index, item in enumerate([*items, *labels])]
+    sources = [
+        source_of(item, staging.folder / f"input{index}", options.encoding)
+        for index, item in enumerate([*items, *labels])
+    ]
     formats: list[Format] = [
         format_of(source, options.format if index < len(items) else "table") for index, source in enumerate(sources)
     ]
     if (options.properties or options.classes) and {"table", "statements"} & set(formats[: len(items)]):
         raise InputError("The filters by property and class apply to Wikidata, not to tables.")
+    if options.end_labels and set(formats) - {"table", "statements"}:
+        raise InputError("The labels of the subject and the object apply to tables, not to RDF or Wikidata.")
     sizes = [source.path.stat().st_size for source in sources]
     for index, (source, format_) in enumerate(zip(sources, formats, strict=True)):
         source = replace(source, on_read=_tracker(sum(sizes[:index]), sum(sizes), on_progress))
-        read_before = staging.report.read
+        read_before, rejected_before = staging.report.read, staging.report.rejected
         if index >= len(items):
             read_labels(source, staging)
         elif format_ in RDF_FORMATS:
@@ -58,6 +63,7 @@ def stage(
             read_entities(source, staging)
         else:
             read_table(source, staging)
+        staging.report.check_rejects(source.name, read_before, rejected_before)
         if staging.report.read == read_before:
             staging.report.note(f"{source.name} holds no records.")
     if (options.properties or options.classes) and "wikidata" not in formats and not staging.count("parts"):
@@ -70,10 +76,19 @@ def stage(
     fold_reifiers(staging)
     keep_last_copies(staging)
     count_labels(staging)
+    # RDF's test suites require that an empty document loads.
+    empty_rdf = not staging.report.read and set(formats) <= RDF_FORMATS.keys() - {"jsonld"}
+    if not empty_rdf and not staging.count("statements") and not staging.count("labels"):
+        raise staging.report.nothing_stored(", ".join(source.name for source in sources))
 
 
 def _tracker(before: int, total: int, on_progress: Callable[[float], None]) -> Callable[[int], None]:
     return lambda position: on_progress((before + position) / max(total, 1))
+
+
+def source_of(item: Input, scratch: Path, encoding: str | None = None) -> Source:
+    source = _source(item, scratch)
+    return replace(source, encoding=encoding) if encoding else source
 
 
 def _source(item: Input, scratch: Path) -> Source:

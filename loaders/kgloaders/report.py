@@ -51,6 +51,18 @@ class Report:
             entry = {"file": file, "line": line, "reason": reason, "record": record[:KEPT_CHARACTERS]}
             self._open_rejects(self.rejects_path).write(msgspec.json.encode(entry).decode() + "\n")
 
+    def check_rejects(self, file: str, read_before: int, rejected_before: int) -> None:
+        """A file that is mostly invalid was misread, so its other records cannot be trusted."""
+        read, rejected = self.read - read_before, self.rejected - rejected_before
+        if 2 * rejected > read:
+            first = "".join(f" The first is {message}" for message in self.first_rejects[rejected_before:][:1])
+            raise InputError(f"{file}: {rejected:,} of {read:,} records are invalid, so nothing was loaded.{first}")
+
+    def nothing_stored(self, files: str) -> InputError:
+        reasons = ", or ".join(self.skipped)
+        why = f"every record {reasons}" if reasons else "it holds no records"
+        return InputError(f"There is nothing to load in {files}: {why}.")
+
     def _open_rejects(self, path: Path) -> TextIO:
         try:
             self._rejects = self._rejects or path.open("w", encoding="utf-8")

@@ -33,6 +33,7 @@ _STATEMENT = f"{_TRIPLE}, id TEXT, confidence DOUBLE, detail TEXT, asserted BOOL
 _TABLES = f"""
 CREATE TABLE statements ({_STATEMENT});
 CREATE TABLE labels ({_STATEMENT});  -- rows of label files
+CREATE TABLE node_labels (key TEXT, label TEXT);  -- Neo4j's labels for the ends of edge lists
 CREATE TABLE reifiers ({_TRIPLE}, id TEXT, document INTEGER, merge BOOLEAN, classic TEXT);  -- id rdf:reifies ...
 CREATE TABLE pinned (key TEXT);  -- blank nodes inside triple terms
 CREATE TABLE parts ({_TRIPLE});  -- of statements in Wikidata's RDF, with whole IRIs as predicates

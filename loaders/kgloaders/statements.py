@@ -18,6 +18,7 @@ NO_VALUE = "!novalue"
 COPY = ""
 
 Qualifier = tuple[str, str, str | None]  # name, text, datatype
+NEGATED: Qualifier = "negated", "true", "boolean"  # on an unasserted link, it says that the link does not hold
 
 
 class Detail(msgspec.Struct, omit_defaults=True, gc=False):
@@ -29,6 +30,11 @@ class Detail(msgspec.Struct, omit_defaults=True, gc=False):
     rank: str | None = None  # only Wikidata's statements have one
     best: bool = False
     references: list[list[Qualifier]] = []
+
+    @property
+    def denies(self) -> bool:
+        """Whether an unasserted link with this detail is denied, and not merely quoted."""
+        return self.rank == "deprecated" or NEGATED in self.qualifiers
 
 
 encode = msgspec.json.Encoder().encode

@@ -121,9 +121,11 @@ def test_columns_by_name_or_position(table):
         staged(path, subject="Drug", object="Illness")
 
 
-def test_an_unusual_header_is_pointed_out(table):
+def test_an_unusual_header_is_asked_about(table):
     path = table("drug,effect,disease\na,treats,b\nc,treats,d\n")
-    assert "See --header" in staged(path)[1].notes[0]
+    with pytest.raises(InputError, match="--no-header"):
+        staged(path)
+    assert len(triples(path, header=False)) == 3
     assert len(triples(path, header=True)) == 2
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from kgloaders.tables.columns import NUMBER
+NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
 
 # Only text that its value would print as again is typed, so `007` and `1e3` stay text.
 _TYPED = re.compile(

@@ -1,8 +1,7 @@
 """Checks the rows of tables and statement lists, and stages them."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -10,66 +9,90 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from kgloaders.errors import InputError
+from kgloaders.formats import is_json_lines
 from kgloaders.limits import MAX_KEY_BYTES, MAX_NAME_CHARACTERS
-from kgloaders.report import excerpt
+from kgloaders.report import excerpt, place
 from kgloaders.source import Source
 from kgloaders.staging import Staging
-from kgloaders.statements import Detail, Qualifier, detail_json
-from kgloaders.tables.cells import confidences, is_ambiguous, typed_value, without_formula_guard
-from kgloaders.tables.columns import EXPORTED_COLUMNS, Columns, choose_columns, find_header
-from kgloaders.tables.rows import Rows, read_rows
+from kgloaders.statements import NEGATED, Detail, Qualifier, detail_json
+from kgloaders.tables.advice import refusal
+from kgloaders.tables.cells import confidences, is_ambiguous, typed_value
+from kgloaders.tables.columns import ROLES, Columns
+from kgloaders.tables.doubts import Doubt
+from kgloaders.tables.ends import clashing_ids, keys_of, overlap
+from kgloaders.tables.json_lines import json_rows
+from kgloaders.tables.layout import Layout
+from kgloaders.tables.rows import MOST_CELLS_AT_ONCE, Rows, read_rows
 from kgloaders.tables.typed import parquet_rows
 
 Mask = NDArray[np.bool_]
 Check = tuple[Mask, Callable[[list[str]], str]]  # the rows that fail, and why a row does
-_SAMPLE_ROWS = 200
 
 
 def open_table(source: Source, separator: str | None, least_cells: int) -> tuple[str | None, Iterator[Rows]]:
-    """The separator and the rows. Parquet has no separator, and gives its column names as line 0."""
-    if source.head(4) != b"PAR1":
+    """The separator and the rows. Parquet and JSON lines have no separator, and give their column names as line 0."""
+    if (head := source.head()).startswith(b"PAR1"):
+        names, batches = parquet_rows(source)
+    elif is_json_lines(head):
+        names, batches = json_rows(source)
+    else:
         return read_rows(source, separator, least_cells)
-    names, batches = parquet_rows(source)
     return None, chain([Rows.of(pa.array([names], pa.list_(pa.string())), np.zeros(1, np.int64))], batches)
 
 
+def first_rows(batches: Iterator[Rows], separator: str | None) -> Rows | None:
+    """The first batch that has any. Where the column names come apart, they are put before it."""
+    filled = (rows for rows in batches if len(rows))
+    first = next(filled, None)
+    return first.followed_by(second) if first and separator is None and (second := next(filled, None)) else first
+
+
 def read_table(source: Source, staging: Staging) -> None:
-    options, report = staging.options, staging.report
+    options = staging.options
     separator, batches = open_table(source, options.separator, 2 if options.relation else 3)
-    first = next((rows for rows in batches if len(rows)), None)
-    if first is None:
+    if (first := first_rows(batches, separator)) is None:
         return
-    sample = [first.row(index) for index in range(min(len(first), _SAMPLE_ROWS))]
-    at = 0 if separator is None else find_header(sample, options)
-    header = None if at is None else sample[at]
-    if at is not None:
-        first = first.select(slice(at + 1, None))
-        if at:
-            report.note(f"{source.name}: the {at} row(s) above the header were taken as its title.")
-    elif options.header is None and _looks_like_header(sample):
-        report.note(f"{source.name}: the first row, {excerpt(', '.join(sample[0]))}, was read as data. See --header.")
-    if header and all(name == str(position) for position, name in enumerate(header)):
-        header = None  # a data frame's default column names
-    listed = source.suffix in (".txt", ".statements") and separator == "," and not header and not options.relation
-    if options.format == "statements" or (options.format is None and listed and all(len(row) % 2 for row in sample)):
-        for rows in chain([first], batches):
-            _stage_statements(source, rows, staging)
-        return
-    width = Counter(map(len, sample)).most_common(1)[0][0]
-    width = max(width, 4 if any(first.sizes[first.widths == 3] == 4) and any(first.widths == 4) else 0)
-    columns = choose_columns(source.name, header, max(width, 2 if options.relation else 3), options)
+    layout_with = partial(Layout.of, source, separator, first)
+    try:
+        _stage_table(layout_with(options), batches, staging)
+    except Doubt as doubt:
+        raise refusal(doubt, options, layout_with) from None
+
+
+def _stage_table(layout: Layout, later: Iterator[Rows], staging: Staging) -> None:
+    source, header, columns = layout.source, layout.header, layout.columns()
+    if layout.above:
+        staging.report.note(f"{source.name}: the {layout.above} row(s) above the table were taken as its title.")
     if columns.ignored:
-        report.note(f"{source.name}: these columns were left out: {', '.join(columns.ignored)}.")
-    exported = separator is not None and (header or [])[:4] == EXPORTED_COLUMNS
-    for rows in chain([first], batches):
-        rows = replace(rows, cells=without_formula_guard(rows.cells)) if exported else rows
-        _stage_rows(source, rows, columns, header, staging)
+        staging.report.note(f"{source.name}: these columns were left out: {', '.join(columns.ignored)}.")
+    before, step = staging.count("statements"), MOST_CELLS_AT_ONCE // columns.width
+    for rows in chain([layout.rows], later):
+        if layout.is_list:
+            _stage_statements(source, rows, staging)
+            continue
+        if rows is not layout.rows:
+            layout.check_rows(rows, columns)
+        rows = layout.unguarded(rows)
+        for start in range(0, len(rows), step):
+            _stage_rows(source, rows.select(slice(start, start + step)), columns, header, staging)
+    if header and (pattern := clashing_ids(header, columns, staging.options)):
+        ends = (f"SELECT {end} AS id FROM statements WHERE rowid >= $1" for end in ("subject", "object"))
+        query = f"SELECT min(id) FROM ({' INTERSECT '.join(ends)}) WHERE regexp_matches(id, $2)"
+        if shared := staging.value(query, before, pattern):
+            raise overlap(header, columns, layout.sample, shared)
 
 
-def _looks_like_header(sample: list[list[str]]) -> bool:
-    """No cell of the first row comes again, though every other row shares its relation."""
-    relations = Counter(row[1] for row in sample[1:] if len(row) > 1)
-    return min(relations.values(), default=0) > 1 and not set(sample[0]) & set(chain.from_iterable(sample[1:]))
+def _keyed(table: dict[str, pa.Array], staging: Staging) -> dict[str, pa.Array]:
+    """With the keys that the ends' labels give them."""
+    return table | {end: keys_of(table[end], label) for end, label in staging.options.end_labels.items()}
+
+
+def _append(table: pa.Table, staging: Staging) -> None:
+    staging.append("statements", table)
+    for end, label in staging.options.end_labels.items():
+        keys = pc.unique(table[end])
+        staging.append("node_labels", pa.table({"key": keys, "label": pa.repeat(label, len(keys))}))
 
 
 def _mask(array: pa.Array) -> Mask:
@@ -107,6 +130,9 @@ def valid_rows(source: Source, rows: Rows, checks: list[Check], staging: Staging
     for index in np.flatnonzero(invalid):
         cells = rows.row(int(index))
         reason = next(why for failed, why in checks if failed[index])(cells)
+        if not staging.report.skip_invalid and 2 * invalid.sum() > len(rows) > 1:
+            where = place(source.name, int(rows.lines[index]))
+            raise InputError(f"{where}: {reason}. Most rows are invalid, so nothing was loaded.")
         staging.report.reject(source.name, int(rows.lines[index]), reason, "\t".join(cells))
     return ~invalid
 
@@ -118,6 +144,7 @@ def _stage_rows(source: Source, rows: Rows, columns: Columns, header: list[str] 
         "predicate": pa.repeat(staging.options.relation, len(rows)) if relation is None else rows.column(relation),
         "object": rows.column(columns.object),
     }
+    cells_of, table = table, _keyed(table, staging)
     needed = max(columns.subject, relation or 0, columns.object) + 1
     checks: list[Check] = [
         (
@@ -127,24 +154,30 @@ def _stage_rows(source: Source, rows: Rows, columns: Columns, header: list[str] 
         *_triple_checks(table),
     ]
     if header:
-        again = _mask(pc.equal(table["subject"], header[columns.subject]))
-        again &= _mask(pc.equal(table["object"], header[columns.object]))
+        again = _mask(pc.equal(cells_of["subject"], header[columns.subject]))
+        again &= _mask(pc.equal(cells_of["object"], header[columns.object]))
         checks.append((again, lambda _: "the header is repeated here"))
     if (at := columns.confidence) is not None:
         table["confidence"], invalid = confidences(rows.column(at))
         hint = "" if header else "; if this column is no confidence, give --confidence none"
         checks.append((invalid, lambda cells: f"the confidence {excerpt(cells[at])} is not a number from 0 to 1{hint}"))
+    if negation := columns.negation:
+        denied, unclear = negation.read(rows.column(negation.column))
+        table["asserted"] = pc.invert(denied)
+        advice = "is neither true nor false; give --negated COLUMN=VALUE with the value that negates, or --negated none"
+        checks.append((_mask(unclear), lambda cells: f"the negation {excerpt(cells[negation.column])} {advice}"))
     for position, (name, entity) in columns.qualifiers.items():
         if entity:
             checks.extend(key_checks(name, rows.column(position), required=False))
     valid = valid_rows(source, rows, checks, staging)
     batch = pa.table(table) if valid.all() else pa.table(table).filter(valid)
-    if columns.qualifiers:
-        batch = batch.append_column("detail", _column_details(rows.select(valid), columns, staging))
-    staging.append("statements", batch)
+    if columns.qualifiers or negation:
+        asserted = batch["asserted"].to_pylist() if negation else None
+        batch = batch.append_column("detail", _column_details(rows.select(valid), columns, asserted, staging))
+    _append(batch, staging)
 
 
-def _column_details(rows: Rows, columns: Columns, staging: Staging) -> pa.Array:
+def _column_details(rows: Rows, columns: Columns, asserted: list[bool] | None, staging: Staging) -> pa.Array:
     by_column: list[list[Qualifier | None]] = []
     for position, (name, entity) in sorted(columns.qualifiers.items(), key=lambda item: item[1]):
         cells = rows.column(position).to_pylist()
@@ -159,13 +192,16 @@ def _column_details(rows: Rows, columns: Columns, staging: Staging) -> pa.Array:
                 f"column '{name}': a date or number in a local spelling was kept as text; write 2024-02-01, 1234.5"
             )
             staging.report.warnings[warning] += sum(cell in ambiguous for cell in cells)
+    if asserted is not None:
+        rank = sum(name < NEGATED[0] for name, _ in columns.qualifiers.values())
+        by_column.insert(rank, [None if holds else NEGATED for holds in asserted])
     details = [detail_json(Detail([value for value in row if value])) for row in zip(*by_column, strict=True)]
     return pa.array(details, pa.string())
 
 
 def _stage_statements(source: Source, rows: Rows, staging: Staging) -> None:
     """Rows of `s,r,o,qr,qv,...`, in which every value is an entity."""
-    table = {role: rows.column(index) for index, role in enumerate(("subject", "predicate", "object"))}
+    table = _keyed({role: rows.column(index) for index, role in enumerate(ROLES)}, staging)
     qualified = np.flatnonzero(rows.widths > 3)
     cells = rows.cells.to_pylist() if len(qualified) else []
     pairs = {
@@ -196,4 +232,4 @@ def _stage_statements(source: Source, rows: Rows, staging: Staging) -> None:
         details[index] = detail_json(Detail([(name, value, None) for name, value in row]))
     for name in {name for row in kept.values() for name, _ in row}:
         staging.use_qualifier(name, True)
-    staging.append("statements", pa.table({**table, "detail": pa.array(details, pa.string())}).filter(valid))
+    _append(pa.table({**table, "detail": pa.array(details, pa.string())}).filter(valid), staging)
