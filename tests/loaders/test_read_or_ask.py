@@ -332,7 +332,9 @@ def test_skipping_is_not_advised_where_most_rows_are_invalid(table):
         ("a.json", '{"nodes": [{"id": "a"}], "links": [{"source": "a", "target": "a"}]}', "not a node"),
         ("a.jsonl", '{"id": "Q1", "name": "Ann"}\n', "cannot tell"),
         ("a.jsonl", '{"from": "a", "type": "p", "to": ["b", "c"]}\n', "not a node"),
-        ("a.jsonl", '{"from": "a", "type": "p", "to": "b"}\n{"from": \n', "line 2: expected 3 fields"),
+        ("a.jsonl", '{"from": "a", "type": "p", "to": "b"}\n{"from": \n', "line 2: .* not valid JSON"),
+        ("a.tsv", 'a\tp\t"two\nlines"\nc\tp\td\n', "save the table as CSV"),
+        ("a.csv", "id,name,kind\n1,Ann,person\n2,Bo,person\n", "as --labels"),
         ("a.tsv", 'subject\tpredicate\tobject\na\tlabel\t"Ann"@en\n', "not a node"),
     ],
 )

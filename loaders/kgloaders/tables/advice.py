@@ -13,6 +13,7 @@ from kgloaders.tables.doubts import Doubt, UnclearRoles
 from kgloaders.tables.ends import keys_of
 from kgloaders.tables.layout import Layout
 from kgloaders.tables.roles import guess_roles
+from kgloaders.tables.spellings import is_key_name, is_label_name
 
 _PLACEHOLDER_TYPE = "RELATED_TO"
 _SHOWN_ROWS = 3
@@ -40,7 +41,15 @@ def refusal(doubt: Doubt, options: ReadOptions, layout_with: Callable[[ReadOptio
         lines += ["Add these flags if they read it rightly:", f"  {_flags(answers)}", "Its first rows would be:"]
         lines += [f"  {link}" for link in _links(layout, columns)]
     else:
-        lines.append("Name its columns with --subject, --predicate and --object. A table of nodes goes in --labels.")
+        lines.append("Name its columns with --subject, --predicate and --object.")
+    names = layout.header or []
+    if (
+        names
+        and is_key_name(names[0])
+        and any(map(is_label_name, names))
+        and len(layout.sample[0]) == layout.sample[0].rows
+    ):
+        lines.append("If its rows are nodes and not links, give the file as --labels instead.")
     return InputError("\n".join([*lines, *dict.fromkeys(each.otherwise for each in doubts if each.otherwise)]))
 
 

@@ -1,17 +1,27 @@
 """One JSON object a line, as the rows that text gives."""
 
+import re
 from collections.abc import Iterator
+from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
+from kgloaders.errors import InputError
+from kgloaders.limits import MAX_NAME_CHARACTERS
 from kgloaders.source import Source
 from kgloaders.tables.rows import MAX_COLUMNS, MOST_CELLS_AT_ONCE, Rows, too_wide
 
-# Fractions stay as they were written.
-_decode = msgspec.json.Decoder(dict[str, Any], float_hook=str).decode
+
+def _fraction(text: str) -> str:
+    """With all of its digits, and with no exponent, which in a cell would make it text."""
+    return format(Decimal(text), "f") if re.search(r"[eE][+-]?\d\d?$", text) else text
+
+
+_decode = msgspec.json.Decoder(dict[str, Any], float_hook=_fraction).decode
 
 
 def json_rows(source: Source) -> tuple[list[str], Iterator[Rows]]:
@@ -21,6 +31,8 @@ def json_rows(source: Source) -> tuple[list[str], Iterator[Rows]]:
         names.update(dict.fromkeys(cells or ()))
         if len(names) > MAX_COLUMNS:
             raise too_wide(source, line)
+    if len(names) < 2:
+        raise InputError(f"{source.name} is not valid JSON lines, or its objects have fewer than two keys.")
     return list(names), _rows(source, list(names))
 
 
@@ -28,7 +40,7 @@ def _objects(source: Source) -> Iterator[tuple[int, str, dict[str, str] | None]]
     for first, chunk in source.chunks():
         for line, text in enumerate(chunk.split("\n"), first):
             try:
-                yield line, text, dict(_cells(_decode(text), ""))
+                yield line, text, dict(islice(_cells(_decode(text), ""), MAX_COLUMNS + 1))
             except (msgspec.DecodeError, RecursionError):
                 yield line, text, None
 
@@ -37,7 +49,7 @@ def _cells(item: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
     """The keys of an inner object are joined to its own by a dot."""
     for key, value in item.items():
         if isinstance(value, dict):
-            yield from _cells(value, f"{prefix}{key[:200]}.")
+            yield from _cells(value, f"{prefix}{key}."[:MAX_NAME_CHARACTERS])
         elif isinstance(value, str):
             yield prefix + key, value
         else:

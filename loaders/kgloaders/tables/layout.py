@@ -87,8 +87,7 @@ class Layout:
         options = self.options
         if self.width < 2:
             raise InputError(
-                f"{self.source.name} has one column, and no separator was found in {excerpt(self.rows.row(0)[0])}. "
-                "If it is a table, give --separator; if not, give --format."
+                f"{self.source.name} has only one column. If it is a table, give --separator; if not, give --format."
             )
         if self.has_unknown_header():
             raise Doubt(

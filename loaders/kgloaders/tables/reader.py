@@ -137,6 +137,14 @@ def valid_rows(source: Source, rows: Rows, checks: list[Check], staging: Staging
     return ~invalid
 
 
+def _misfit(width: int, cells: list[str]) -> str:
+    if len(cells) == 1 and cells[0].startswith("{"):
+        return f"{excerpt(cells[0])} is not valid JSON"
+    unclosed = any(cell.count('"') % 2 for cell in cells)
+    hint = "; if a quoted cell holds a tab or a line break, save the table as CSV" if unclosed else ""
+    return f"expected {width} fields, found {len(cells)} in {excerpt(' | '.join(cells))}{hint}"
+
+
 def _stage_rows(source: Source, rows: Rows, columns: Columns, header: list[str] | None, staging: Staging) -> None:
     relation = columns.predicate
     table = {
@@ -147,10 +155,7 @@ def _stage_rows(source: Source, rows: Rows, columns: Columns, header: list[str] 
     cells_of, table = table, _keyed(table, staging)
     needed = max(columns.subject, relation or 0, columns.object) + 1
     checks: list[Check] = [
-        (
-            (rows.widths > columns.width) | (rows.sizes < needed),
-            lambda cells: f"expected {columns.width} fields, found {len(cells)} in {excerpt(' | '.join(cells))}",
-        ),
+        ((rows.widths > columns.width) | (rows.sizes < needed), partial(_misfit, columns.width)),
         *_triple_checks(table),
     ]
     if header:
@@ -159,8 +164,7 @@ def _stage_rows(source: Source, rows: Rows, columns: Columns, header: list[str] 
         checks.append((again, lambda _: "the header is repeated here"))
     if (at := columns.confidence) is not None:
         table["confidence"], invalid = confidences(rows.column(at))
-        hint = "" if header else "; if this column is no confidence, give --confidence none"
-        checks.append((invalid, lambda cells: f"the confidence {excerpt(cells[at])} is not a number from 0 to 1{hint}"))
+        checks.append((invalid, lambda cells: f"the confidence {excerpt(cells[at])} is not a number from 0 to 1"))
     if negation := columns.negation:
         denied, unclear = negation.read(rows.column(negation.column))
         table["asserted"] = pc.invert(denied)

@@ -34,7 +34,8 @@ def misplaced_types(subjects: Values, types: Values, objects: Values) -> str | N
         if reason := not_types(types, named=False):
             return reason
         ends = subjects.shared(objects)
-        if max(types.shared(subjects), types.shared(objects)) > max(ends, _NOTABLE_OVERLAP):
+        shared = max(types.shared(subjects), types.shared(objects))
+        if shared > max(ends, _NOTABLE_OVERLAP) or (shared > 3 * ends and shared * len(types) >= 3):
             return "holds the same names as one of the ends"
         if ends < _NOTABLE_OVERLAP / 10 and (
             _outdoes(objects, types, subjects, last=True) or _outdoes(subjects, types, objects, last=False)
@@ -47,6 +48,10 @@ def _numbers_types(subjects: Values, types: Values, objects: Values) -> bool:
     fewest = min(len(subjects), len(objects))
     if len(types) == 1 or 10 * len(types) <= fewest:
         return True
+    # The ends count the same entities, and there are fewer types than those.
+    low, high = sorted((subjects.largest, objects.largest))
+    if 3 * types.largest <= low and high <= 3 * low:
+        return True
     return (2 * len(types) <= fewest or len(types) < min(fewest, 4)) and subjects.shared(objects) > 0
 
 
@@ -58,10 +63,10 @@ def _outdoes(rival: Values, types: Values, end: Values, last: bool) -> bool:
         return types.coded or fractions or len(types) >= MANY or (alike and types.form == "Aa" and len(types) > 2)
     if rival.numeric or len(rival) > len(types):
         return False
-    if alike and types.coded:
+    if types.coded and (alike or rival.form == "A" or rival.type_names):
         return True
     if len(rival) == len(types):
-        return False
+        return len(rival) > 1 and rival.type_names
     if rival.type_names or (alike and types.form != "a") or (types.coded and not rival.coded and rival.form != "Aa"):
         return True
     if len(types) >= MANY and len(types) >= (2 if last else 10) * len(rival) and not types.phrases:
@@ -111,9 +116,12 @@ def _likelihood(sample: Sample, header: list[str] | None, width: int, reading: R
         return score - 0.5
     types = sample[middle]
     # Types are numbered from 0, and ratings from 1.
-    numbered = not header and subjects.integer and objects.integer and "0" in types.counts
+    numbered = not header and subjects.integer and objects.integer and types.integer
+    numbered = numbered and ("0" in types.counts or 10 < types.largest < min(subjects.largest, objects.largest))
     score -= 4 * bool(not types or not_types(types, numbered)) + 3 * _numbers_rows(sample, header, middle)
     score += 2 * types.type_names + 2 * (1 - len(types) / max(len(subjects), len(objects), 1))
+    score += 2 * (types.form == "A" and "A" not in (subjects.form, objects.form))
+    score += 3 * (numbered and types.largest < min(subjects.largest, objects.largest))
     if not types.numeric:
         score -= 2 * min(max(types.shared(subjects), types.shared(objects)) / _NOTABLE_OVERLAP, 1)
     # Under a header, a column that follows the ends is seldom their relation unless it is named so.

@@ -29,7 +29,7 @@ def form_of(cell: str) -> str:
     if coded := re.match(r"(\D*)\d", cell):
         return coded[1] + "0"
     if spaced := re.match(r"/[^/]+/|\w+:(?=\S)", cell):
-        return spaced[0]
+        return spaced[0] + ":" * cell.count(":")
     return "A" if cell.isupper() else "Aa" if cell[:1].isupper() else "a"
 
 
@@ -70,6 +70,10 @@ class Values:
     @cached_property
     def integer(self) -> bool:
         return self.mostly(str.isdecimal, 1)
+
+    @cached_property
+    def largest(self) -> int:
+        return max(int(cell[:30]) for cell in self._some) if self.integer else 0
 
     @cached_property
     def temporal(self) -> bool:
