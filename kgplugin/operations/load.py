@@ -24,6 +24,7 @@ from kgplugin.store.database import Database, Row
 from kgplugin.store.layout import Layout, create_schema
 from kgplugin.store.loading.batches import has_many_types_a_node
 from kgplugin.store.loading.bulk import BulkWriter
+from kgplugin.store.loading.node_labels import write_node_labels
 from kgplugin.store.retry import retrying
 
 # Fills an empty database with some of the staged statements. Returns its counts and the SQL condition that the rest
@@ -160,5 +161,8 @@ def _write(
         writer.write("statements", staging.bare_links(), on_batch, by_type=True)
         rest = f"NOT {staging.bare_links()}"
     writer.write("statements", rest, on_batch)
+    write_node_labels(database, staging)
     writer.write("labels", "true", on_batch)
+    if not staging.report.stored and not staging.count("statements"):
+        raise staging.report.nothing_stored("the label files")
     return counts + writer.counts

@@ -17,6 +17,7 @@ from kgplugin.evaluation.drift import statements_by_type
 from kgplugin.evaluation.report import evaluate_links
 from kgplugin.graph.arrays import Floats
 from kgplugin.graph.splits import Split
+from kgplugin.graph.statistics.leakage import without_identifying_qualifiers
 from kgplugin.graph.statistics.twins import find_twins
 from kgplugin.graph.tensors import choose_device
 from kgplugin.graph.vocabulary import Vocabulary
@@ -62,8 +63,10 @@ class Session:
     ) -> None:
         """`original` is the model that this repeats. `earlier` is the completeness found by the one it replaces."""
         self._earlier = dict(trace_of(original).earlier if original else earlier or {})
+        graph, left_out = without_identifying_qualifiers(split.graph)
+        split = replace(split, graph=graph) if left_out else split
         self.split, self.recipe, self.budget, self.projection = split, recipe, budget, projection
-        self.notes = list(notes)  # on how the graph was read
+        self.notes = [*notes, *left_out]  # on how the graph was read
         self.loops: dict[str, TrainingLoop] = {}
         self._original = original
         self._device = choose_device(recipe.device)
