@@ -1,6 +1,7 @@
 """One training from start to end: share the time, blend, calibrate, test, and learn the held-out edges last."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Self
 
