@@ -16,6 +16,8 @@ def whole_graph(name: str, seed: int) -> tuple[Graph, list[str] | None]:
     """The graph, and the types that are hidden and judged; None for all."""
     if name == "family":
         return family_tree(seed), None
+    if name == "company":
+        return company(seed), None
     if name == "genres":
         return movielens(), ["IN_GENRE"]
     return read_graph([DATA / name / f"{part}.txt" for part in ("train", "valid", "test")]), None
@@ -55,6 +57,27 @@ def family_tree(seed: int, founders: int = 160, generations: int = 4) -> Graph:
         for parent in person["parents"]:
             facts += [(parent["name"], "PARENT_OF", name), (name, "CHILD_OF", parent["name"])]
             facts += [(elder["name"], "GRANDPARENT_OF", name) for elder in parent["parents"]]
+    return graph_of_triples(sorted(set(facts)))
+
+
+def company(seed: int, people: int = 900, teams: int = 90) -> Graph:
+    """An organisation chart. No prior of the calibration was chosen on it."""
+    random, facts = np.random.default_rng(seed), []
+    team_of, office_of = random.integers(teams, size=people), random.integers(12, size=teams)
+    skills, projects = random.integers(60, size=(teams, 4)), random.integers(150, size=(teams, 3))
+    facts += [(f"team{team}", "BASED_IN", f"office{office}") for team, office in enumerate(office_of)]
+    facts += [(f"team{team}", "OWNS", f"project{n}") for team in range(teams) for n in projects[team]]
+    for person, team in enumerate(team_of):
+        name, lead = f"p{person}", f"p{np.argmax(team_of == team)}"
+        office = office_of[team] if random.random() < 0.8 else random.integers(12)
+        facts += [(name, "IN_TEAM", f"team{team}"), (name, "SITS_IN", f"office{office}")]
+        facts += [(name, "KNOWS", f"skill{n}") for n in (*skills[team], random.integers(60)) if random.random() < 0.6]
+        facts += [(name, "WORKS_ON", f"project{n}") for n in projects[team] if random.random() < 0.5]
+        if lead != name:
+            facts += [(name, "REPORTS_TO", lead), (lead, "MANAGES", name)]
+        for other in np.flatnonzero(team_of[:person] == team):
+            if random.random() < 0.25:
+                facts += [(name, "PAIRS_WITH", f"p{other}"), (f"p{other}", "PAIRS_WITH", name)]
     return graph_of_triples(sorted(set(facts)))
 
 

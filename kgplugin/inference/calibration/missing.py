@@ -21,7 +21,6 @@ from kgplugin.inference.candidates import Candidates
 
 USUAL_ODDS = 0.25  # a graph is assumed to lack one fact in five, until its edges say otherwise
 _SURE, _TOP = 0.95, 0.8  # a level is too high if it makes the links above this quantile of the facts surer than this
-_SHOWN = 0.95
 _MOST_ROW_ODDS = 1.5  # missing rows for each stored one, among nodes that are alike
 _LIKENESS_BINS = 4  # to a unit of log likeness
 
@@ -83,8 +82,7 @@ def lowest_levels(levels: Floats, most: Floats, facts: Floats, cells: Ints, clai
     that way for the curve's shape too, which says nothing about completeness.
     """
     top = pd.Series(claimed).groupby(cells).quantile(_TOP).reindex(range(levels.size)).to_numpy().reshape(-1, 3)
+    shown = np.append(levels[top[:, 0] >= _SURE, 0], np.log(USUAL_ODDS))
     in_rows = np.minimum(0.9 * most / (facts + 1e-9)[:, None] + 1e-9, USUAL_ODDS)
-    usual, shown = np.log(np.column_stack([np.full(len(levels), USUAL_ODDS), in_rows])), top >= _SHOWN
-    usual += ((levels - usual) * shown).sum(0) / (shown.sum(0) + 1)  # as the types with sure links depart from it
-    usual[:, 1:] = np.minimum(usual[:, 1:], np.log(in_rows))
+    usual = np.column_stack([np.full(len(levels), shown.mean()), np.log(in_rows)])
     return np.nan_to_num(np.minimum(levels + np.log(_SURE / (top + 1e-9)), usual), nan=-np.inf)
