@@ -9,12 +9,11 @@ from benchmarks.query_sets import read_query_set
 from kgplugin.errors import InputError
 from kgplugin.evaluation.queries.files import read_records
 from kgplugin.evaluation.queries.hardness import count_missing_edges
-from kgplugin.evaluation.queries.metrics import rank_answers, summarize, summarize_by_missing_edges
+from kgplugin.evaluation.queries.metrics import as_published, rank_answers, summarize, summarize_by_missing_edges
 from kgplugin.logic.exact import exact_answers
 from kgplugin.logic.program import AND, NOT, OR, Anchor, Hop
 from kgplugin.logic.sampler import QuerySampler
 from kgplugin.logic.shapes import NEGATED_SHAPES, SHAPES, Query, program_of
-from kgplugin.query.fuzzy import execute
 from tests.query.support import Table, graph_of, random_graph
 
 FULL = random_graph(0, num_entities=18)
@@ -23,7 +22,7 @@ OBSERVED = FULL.select(np.arange(120))
 
 def test_the_nested_form_becomes_a_postfix_program():
     a, b = (Anchor(5), Hop(1)), (Anchor(7), Hop(2))
-    assert program_of([[[5, [1]], [7, [2, -2]]], [3]]) == (*a, Anchor(7), Hop(2, negated=True), NOT, AND, Hop(3))
+    assert program_of([[[5, [1]], [7, [2, -2]]], [3]]) == (*a, Anchor(7), Hop(2), NOT, AND, Hop(3))
     assert program_of([[[5, [1]], [7, [2]], [-1]], [3]]) == (*a, *b, OR, Hop(3))
 
 
@@ -54,7 +53,7 @@ def test_a_graph_without_a_shape_yields_fewer_queries():
 
 def test_ranks_are_filtered_with_ties_at_their_mean():
     query = Query("1p", (Anchor(0), Hop(0)), easy=np.array([0]), hard=np.array([1, 2]))
-    outcomes = rank_answers(lambda _: torch.tensor([[1.0, 0.9, 0.2, 0.6, 0.2, 0.1]]), [query])
+    outcomes = rank_answers(lambda _: (np.array([1.0, 0.9, 0.2, 0.6, 0.2, 0.1]), 3), [query])
     assert outcomes[0].ranks.tolist() == [1, 2.5]
     metrics = summarize(outcomes)["avg_p"]
     assert (metrics["mrr"], metrics["hits1"], metrics["hits3"]) == pytest.approx((0.7, 0.5, 1))
@@ -62,7 +61,7 @@ def test_ranks_are_filtered_with_ties_at_their_mean():
 
 def test_a_model_that_knows_the_full_graph_scores_one_in_every_split():
     queries = QuerySampler(FULL.stored, 0).held_out(OBSERVED.stored, 4)
-    outcomes = rank_answers(lambda programs: execute(programs, Table.of(FULL), FULL.num_entities), queries)
+    outcomes = rank_answers(as_published(Table.of(FULL), FULL.num_entities, torch.device("cpu")), queries)
     rows = summarize(outcomes)
     assert (rows["avg_p"]["queries"], rows["avg_n"]["queries"]) == (36, 20)
     assert {row["mrr"] for row in rows.values()} == {1}

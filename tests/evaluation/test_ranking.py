@@ -10,7 +10,7 @@ from kgplugin.evaluation.ranking import Protocol, Questions, rank_questions
 from kgplugin.evaluation.report import evaluate_links
 from kgplugin.graph.merging import graph_of_triples, supplied_split
 from kgplugin.graph.qualifiers import Qualifiers
-from tests.training.support import TablePredictor, random_table, towns
+from tests.training.support import TablePredictor, random_table, table_scorer, towns
 
 FACTS = st.lists(st.tuples(st.sampled_from("abcdef"), st.sampled_from("RS"), st.sampled_from("abcdef")), min_size=1)
 
@@ -60,7 +60,7 @@ def test_the_report_gives_each_type_beside_popularity():
     table = np.zeros((6, 4, 6))
     table[5, 0, 4] = 1
     test = replace(split.test, confidence=np.array([0.9, 0.1], np.float32))
-    report = evaluate_links(TablePredictor(split.train, table), test, split.graph, Protocol(tails_only=True))
+    report, _ = evaluate_links(table_scorer(split.train, table), test, split.graph, Protocol(tails_only=True))
     assert {row["type"]: (row["mrr"], row["popularityMrr"]) for row in report["types"]} == {
         "R": (1, 0.5),
         "S": (1 / 3.5, 1),

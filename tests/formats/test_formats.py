@@ -47,7 +47,11 @@ def test_a_stored_database_and_its_models_open(kg, folder, tmp_path):
         kg.model.import_(model, lzma.decompress((folder / f"{model}.kgmodel.xz").read_bytes()))
         assert answers
         now = ask(kg, model, top_k=500)
-        assert {key: now[key] for key in answers} == pytest.approx(answers, abs=0.02), model
+        # Version 1 recorded a number for one end of each link, which now counts for half.
+        assert max(now, key=now.get) == max(answers, key=answers.get), model
+        assert {key: now[key] for key in answers} == pytest.approx(
+            answers, abs=0.4 if folder.name == "version-1" else 0.02
+        ), model
     runs = kg.run.list()
     assert [run["kind"] for run in runs] == ["confidence", "rules", "links", "links"]
     for run in runs:

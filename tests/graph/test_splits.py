@@ -44,9 +44,19 @@ def test_twins_are_named_and_five_families_are_too_few_to_hold_out(cases):
     assert len(split_graph(graph).train_ids) == graph.num_statements
 
 
-def test_the_seed_decides_the_split():
-    first, again, other = (split_graph(towns(), seed).test_ids.tolist() for seed in (1, 1, 2))
-    assert first == again != other
+def test_the_seed_decides_the_validation_part_and_the_facts_alone_the_test_part():
+    first, again, other = (split_graph(towns(), seed) for seed in (1, 1, 2))
+    assert first.valid_ids.tolist() == again.valid_ids.tolist() != other.valid_ids.tolist()
+    reordered = split_graph(graph_of_triples(triples_of(towns())[::-1]), 2)
+    assert set(triples_of(first.test)) == set(triples_of(reordered.test)) != set()
+
+
+def test_validation_holds_out_whole_rows_and_only_the_target_types():
+    facts = [(f"u{n}", type_, f"i{(n + 7 * k) % 90}") for n in range(300) for k in range(4) for type_ in "AB"[n % 2]]
+    split = split_graph(graph_of_triples(facts + [(f"u{n}", "IN", f"t{n % 5}") for n in range(300)]), 0, ["A"])
+    assert {type_ for part in (split.valid, split.test) for _, type_, _ in triples_of(part)} == {"A"}
+    emptied = {head for head, _, _ in triples_of(split.valid)} - {h for h, r, _ in triples_of(split.train) if r == "A"}
+    assert emptied
 
 
 def test_evidence_against_is_never_held_out():
@@ -77,12 +87,12 @@ def test_concatenation_renumbers_qualifiers():
     assert found == [(0, "in", "1990"), (1, "by", "a"), (1, "in", "2000")]
 
 
-def test_folds_hold_out_each_triple_once():
+def test_folds_seldom_hold_out_a_triple_twice():
     split = split_graph(twinned_graph(0))
     folds = [split, *other_folds(split, 0)]
     held_out = [set(triples_of(fold.valid)) for fold in folds]
     assert len(folds) >= 7
-    assert len(set().union(*held_out)) == len(folds) * len(held_out[0])
+    assert len(set().union(*held_out)) > 0.7 * sum(map(len, held_out))
     for fold, valid in zip(folds, held_out, strict=True):
         assert sorted([*fold.train_ids, *fold.valid_ids, *fold.test_ids]) == list(range(split.graph.num_statements))
         assert not valid & set(triples_of(fold.train))

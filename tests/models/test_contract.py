@@ -13,9 +13,8 @@ from kgplugin.graph.holdout import split_graph
 from kgplugin.graph.merging import concatenate, graph_of_triples
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.vocabulary import Alignment, Vocabulary
-from kgplugin.inference.scorer import LinkScorer
 from kgplugin.models.registry import METHODS, model_class
-from tests.training.support import ask, entity, towns
+from tests.training.support import ask, entity, scorer_of, towns
 
 STEPS = 120
 
@@ -79,14 +78,11 @@ def test_scores_are_the_callers_to_change(predictor, rows):
     assert torch.equal(predictor.score(*rows), before)
 
 
-def test_guesses_and_projections_are_probabilities(predictor, rows):
-    sets = torch.rand(len(rows[1]), predictor.graph.num_entities, generator=torch.manual_seed(0)) ** 8
-    sets[0] = 0
-    projected = LinkScorer(predictor).project(sets, rows[1])
-    assert projected.shape == sets.shape
-    assert not projected[0].any()
-    for values in projected, LinkScorer(predictor).guess(rows[0].numpy(), 2):
-        assert 0 <= values.min() < values.max() <= 1
+def test_guesses_are_probabilities_and_the_same_from_both_ends(predictor, rows):
+    scorer, (sources, relations) = scorer_of(predictor), (ids.numpy() for ids in rows)
+    at, targets, values = scorer.propose(sources, relations, 5)
+    assert 0 < values.min() < values.max() < 1
+    assert scorer.score(targets, relations[at] ^ 1, sources[at]) == pytest.approx(values, abs=1e-4)
 
 
 def test_settings_and_tensors_restore_it(model, predictor, split, rows):

@@ -8,7 +8,7 @@ from kgplugin.graph.sets import EntitySet
 from kgplugin.logic.dropout import TraversalDropout
 from kgplugin.logic.exact import exact_answers
 from kgplugin.logic.norms import LOGICS
-from kgplugin.logic.program import AND, NOT, OR, Anchor, Hop
+from kgplugin.logic.program import AND, NOT, OR, Anchor, Batch, Hop
 from kgplugin.query.fuzzy import execute
 from kgplugin.query.guided import GuidedSets
 from tests.query.support import Table, graph_of, random_graph
@@ -52,7 +52,7 @@ def test_every_executor_gives_the_set_theoretic_answers_on_crisp_edges(batch, se
     graph = random_graph(seed, SIZE, size=30)
     expected = [naive(program, graph) for program in batch]
     assert [answers.tolist() for answers in exact_answers(batch, graph.stored)] == expected
-    guided = [belief.memberships for belief in GuidedSets(None, graph, logic=logic).execute(batch)]
+    guided = [belief.memberships for belief in Batch(batch).run(GuidedSets(None, graph, logic=logic))]
     for scores in execute(batch, Table.of(graph), SIZE, logic=logic).numpy(), guided:
         assert [np.flatnonzero(row).tolist() for row in scores] == expected
 

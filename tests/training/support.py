@@ -56,9 +56,16 @@ def random_table(graph, seed=0):
     return np.random.default_rng(seed).normal(size=(graph.num_entities, graph.num_relations, graph.num_entities))
 
 
+def scorer_of(predictor, pair_scorer=None, restored=None):
+    blend, unfitted = (
+        BlendPredictor({"only": predictor}, ["only"]),
+        PairScorer.unfitted(Implications.of(predictor.graph.adjacency)),
+    )
+    return LinkScorer(blend, blend, pair_scorer or unfitted, restored)
+
+
 def table_scorer(graph, table, pair_scorer=None, restored=None):
-    blend = BlendPredictor({"table": TablePredictor(graph, table)}, ["table"])
-    return LinkScorer(blend, blend, pair_scorer or PairScorer.unfitted(Implications.of(graph.adjacency)), restored)
+    return scorer_of(TablePredictor(graph, table), pair_scorer, restored)
 
 
 def even_scorer(graph, probability):

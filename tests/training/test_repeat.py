@@ -4,6 +4,7 @@ from functools import partial
 from itertools import count
 
 import msgspec
+import numpy as np
 import pytest
 import torch
 
@@ -28,8 +29,8 @@ def assert_same(first, second):
     assert list(first.members) == list(second.members)
     for method, member in first.members.items():
         torch.testing.assert_close(second.members[method].state_dict(), member.state_dict(), atol=0, rtol=0)
-    links = GRAPH.head[:20], GRAPH.relation("CITIZEN_OF")
-    assert (first.bind(GRAPH).guess(*links) == second.bind(GRAPH).guess(*links)).all()
+    links = np.arange(60), np.full(60, GRAPH.relation("CITIZEN_OF")), 5
+    np.testing.assert_array_equal(first.bind(GRAPH).propose(*links), second.bind(GRAPH).propose(*links))
     assert first.record.report == second.record.report
 
 

@@ -233,11 +233,11 @@ class _Fit:
             np.bincount(self._sample.types, information * values, len(self._names))
             for values in (true**2, true * false, false**2)
         )
-        of_bias = of_bias + 1 / (_SPREADS["bias"] ** 2 + _SPREADS["gap bias"] ** 2)
-        own = 1 / (of_odds - shared**2 / of_bias + self._spreads["type odds"] ** -2)
+        with_prior = of_bias + 1 / (_SPREADS["bias"] ** 2 + _SPREADS["gap bias"] ** 2)
+        own = 1 / (of_odds - shared**2 / with_prior + self._spreads["type odds"] ** -2)
         design = np.column_stack([true, false, self._x.numpy() * false[:, None]])
         precision = design.T @ (design * information[:, None]) + np.eye(design.shape[1])
-        return own, 1 / of_bias, float(np.linalg.inv(precision)[0, 0])
+        return own, 1 / with_prior, float(np.linalg.inv(precision)[0, 0])
 
     def result(self, implications: Implications) -> tuple[PairScorer, Reliability | None]:
         sample, facts, scorer = self._sample, self._census.facts, self._scorer(implications)

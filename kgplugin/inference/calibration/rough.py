@@ -23,7 +23,7 @@ def with_rough_terms(scorer: PairScorer, links: Sample, probabilities: Floats) -
     features, types = links.features[:, _COLUMNS], torch.from_numpy(links.types)
     weights = links.weights / links.weights[probabilities >= np.median(probabilities)].mean()
     mean = np.average(features, 0, weights * probabilities + 1e-12)
-    by_type = np.bincount(links.types, weights * probabilities, len(scorer.types.bias))
+    by_type = np.bincount(links.types, weights * probabilities, len(scorer.types.bias)).astype(float)
     x, counts, targets = (
         torch.from_numpy(values).float()
         for values in ((features - mean) * STEADY[_COLUMNS], weights[:, None], probabilities[:, None])

@@ -52,7 +52,7 @@ def refit(scorer: PairScorer, judged: Judged, bins: Sequence[Bin] = ()) -> PairS
         torch.tensor(x, dtype=torch.float64) for x in (judged.logits, scorer.ceilings(types), judged.true)
     )
     of_bins, proposals = torch.tensor([(logit(row.confidence), row.proposals) for row in bins]).reshape(-1, 2).T
-    negatives = np.count_nonzero(~reviewed)
+    negatives = int(np.count_nonzero(~reviewed))
 
     def probabilities(values: Parameters) -> Tensor:
         shifts = (values["shift"] + values["type shift"]).index_select(0, torch.from_numpy(types))

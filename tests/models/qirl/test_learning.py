@@ -9,13 +9,12 @@ import torch
 
 from kgplugin.graph.merging import concatenate, graph_of_triples
 from kgplugin.graph.vocabulary import Vocabulary
-from kgplugin.inference.scorer import LinkScorer
 from kgplugin.models.qirl import Qirl
 from kgplugin.models.qirl.agent import Agent
 from kgplugin.models.qirl.edge_sampler import EdgeSampler, training_edges
 from kgplugin.models.qirl.index import index_of
 from tests.models.qirl.support import bound, trained
-from tests.training.support import ask, entity, town_facts, towns
+from tests.training.support import ask, entity, scorer_of, town_facts, towns
 
 CITIZENSHIP = "BORN_IN(x,z), IN(z,y) => CITIZEN_OF(x,y)"
 
@@ -87,10 +86,10 @@ def test_a_prediction_names_its_rule_and_path_from_either_end(model, graph):
 def test_exactly_the_guessed_links_have_evidence(model, graph):
     predictor, relation = bound(model, graph), graph.relation("CITIZEN_OF")
     sources, targets = np.divmod(np.arange(graph.num_entities**2), graph.num_entities)
-    guessed = LinkScorer(predictor).guess(np.arange(graph.num_entities), relation).flatten()
+    guessed = scorer_of(predictor).score(sources, np.full(len(sources), relation), targets)
     found = predictor.evidence(sources, np.full(len(sources), relation), targets)
     unstored = graph.stored.find(sources, relation, targets) < 0
-    assert np.array_equal(guessed > 0, unstored & np.array([path is not None for path in found]))
+    assert np.array_equal(unstored & (guessed > 0), unstored & np.array([path is not None for path in found]))
     assert np.count_nonzero(guessed) >= 10
 
 
@@ -141,7 +140,7 @@ def test_a_graph_without_paths_gives_no_rules_and_no_guesses():
     graph = graph_of_triples([("a", "T", "b"), ("c", "T", "d")])
     model = trained(graph)
     assert not len(model.table.keys)
-    assert not LinkScorer(bound(model, graph)).guess(np.array([0]), 0).any()
+    assert not len(scorer_of(bound(model, graph)).propose(np.array([0]), np.array([0]), 5)[0])
 
 
 def test_twin_edges_are_not_practised_on_when_missing_edges_have_no_twins():

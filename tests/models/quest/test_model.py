@@ -12,6 +12,7 @@ from kgplugin.graph.vocabulary import Alignment, Vocabulary
 from kgplugin.models.quest import Quest
 from kgplugin.models.quest.spectral import laplacian
 from kgplugin.progress import Progress
+from tests.training.support import scorer_of
 
 SMALL = {"rank": 8, "hidden": 32, "batchSize": 128}
 
@@ -48,7 +49,7 @@ def model(split):
 
 
 def test_it_learns_links_and_confidences(model, split):
-    report = evaluate_links(bound(model, split.train), split.test, split.graph, Protocol(tails_only=True))
+    report, _ = evaluate_links(scorer_of(bound(model, split.train)), split.test, split.graph, Protocol(tails_only=True))
     assert report["wmrr"] > 0.4 and report["mse"] < 0.1 * report["mseOfMean"]
 
 
