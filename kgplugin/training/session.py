@@ -26,6 +26,7 @@ from kgplugin.inference.calibration.fit import Known, calibrate
 from kgplugin.inference.calibration.reliability import Reliability, TypeCompleteness
 from kgplugin.inference.columns import is_large
 from kgplugin.inference.ensemble import Assembly, Ensemble
+from kgplugin.kernels.probe import device_note
 from kgplugin.models.registry import AUTO, model_class
 from kgplugin.progress import Progress
 from kgplugin.training.auto.scheduling import share_time
@@ -47,6 +48,7 @@ _FEWEST_STEPS = 30
 
 def budget_for(recipe: Recipe, progress: Progress, original: Record | None = None) -> Budget:
     """`original` is the model that the training repeats."""
+    device_note(recipe.device)  # compiles a kernel, which must not use up the budget
     replayed = trace_of(original).log if original else None
     return Budget(60 * recipe.minutes, progress, timed=not (original or recipe.steps), replayed=replayed)
 
@@ -101,6 +103,7 @@ class Session:
         held_out = len(split.valid_ids) + len(split.test_ids) > 0
         final_pass = held_out and (not split.supplied if recipe.final_pass is None else recipe.final_pass)
         final_pass = final_pass and any(model_class(method).needs_keys for method in methods)
+        notes += filter(None, [device_note(recipe.device)])
         try:
             self._train_members(methods, budget.left - self._reserved(final_pass))
             choice = self._choose()

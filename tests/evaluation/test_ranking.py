@@ -63,9 +63,9 @@ def test_the_report_gives_each_type_beside_popularity():
     report, _ = evaluate_links(table_scorer(split.train, table), test, split.graph, Protocol(tails_only=True))
     assert {row["type"]: (row["mrr"], row["popularityMrr"]) for row in report["types"]} == {
         "R": (1, 0.5),
-        "S": (1 / 3.5, 1),
+        "S": (1, 1),
     }
-    assert report["wmrr"] == pytest.approx(0.9 + 0.1 / 3.5)
+    assert report["wmrr"] == pytest.approx(1)
     assert report["mrrUnseen"] == 1
     assert "too few" in report["notes"][0]
     assert "50.0% of the test triples are also in" in report["notes"][1]

@@ -162,8 +162,8 @@ def test_the_awkward_property_graph(kg, cases):
     assert kg.cypher("RETURN COUNT { () } AS nodes, COUNT { ()-->() } AS edges") == [{"nodes": 7, "edges": 8}]
 
 
-def test_a_large_graph_is_completed_region_by_region(kg_bolt, hidden, monkeypatch):
-    monkeypatch.setattr("kgplugin.inference.bounded.MAX_UNBOUNDED", 0)
+def test_a_large_graph_is_completed_on_sampled_rows(kg_bolt, hidden, monkeypatch):
+    monkeypatch.setattr("kgplugin.inference.columns.MAX_DENSE", 0)
     kg_bolt.complete.write(limit=1)
     [rejected] = links(kg_bolt.reject(kg_bolt.cypher(PREDICTIONS)[0]["p"]))
     assert set(links(kg_bolt.complete.stream())) == hidden - {rejected}

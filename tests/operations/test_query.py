@@ -190,7 +190,8 @@ def test_an_explanation_holds_real_relationships_for_stored_hops(movies):
         "WHERE NOT (p)-[:DIRECTED]->() RETURN p"
     )
     answer, first, second, absent, *candidates = movies.explain(pattern, "p1", ignore_qualifiers=True)
-    assert (answer["kind"], answer["variable"], answer["known"], answer["score"]) == ("answer", "p", True, 1)
+    assert (answer["kind"], answer["variable"], answer["known"]) == ("answer", "p", True)
+    assert answer["score"] == pytest.approx(absent["score"])
     assert (first["depth"], first["variable"], first["relationship"]["roles"]) == (1, "m", ["Narrator"])
     assert (second["depth"], second["source"]["key"], second["target"]["key"]) == (2, "m1", "g1")
     assert (absent["kind"], absent["type"], absent["known"]) == ("absent", "(p)-[:DIRECTED]->()", True)

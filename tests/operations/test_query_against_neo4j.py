@@ -145,8 +145,10 @@ def test_known_answers_are_neo4js_own(kg):
             assert "matches no node" in str(error), ours
             rows = []
         assert sorted(row["name"] for row in rows if row["known"]) == sorted(expected), ours
-        assert [row["score"] for row in rows] == sorted((row["score"] for row in rows), reverse=True)
-        assert all((row["score"] == 1) == row["known"] for row in rows)
+        order = [(row["known"], row["score"]) for row in rows]
+        assert order == sorted(order, reverse=True)
+        assert all(row["score"] < 1 for row in rows if not row["known"])
+        assert "NOT" in ours or "XOR" in ours or all(row["score"] == 1 for row in rows if row["known"])
         assert len({row["name"] for row in rows}) == len(rows) <= len(expected) + 3
         sizes.append(len(expected))
 

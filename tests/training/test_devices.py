@@ -145,7 +145,7 @@ def test_auto_takes_the_gpu_and_blends_and_calibrates_there():
     with simulated_gpu():
         model = api.train(graph, minutes=0.07, settings=settings)
         assert model.bind(graph).predictor.device == GPU
-        assert len(model.ensembles[0].members) > 1
+        assert len(model.assembly.ensembles[0].members) > 1
         assert model.record.reliability is not None
         assert_the_cpu_answers_alike(model)
 

@@ -12,6 +12,7 @@ _FEWEST_STATEMENTS = 10
 _MANY_NODES = 30
 _USUAL = 1 / 3  # of a node's other statements have the value
 _TELLING = 0.15  # of the way from the type's own guess to certainty, as a name that up to six nodes share does
+_NARROWING = 3
 _SOME, _NEARLY_ALL = 0.1, 0.9
 
 
@@ -65,7 +66,10 @@ class _Side:
         statements, values, end = statements[first], values[first], end[first]
         agreeing, at_end, guess = _others(_pairs(end, values)), _others(end), self._guess[statements]
         usual = agreeing >= np.maximum(_USUAL * at_end, 1)
-        given_away = usual & (agreeing / np.maximum(_others(values), 1) - guess > _TELLING * (1 - guess))
+        right = agreeing / np.maximum(_others(values), 1)
+        # Among a few nodes, a value that halves the choice is evidence and no name.
+        narrows = right > np.minimum(_NARROWING * guess, _NEARLY_ALL)
+        given_away = usual & narrows & (right - guess > _TELLING * (1 - guess))
         count, judged = given_away.sum(), np.count_nonzero(at_end)
         if count < _FEWEST_STATEMENTS or 2 * usual.sum() < judged:
             return False

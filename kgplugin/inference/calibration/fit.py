@@ -163,8 +163,8 @@ class _Fit:
         self._spreads["type odds"] = float(np.sqrt(np.append(squares, _SPREADS["type odds"] ** 2).mean()))
         cells = 3 * sample.types + np.maximum(self._gaps - HEAD_HAS_NONE + 1, 0)
         claimed = self._log_odds(self._parameters)[1].sigmoid().numpy()
-        levels = log_levels(self._parameters, self._most, self._census.facts).numpy()
-        floors = lowest_levels(levels, self._most, self._census.facts, cells[sample.held_out], claimed[sample.held_out])
+        levels = log_levels(self._parameters, self._census, self._most).numpy()
+        floors = lowest_levels(levels, self._census, cells[sample.held_out], claimed[sample.held_out])
         # What the user stated, or verdicts showed, is no assumption.
         floors[[self._known.is_stated(name) or name in self._known.reviewed for name in self._names]] = -np.inf
         self._floors = torch.from_numpy(floors)
@@ -211,17 +211,18 @@ class _Fit:
         return _pick(offsets, self._cells) + logsigmoid(z), z, missing
 
     def _loss(self, parameters: Parameters) -> Tensor:
-        log_odds, _, missing = self._log_odds(parameters)
+        (log_odds, _, missing), facts = self._log_odds(parameters), torch.from_numpy(self._census.facts).clamp(min=1)
         loss = (self._weights * self._independence * softplus(self._signs * log_odds)).sum(dtype=torch.float64)
-        levels = log_levels(parameters, self._most, self._census.facts)
+        levels = log_levels(parameters, self._census, self._most)
         departures = {name: value - self._prior[name] for name, value in parameters.items()}
-        departures["type rows"] = (levels[:, 1:] - parameters["rows"]) * torch.from_numpy(self._rate > 0)[:, None]
+        rates = (missing_in_rows(parameters, self._most) / facts[:, None] + 1e-9).log()
+        departures["type rows"] = (rates - parameters["rows"]) * torch.from_numpy(self._rate > 0)[:, None]
         for name, spread in self._spreads.items():
             squares = (departures[name] / spread).square() / 2
             loss = loss + (1.5 * squares.log1p() if name in _HEAVY_TAILED else squares).sum()
         loss = loss + parameters["type rows"].square().sum() / 50  # keeps them finite at their limits
         loss = loss + ((self._floors - levels).relu() / _FLOOR_SPREAD).square().sum() / 2
-        return loss + self._known.disagreement(missing, torch.from_numpy(self._census.facts).clamp(min=1), self._names)
+        return loss + self._known.disagreement(missing, facts, self._names)
 
     def _variances(self) -> tuple[Floats, Floats, float]:
         """By Laplace's method: of each type's log odds and bias, and of the log odds that all share."""

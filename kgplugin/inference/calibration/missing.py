@@ -69,20 +69,23 @@ def missing_in_rows(parameters: Parameters, most: Floats) -> Tensor:
     return torch.as_tensor(most) * parameters["type rows"].sigmoid()
 
 
-def log_levels(parameters: Parameters, most: Floats, facts: Floats) -> Tensor:
+def log_levels(parameters: Parameters, census: Census, most: Floats) -> Tensor:
     """[types, 3]: the log of missing over stored facts: singly, in empty rows of heads, and in those of tails."""
-    rows = missing_in_rows(parameters, most) / torch.from_numpy(facts + 1e-9)[:, None]
-    return torch.column_stack([missing_odds(parameters), rows + 1e-9]).log()
+    odds = missing_odds(parameters)
+    in_empty = odds[:, None] * torch.from_numpy(census.lone) + missing_in_rows(parameters, most)
+    return torch.column_stack([odds, in_empty / torch.from_numpy(census.facts + 1e-9)[:, None] + 1e-9]).log()
 
 
-def lowest_levels(levels: Floats, most: Floats, facts: Floats, cells: Ints, claimed: Floats) -> Floats:
+def lowest_levels(levels: Floats, census: Census, cells: Ints, claimed: Floats) -> Floats:
     """The usual levels, as far as the held-out facts allow. `cells` place them in `levels`; they got `claimed`.
 
     They show that few facts are missing only if more would make some links surer than sure. The likelihood can lean
     that way for the curve's shape too, which says nothing about completeness.
     """
     top = pd.Series(claimed).groupby(cells).quantile(_TOP).reindex(range(levels.size)).to_numpy().reshape(-1, 3)
-    shown = np.append(levels[top[:, 0] >= _SURE, 0], np.log(USUAL_ODDS))
-    in_rows = np.minimum(0.9 * most / (facts + 1e-9)[:, None] + 1e-9, USUAL_ODDS)
-    usual = np.column_stack([np.full(len(levels), shown.mean()), np.log(in_rows)])
+    shown = np.append(levels[top[:, 0] >= _SURE, 0], np.log(USUAL_ODDS)).mean()
+    odds, facts = np.exp(levels[:, 0]), census.facts[:, None] + 1e-9
+    in_rows = np.minimum(0.9 * census.in_empty_rows(odds), USUAL_ODDS * facts)
+    in_empty = np.minimum(odds[:, None] * census.lone, census.lacking) + in_rows
+    usual = np.column_stack([np.full(len(levels), shown), np.log(in_empty / facts + 1e-9)])
     return np.nan_to_num(np.minimum(levels + np.log(_SURE / (top + 1e-9)), usual), nan=-np.inf)

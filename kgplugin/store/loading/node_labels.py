@@ -4,7 +4,8 @@ from functools import partial
 
 from kgloaders.limits import MAX_NAME_CHARACTERS
 from kgloaders.staging import Staging
-from kgplugin.store.database import Database, Row, quote, retrying
+from kgplugin.store.database import Database, Row, quote
+from kgplugin.store.retry import retrying
 from kgplugin.store.layout import lock
 
 _NODES_AT_ONCE = 50_000
