@@ -61,9 +61,14 @@ VERBS = {
         Verb("complete.stream", "complete:stream"),
         Verb("complete.estimate", "complete:estimate"),
         Verb("complete.write", "complete:write", writes=True),
+        Verb("prediction.list", "review:list_predictions"),
         Verb("accept", "review:accept", writes=True),
         Verb("reject", "review:reject", writes=True),
-        Verb("undo", "review:undo", writes=True),
-        Verb("run.list", "review:list_runs"),
+        Verb("comment", "review:comment", writes=True),
+        Verb("verdict.list", "review:list_verdicts"),
+        Verb("verdict.withdraw", "review:withdraw", writes=True),
+        Verb("undo", "undo:undo", writes=True),
+        Verb("run.list", "undo:list_runs"),
+        Verb("purge", "undo:purge", writes=True),
     )
 }

@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from kgplugin.cli.common import Invocation, pairs, spinner, with_invocation
-from kgplugin.store.reserved import PREDICTED, RUN_MARK
+
+_PREDICTION_TABLE = "id", "source", "type", "target", "qualifiers", "confidence", "conflict", "evidence", "comments"
 
 
 @click.command()
@@ -36,29 +37,62 @@ def complete(run: Invocation, write: bool, estimate: bool, qualifiers: tuple[str
 
 @click.command()
 @click.option("--run", "run_id", help="Only this run's.")
+@click.option("--model", help="Only this model's.")
 @click.option("--limit", type=click.IntRange(0), default=50, show_default=True)
 @with_invocation
-def review(run: Invocation, run_id: str | None, limit: int) -> None:
+def review(run: Invocation, run_id: str | None, **config: Any) -> None:
     """List the written predictions that await a verdict, with the ids that accept and reject take."""
-    rows = run.kg.cypher(
-        f"MATCH (source)-[p:{PREDICTED}]->(target) WHERE p.{RUN_MARK} = coalesce($run, p.{RUN_MARK}) "
-        "RETURN elementId(p) AS id, source, p.type AS type, target, p.confidence AS confidence, "
-        "p.conflict AS conflict, p.evidence AS evidence ORDER BY confidence DESC LIMIT $limit",
-        run=run_id,
-        limit=limit,
-    )
-    run.show(rows, "No predictions await a verdict.")
+    rows = run.kg.call("prediction.list", run=run_id, **config)
+    shown = rows if run.json else [{column: row[column] for column in _PREDICTION_TABLE} for row in rows]
+    run.show(shown, "No predictions await a verdict.")
 
 
 def _verdict(verb: str, summary: str) -> click.Command:
     @click.command(verb, help=f"{summary} `kgplugin review` lists the IDS.")
-    @click.argument("ids", nargs=-1, required=True)
+    @click.argument("ids", nargs=-1)
+    @click.option("--link", "links", nargs=3, multiple=True, metavar="SOURCE TYPE TARGET", help="In place of an id.")
+    @click.option("--qualifier", "qualifiers", multiple=True, metavar="NAME=VALUE", help="A qualifier of --link.")
+    @click.option("--model", help="Whose keys name the nodes of --link. Default: the whole database's.")
+    @click.option("--comment", help="Keep this with the verdict.")
     @with_invocation
-    def command(run: Invocation, ids: tuple[str, ...]) -> None:
-        for element_id in ids:
-            run.show(run.kg.call(verb, element_id))
+    def command(
+        run: Invocation, ids: tuple[str, ...], links: tuple[Any, ...], qualifiers: tuple[str, ...], **config: Any
+    ) -> None:
+        if not ids and not links:
+            raise click.UsageError("Give an id, or --link.")
+        for given in (*ids, *links):
+            run.show(run.kg.call(verb, given, qualifiers=pairs(qualifiers), **config))
 
     return command
+
+
+@click.command()
+@click.argument("subject", metavar="ID")
+@click.argument("text")
+@with_invocation
+def comment(run: Invocation, subject: str, text: str) -> None:
+    """Add a comment to a prediction or a verdict."""
+    run.show(run.kg.call("comment", subject, text))
+
+
+@click.command()
+@click.option("--verdict", type=click.Choice(["accepted", "rejected"]), help="Only these.")
+@click.option("--model", help="Only those on this model's predictions.")
+@click.option("--type", "types", multiple=True, help="Only links of this type.")
+@click.option("--limit", type=int, help="Default: all.")
+@with_invocation
+def verdicts(run: Invocation, types: tuple[str, ...], **config: Any) -> None:
+    """List the accepted and rejected links, newest first."""
+    run.show(run.kg.call("verdict.list", types=types or None, **config), "No verdicts.")
+
+
+@click.command()
+@click.argument("ids", nargs=-1, required=True)
+@with_invocation
+def withdraw(run: Invocation, ids: tuple[str, ...]) -> None:
+    """Take back verdicts: a rejected link may be proposed again, and an accepted one is deleted."""
+    for id_ in ids:
+        run.show(run.kg.call("verdict.withdraw", id_))
 
 
 @click.command()
@@ -76,6 +110,24 @@ def undo(run: Invocation, run_id: str) -> None:
     _write_in_background(run, "Undoing", "undo", run_id)
 
 
+@click.command()
+@click.option("--loads", is_flag=True, help="Also what loads keep beside the data. Exports are then no longer exact.")
+@click.option("--dry-run", is_flag=True, help="Only count.")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+@with_invocation
+def purge(run: Invocation, loads: bool, dry_run: bool, yes: bool) -> None:
+    """Remove every prediction, verdict, estimated confidence, rule and run. Accepted links and loaded data stay."""
+    if dry_run or not yes:
+        [counts] = run.kg.call("purge", loads=loads, dry_run=True)
+        del counts["jobId"]
+        if dry_run:
+            run.show([counts])
+            return
+        found = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
+        click.confirm(f"Remove these from '{run.kg.database.name}' for good? {found}", abort=True, err=True)
+    _write_in_background(run, "Purging", "purge", loads=loads)
+
+
 def _write_in_background(run: Invocation, title: str, verb: str, *arguments: Any, **config: Any) -> None:
     [started] = run.kg.call(verb, *arguments, background=True, **config)
     summary = run.wait(started.pop("jobId"), title)
@@ -86,7 +138,11 @@ COMMANDS = (
     complete,
     review,
     _verdict("accept", "Turn predictions into facts."),
-    _verdict("reject", "Remove predictions, never to be proposed again."),
+    _verdict("reject", "Remove predictions, or rule out links, never to be proposed again."),
+    comment,
+    verdicts,
+    withdraw,
     runs,
     undo,
+    purge,
 )

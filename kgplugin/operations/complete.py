@@ -1,20 +1,25 @@
 """kg.complete.stream, estimate and write, and kg.query.write."""
 
+from dataclasses import replace
+from typing import Any
+
 import msgspec
 
 from kgplugin.errors import InputError
 from kgplugin.operations.query import QueryOptions, query
 from kgplugin.options import Count, Share
+from kgplugin.runtime import ownership
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.missing_links import CompletionOptions, MissingLinks
 from kgplugin.runtime.patterns import PatternOptions
-from kgplugin.runtime.serving import serve
+from kgplugin.runtime.serving import Served, serve
 from kgplugin.store.database import NodeRef, Row
 from kgplugin.store.reserved import is_reserved
 from kgplugin.store.writeback import predictions
 from kgplugin.store.writeback.predictions import Target
 from kgplugin.store.writeback.runs import MOST_IN_ONE_TRANSACTION, new_run
+from kgplugin.store.writeback.transactions import Batches
 
 
 class WriteOptions(CompletionOptions, kw_only=True):
@@ -42,10 +47,11 @@ def write(context: Context, config: WriteOptions) -> list[Row]:
     """Write those links as PREDICTED relationships, in place of the model's unreviewed ones in the same scope."""
     completion = MissingLinks(context, config)
     if config.background:
-        job = context.start_job("complete", completion.served.name, lambda own: _complete(own, config))
-        return [_summary(None, completion.served.name, None, None) | {"jobId": job}]
+        model = completion.served.name
+        job = context.start_job("complete", model, lambda own: _complete(own, config, MissingLinks(own, config)))
+        return [_summary(None, model, None, None) | {"jobId": job}]
     _refuse_if_too_many("limit", completion.limit, " Set background: true to commit in batches.")
-    return [_write(context, completion.target, completion.links(), background=False)]
+    return [_complete(context, config, completion)]
 
 
 def write_answers(context: Context, pattern: str, source: object, type: str, config: AnswerOptions) -> list[Row]:
@@ -61,7 +67,7 @@ def write_answers(context: Context, pattern: str, source: object, type: str, con
         {"source": start, "type": type, "target": row["node"].id, "confidence": row["score"], "rule": pattern.strip()}
         for row in guesses
     ]
-    return [_write(context, Target(served.name, [type], nodes=[start]), links, background=False)]
+    return [_write(context, served, Target(served.name, [type], nodes=[start]), links, background=False)]
 
 
 def _refuse_if_too_many(key: str, links: int, hint: str = "") -> None:
@@ -71,16 +77,23 @@ def _refuse_if_too_many(key: str, links: int, hint: str = "") -> None:
         )
 
 
-def _complete(context: Context, config: WriteOptions) -> Row:
-    completion = MissingLinks(context, config)
-    return _write(context, completion.target, completion.links(), background=True)
+def _complete(context: Context, config: WriteOptions, completion: MissingLinks) -> Row:
+    typed = {name: value for name, value in config.qualifiers.items() if not _fits_json(value)}
+    target = replace(completion.target, typed_qualifiers=typed)
+    return _write(context, completion.served, target, completion.links(), config.background)
 
 
-def _write(context: Context, target: Target, links: list[Row], background: bool) -> Row:
-    database = context.database
+def _fits_json(value: Any) -> bool:
+    """A node does, as its key."""
+    items = value if isinstance(value, list) else [value]
+    return all(isinstance(item, str | int | float | NodeRef) for item in items)
+
+
+def _write(context: Context, served: Served, target: Target, links: list[Row], background: bool) -> Row:
     context.progress.report(message="writing")
-    with new_run(database, predictions.KIND, target.model, target.scope(database.user), background) as run:
-        replaced = predictions.replace_links(database, run, target, links, context.progress)
+    batches, owner = Batches(context.database, context.progress, background), ownership.owner_of(context, served)
+    with new_run(batches, predictions.KIND, target.model, target.scope(owner), ownership.caller_of(context)) as run:
+        replaced = predictions.replace_links(run, owner, served.snapshot, target, links)
     return _summary(run.id, target.model, run.written, replaced)
 
 

@@ -17,6 +17,7 @@ from kgplugin.inference.candidates import Candidates
 from kgplugin.models.protocol import ConfidenceEstimator
 from kgplugin.models.quest import Quest
 from kgplugin.options import Count, Options, Share
+from kgplugin.runtime import ownership
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.notices import why_no_guesses
@@ -25,6 +26,7 @@ from kgplugin.store.database import NodeRef, RelationshipRef, Row
 from kgplugin.store.sync.snapshot import Snapshot
 from kgplugin.store.writeback import confidences
 from kgplugin.store.writeback.runs import MOST_IN_ONE_TRANSACTION, new_run
+from kgplugin.store.writeback.transactions import Batches
 from kgplugin.training.doubts import Doubts, find_doubts
 
 _MOST_TRIPLES = 10_000
@@ -213,8 +215,9 @@ def _write(context: Context, model: str, config: WriteOptions) -> Row:
         for id_, start, type_, end, value in zip(ids, starts, types, ends, values, strict=True)
     ]
     # All models and users share the one property, so any two runs on a type overlap.
-    with new_run(context.database, confidences.KIND, model, {"types": sorted(set(types))}, config.background) as run:
-        kept = confidences.write_confidences(context.database, run, rows, context.progress)
+    scope, batches = {"types": sorted(set(types))}, Batches(context.database, context.progress, config.background)
+    with new_run(batches, confidences.KIND, model, scope, ownership.caller_of(context)) as run:
+        kept = confidences.write_confidences(run, snapshot, rows)
     return _summary(run.id, model, run.written, kept)
 
 

@@ -1,71 +1,160 @@
-"""kg.accept, kg.reject, kg.run.list and kg.undo."""
+"""kg.prediction.list, kg.accept, kg.reject, kg.comment, and kg.verdict.list and withdraw."""
 
-import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal
 
-from kgplugin.errors import InputError
-from kgplugin.options import Options
+from msgspec import Meta
+
+from kgplugin.errors import InputError, unknown
+from kgplugin.options import Count, Options
+from kgplugin.runtime import ownership
 from kgplugin.runtime.context import Context
-from kgplugin.store.database import RelationshipRef, Row
-from kgplugin.store.writeback import runs
-from kgplugin.store.writeback.verdicts import record_verdict
+from kgplugin.runtime.lookup import Lookup
+from kgplugin.runtime.serving import serve
+from kgplugin.store.database import NodeRef, RelationshipRef, Row
+from kgplugin.store.sync.defaults import tokens
+from kgplugin.store.writeback import predictions, records, review, verdicts
+from kgplugin.store.writeback.review import Link
+from kgplugin.store.writeback.transactions import Batches, take_turns
+from kgplugin.store.writeback.verdicts import Verdict
 
-# Each kind of run, and the module of `store` whose `undo` takes it back.
-_WRITERS = {"links": "predictions", "confidence": "confidences", "rules": "rules"}
-_TASKS_THAT_MAKE_RUNS = "complete", "confidence"
-
-
-class UndoOptions(Options):
-    background: bool = False
-
-
-def accept(context: Context, relationship: object, config: Options) -> list[Row]:
-    """Turn a PREDICTED relationship, or the one with this element id, into a fact that keeps its provenance."""
-    return _review(context, relationship, accepted=True)
+_LONGEST_COMMENT = 10_000
 
 
-def reject(context: Context, relationship: object, config: Options) -> list[Row]:
-    """Remove a PREDICTED relationship, or the one with this element id, and never propose that link again."""
-    return _review(context, relationship, accepted=False)
+class PredictionListOptions(Options, kw_only=True):
+    run: str | None = None
+    model: str | None = None
+    limit: Count = 50
 
 
-def list_runs(context: Context, config: Options) -> list[Row]:
-    """The runs that can be undone, newest first. A background run that was cut off is `unfinished`."""
-    return [{key: run[key] for key in run if key != "scope"} for run in runs.list_runs(context.database)]
+class ReviewOptions(Options, kw_only=True):
+    comment: Annotated[str, Meta(max_length=_LONGEST_COMMENT)] | None = None
+    qualifiers: dict[str, Any] = {}  # of a link that is given as a list
+    model: str | None = None  # whose keys name that link's nodes; by default the whole database's
 
 
-def undo(context: Context, run: str, config: UndoOptions) -> list[Row]:
-    """Remove what a run wrote and restore what it replaced. Verdicts stay."""
-    if not config.background:
-        return [_undo(context, run, background=False)]
-    runs.undoable(context.database, run)
-    job = context.start_job("undo", run, lambda own: _undo(own, run, background=True))
-    return [{"run": run, "removed": None, "restored": None, "jobId": job}]
+class VerdictListOptions(Options, kw_only=True):
+    verdict: Literal["accepted", "rejected"] | None = None
+    model: str | None = None
+    types: list[str] | None = None
+    limit: Count | None = None
 
 
-def _undo(context: Context, run: str, background: bool) -> Row:
-    database = context.database
-    with runs.atomically(database, unless=background):
-        runs.take_turns(database)
-        kind = runs.undoable(database, run)["kind"]
-        if any(job.row()["task"] in _TASKS_THAT_MAKE_RUNS for job in context.jobs.running()):
-            raise InputError("A job is still writing. Wait for it, or cancel it, before undoing a run.")
-        removed, restored = importlib.import_module(f"kgplugin.store.writeback.{_WRITERS[kind]}").undo(database, run)
-        runs.forget(database, run)
-    return {"run": run, "removed": removed, "restored": restored, "jobId": None}
+def list_predictions(context: Context, config: PredictionListOptions) -> list[Row]:
+    """The written predictions that await a verdict, most confident first. Their ids are never reused."""
+    rows = predictions.list_predictions(context.database, config.run, config.model, config.limit)
+    return [
+        row
+        | {"source": NodeRef(row["source"]), "target": NodeRef(row["target"])}
+        | {"relationship": RelationshipRef(row["relationship"])}
+        for row in rows
+    ]
 
 
-def _review(context: Context, relationship: object, accepted: bool) -> list[Row]:
-    database = context.database
-    with database.transaction():
-        runs.take_turns(database)
-        return [record_verdict(database, _id_of(context, relationship), accepted)]
+def accept(context: Context, relationship: object, config: ReviewOptions) -> list[Row]:
+    """Turn a prediction into a fact that keeps its provenance.
+
+    Give the PREDICTED relationship, its id from kg.prediction.list, or `[source, type, target]`.
+    """
+    given = _given(context, relationship, config)
+    with _reviewing(context):
+        if (link := _link(context, given)).prediction is None:
+            raise InputError("No unreviewed prediction has that link, with those qualifiers.")
+        return [_row(review.accept(context.database, link, ownership.caller_of(context), config.comment))]
 
 
-def _id_of(context: Context, relationship: object) -> int:
-    if isinstance(relationship, RelationshipRef):
-        return relationship.id
-    if isinstance(relationship, str):
-        query = "MATCH ()-[r]->() WHERE elementId(r) = $id RETURN id(r) AS id"
-        if rows := context.database.write(query, {"id": relationship}):
-            return rows[0]["id"]
-    raise InputError(f"Expected a PREDICTED relationship or its element id, not {relationship!r}.")
+def reject(context: Context, relationship: object, config: ReviewOptions) -> list[Row]:
+    """Remove a link's predictions, and never propose it again.
+
+    Give the PREDICTED relationship, its id from kg.prediction.list, or `[source, type, target]`. That link need never
+    have been proposed.
+    """
+    database, given = context.database, _given(context, relationship, config)
+    with _reviewing(context):
+        if (link := _link(context, given)).prediction is None:
+            if link.type not in (types := tokens(database, "relationshipType")):
+                raise unknown("relationship type", link.type, types)
+            if link.qualifiers is None and review.is_stored(database, link):
+                raise InputError("That link is stored. Delete it, or withdraw its acceptance, before rejecting it.")
+        return [_row(review.reject(database, link, ownership.caller_of(context), config.comment))]
+
+
+def comment(context: Context, subject: object, text: str, config: Options) -> list[Row]:
+    """Add a comment to a PREDICTED relationship, or to the prediction or verdict with this id."""
+    if not text.strip() or len(text) > _LONGEST_COMMENT:
+        raise InputError(f"A comment needs some text, of at most {_LONGEST_COMMENT:,} characters.")
+    if not isinstance(subject, RelationshipRef | str):
+        raise InputError(f"Expected a PREDICTED relationship, or the id of a prediction or verdict, not {subject!r}.")
+    with _reviewing(context):
+        given = subject if isinstance(subject, str) else subject.id
+        return [review.comment_on(context.database, given, ownership.caller_of(context), text)]
+
+
+def list_verdicts(context: Context, config: VerdictListOptions) -> list[Row]:
+    """The accepted and rejected links, newest first."""
+    listed = verdicts.list_verdicts(context.database, None if config.verdict is None else config.verdict == "accepted")
+    return [
+        _row(verdict)
+        for verdict in listed
+        if config.model in (None, verdict.model) and (config.types is None or verdict.type in config.types)
+    ][: config.limit]
+
+
+def withdraw(context: Context, id: str, config: Options) -> list[Row]:
+    """Take back a verdict. A rejected link may be proposed again, and an accepted one is deleted."""
+    with _reviewing(context) as batches:
+        verdict = review.verdict_with(context.database, id)
+        if not ownership.caller_of(context).may_change(verdict.reviewer_id, verdict.reviewed_by):
+            raise InputError(f"Only its reviewer, {verdict.reviewed_by}, or an administrator can withdraw it.")
+        review.withdraw(batches, verdict)
+    return [_row(verdict) | {"verdict": "withdrawn", "relationship": None}]
+
+
+@contextmanager
+def _reviewing(context: Context) -> Iterator[Batches]:
+    batches = Batches(context.database, context.progress, background=False)
+    with context.database.transaction():
+        take_turns(context.database)
+        records.migrate(batches)
+        yield batches
+
+
+def _given(context: Context, given: object, config: ReviewOptions) -> RelationshipRef | str | Link:
+    """With a list's nodes looked up, which can take long and so is done before the lock is taken."""
+    match given:
+        case RelationshipRef() | str() if config.qualifiers:
+            raise InputError("'qualifiers' goes with [source, type, target]. A prediction has its own.")
+        case RelationshipRef() | str():
+            return given
+        case [source, str(type_), target]:
+            snapshot = context.snapshot() if config.model is None else serve(context, config.model).snapshot
+            lookup = Lookup(context, snapshot)
+            start, end = (lookup.node(lookup.entity(node)).id for node in (source, target))
+            return Link(start, type_, end, verdicts.qualifiers_text(lookup.given_qualifiers(config.qualifiers)))
+    raise InputError(f"Expected a PREDICTED relationship, its id or [source, type, target], not {given!r}.")
+
+
+def _link(context: Context, given: RelationshipRef | str | Link) -> Link:
+    if isinstance(given, Link):
+        return next(iter(review.predictions_of(context.database, given)), given)
+    if isinstance(given, str):
+        return review.prediction_with(context.database, given)
+    return review.prediction_at(context.database, given.id)
+
+
+def _row(verdict: Verdict) -> Row:
+    return {
+        "source": NodeRef(verdict.source),
+        "type": verdict.type,
+        "target": NodeRef(verdict.target),
+        "verdict": "accepted" if verdict.accepted else "rejected",
+        "relationship": None if verdict.relationship is None else RelationshipRef(verdict.relationship),
+        "id": verdict.id,
+        "qualifiers": verdict.qualifiers,
+        "model": verdict.model,
+        "confidence": verdict.confidence,
+        "reviewedBy": verdict.reviewed_by,
+        "reviewedAt": verdict.reviewed_at,
+        "comments": verdict.comments,
+    }

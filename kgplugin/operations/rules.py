@@ -11,12 +11,14 @@ from kgplugin.graph.relations import is_backwards, type_of
 from kgplugin.logic.rules import Pairs, Rule, RuleCounts
 from kgplugin.models.qirl import Qirl
 from kgplugin.options import Count, Options, Share
+from kgplugin.runtime import ownership
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.serving import Served, serve
 from kgplugin.store.database import NodeRef, Row
 from kgplugin.store.writeback import rules as stored
 from kgplugin.store.writeback.rule_query import counting_parameters, counting_query
 from kgplugin.store.writeback.runs import MOST_IN_ONE_TRANSACTION, new_run
+from kgplugin.store.writeback.transactions import Batches
 
 _SCREENING_EFFORT = 50_000  # edges read to see whether a rule is worth counting
 
@@ -67,16 +69,14 @@ def write(context: Context, config: RuleOptions) -> list[Row]:
     ]
     if len(rules) > MOST_IN_ONE_TRANSACTION:
         raise InputError(f"One run takes at most {MOST_IN_ONE_TRANSACTION:,} rules. Lower 'topK', or name 'types'.")
-    database = context.database
-    scope = {"user": [database.user], "model": [served.name]} | ({"types": config.types} if config.types else {})
-    with new_run(database, stored.KIND, served.name, scope) as run:
-        replaced = stored.replace_rules(database, run, served.name, config.types, rules)
+    batches, owner = Batches(context.database, context.progress, False), ownership.owner_of(context, served)
+    scope = {"user": owner.aliases(), "model": [served.name]} | ({"types": config.types} if config.types else {})
+    with new_run(batches, stored.KIND, served.name, scope, ownership.caller_of(context)) as run:
+        replaced = stored.replace_rules(run, owner, served.name, config.types, rules)
     return [{"run": run.id, "model": served.name, "rulesWritten": run.written, "rulesReplaced": replaced}]
 
 
 def _listed(context: Context, served: Served, config: RuleOptions) -> Iterator[_Listed]:
-    if config.types == []:
-        raise InputError("'types' is empty. Leave it out to take all.")
     graph = served.snapshot.graph
     for type_ in [type_of(graph.relation(name)) for name in sorted(set(config.types or graph.types))]:
         yield from islice(_passing(context, served, type_, config), config.top_k)

@@ -1,6 +1,6 @@
 """Stable identities for nodes, since Neo4j reuses its own ids."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from kgplugin.store.database import Database, quote
 from kgplugin.store.reserved import BOOKKEEPING_LABEL, is_reserved
@@ -55,14 +55,25 @@ def choose_key(database: Database, labels: Sequence[str] | None) -> tuple[Key, l
     return chosen, notes
 
 
+def key_candidates(database: Database, labels: Sequence[str]) -> Iterator[tuple[list[str], str]]:
+    """Properties that may identify a node with these labels, best first, each with the labels that it holds among."""
+    yield from (([label], name) for label, name in _constraints(database) if label in labels)
+    yield from ((list(labels), name) for name in _unique_in_sample(database, f"MATCH (n) WHERE {is_entity(labels)}"))
+
+
 def _keyless(labels: Sequence[str] | None, chosen: dict[str, str]) -> str:
     return is_entity(labels) + "".join(f" AND NOT n:{quote(label)}" for label in chosen)
 
 
-def _constrained(database: Database, labels: Sequence[str] | None) -> dict[str, str]:
+def _constraints(database: Database) -> list[tuple[str, str]]:
+    """(label, property), best first."""
     single = [(row["label"], row["properties"][0]) for row in database.constraints() if len(row["properties"]) == 1]
+    return sorted(single, key=lambda pair: _preference(pair[1]))
+
+
+def _constrained(database: Database, labels: Sequence[str] | None) -> dict[str, str]:
     chosen: dict[str, str] = {}
-    for label, name in sorted(single, key=lambda pair: _preference(pair[1])):
+    for label, name in _constraints(database):
         # A constraint says nothing of nodes that lack its property.
         used = f"MATCH (n:{quote(label)}) WHERE n.{quote(name)} IS NOT NULL AND {is_entity(labels)} RETURN 1 LIMIT 1"
         if label not in chosen and database.read(used):
@@ -72,6 +83,14 @@ def _constrained(database: Database, labels: Sequence[str] | None) -> dict[str, 
 
 def _unique_property(database: Database, condition: str, label: str | None = None) -> str | None:
     match = f"MATCH (n{':' + quote(label) if label else ''}) WHERE {condition}"
+    for name in _unique_in_sample(database, match):
+        unique = f"{match} RETURN count(n) = count(DISTINCT {key_expression(name)}) AS unique"
+        if database.read(unique)[0]["unique"]:
+            return name
+    return None
+
+
+def _unique_in_sample(database: Database, match: str) -> list[str]:
     sample = database.read(
         f"{match} WITH n LIMIT {_SAMPLE} WITH collect(n) AS nodes UNWIND nodes AS n "
         "UNWIND keys(n) AS name WITH size(nodes) AS size, name, n[name] AS value WHERE value IS :: STRING | INTEGER "
@@ -80,11 +99,7 @@ def _unique_property(database: Database, condition: str, label: str | None = Non
     )
     # A number that merely happens to be unique, such as a rank or an age, would pass from one node to another.
     names = [row["name"] for row in sample if not row["numbers"] or _preference(row["name"])[0] <= len(_PREFERRED)]
-    for name in sorted((name for name in names if not is_reserved(name)), key=_preference)[:_MOST_TRIED]:
-        unique = f"{match} RETURN count(n) = count(DISTINCT {key_expression(name)}) AS unique"
-        if database.read(unique)[0]["unique"]:
-            return name
-    return None
+    return sorted((name for name in names if not is_reserved(name)), key=_preference)[:_MOST_TRIED]
 
 
 def _preference(name: str) -> tuple[float, str]:

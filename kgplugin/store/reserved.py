@@ -1,5 +1,8 @@
 """How the plugin's own data is told from the user's: by names that start with `_kg`, never by `PREDICTED` alone."""
 
+from collections.abc import Mapping
+from typing import Any
+
 BOOKKEEPING_LABEL = "_Kg"
 PREFIX = "_kg"
 PREDICTED = "PREDICTED"
@@ -15,3 +18,17 @@ def is_fact(variable: str) -> str:
     """A Cypher condition on a relationship between entities."""
     type_ = f"type({variable})"
     return f"NOT ({type_} STARTS WITH '{PREFIX}' OR ({type_} = '{PREDICTED}' AND {variable}.{RUN_MARK} IS NOT NULL))"
+
+
+def review_id(variable: str) -> str:
+    """Cypher for the id of a prediction or an accepted link, which is never reused.
+
+    Those of version 0.1 have no `kgId`. They are given this one before they are changed or moved.
+    """
+    run = f"coalesce({variable}.{RUN_MARK}, {variable}.kgRun)"
+    return f"coalesce({variable}.kgId, {run} + '@' + elementId({variable}))"
+
+
+def prediction_id(properties: Mapping[str, Any], element_id: str) -> str:
+    """As `review_id`, for a prediction that a driver has returned."""
+    return properties.get("kgId") or f"{properties[RUN_MARK]}@{element_id}"

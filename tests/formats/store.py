@@ -10,6 +10,7 @@ from pathlib import Path
 
 from benchmarks.scratch import scratch_client
 from kgplugin.catalog.trained_model import TrainedModel
+from tests.formats.dumps import dump
 from tests.support import train
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -37,15 +38,6 @@ def ask(kg, model, top_k=3):
     return {row["node"]["uri"]: row["score"] for row in kg.predict("p0", "citizenOf", model=model, top_k=top_k)}
 
 
-def dump(kg):
-    return {
-        "nodes": kg.cypher("MATCH (n) RETURN id(n) AS id, labels(n) AS labels, properties(n) AS properties"),
-        "relationships": kg.cypher(
-            "MATCH (a)-[r]->(b) RETURN id(a) AS start, id(b) AS end, type(r) AS type, properties(r) AS properties"
-        ),
-    }
-
-
 def store(kg, folder):
     rows = [(f"t{t}", "locatedIn", f"c{t % 3}", 1, "") for t in range(6)]
     rows += [(f"p{p}", "bornIn", f"t{p % 6}", 0.5 + p % 5 / 10, 1990 + p % 3) for p in range(48)]
@@ -70,7 +62,7 @@ def store(kg, folder):
     kg.rules.write(model="qirl")
     kg.confidence.write(model="quest")
     (folder / "answers.json").write_text(json.dumps(answers, indent=1))
-    (folder / "database.json").write_text(json.dumps(dump(kg), default=lambda time: {type(time).__name__: str(time)}))
+    (folder / "database.json").write_text(dump(kg))
 
 
 if __name__ == "__main__":

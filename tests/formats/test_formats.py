@@ -4,19 +4,13 @@ import json
 import lzma
 from pathlib import Path
 
-import neo4j.time
 import pyoxigraph
 import pytest
 
-from kgplugin.store.database import quote
+from tests.formats.dumps import restore
 from tests.formats.store import ask
 
 VERSIONS = sorted(Path(__file__).parent.glob("version-*"))
-
-
-def as_time(value):
-    kind = next(iter(value), None)
-    return getattr(neo4j.time, kind).from_iso_format(value[kind]) if kind in ("DateTime", "Date") else value
 
 
 def canonical(file):
@@ -25,24 +19,9 @@ def canonical(file):
     return set(dataset)
 
 
-def restore(kg, file):
-    stored = json.loads(file.read_text(), object_hook=as_time)
-    kg.cypher(
-        "UNWIND $nodes AS node CREATE (n) SET n = node.properties, n.restored = node.id SET n:$(node.labels)",
-        nodes=stored["nodes"],
-    )
-    for type_ in {row["type"] for row in stored["relationships"]}:
-        kg.cypher(
-            "UNWIND $rows AS row MATCH (a {restored: row.start}), (b {restored: row.end}) "
-            f"CREATE (a)-[r:{quote(type_)}]->(b) SET r = row.properties",
-            rows=[row for row in stored["relationships"] if row["type"] == type_],
-        )
-    kg.cypher("MATCH (n) REMOVE n.restored")
-
-
 @pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
 def test_a_stored_database_and_its_models_open(kg, folder, tmp_path):
-    restore(kg, folder / "database.json")
+    restore(kg, (folder / "database.json").read_text())
     for model, answers in json.loads((folder / "answers.json").read_text()).items():
         kg.model.import_(model, lzma.decompress((folder / f"{model}.kgmodel.xz").read_bytes()))
         assert answers

@@ -68,7 +68,7 @@ def test_verdicts_outlast_reruns_and_undo(kg_either, hidden):
     good, bad, *_ = kg.cypher(PREDICTIONS)
     fact = kg.accept(good["p"])[0]["relationship"]
     assert (fact.type, fact["kgModel"], fact["kgRun"], fact["confidence"]) == ("CITIZEN_OF", "m", first, None)
-    assert kg.reject(bad["p"].element_id)[0]["verdict"] == "rejected"
+    assert kg.reject(bad["p"]["kgId"])[0]["verdict"] == "rejected"
     with pytest.raises(InputError, match="not an unreviewed PREDICTED"):
         kg.reject(fact)
     second = kg.complete.write()[0]["run"]

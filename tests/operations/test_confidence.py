@@ -6,7 +6,9 @@ import pytest
 
 from kgplugin.clock import clock
 from kgplugin.errors import InputError
+from kgplugin.store.writeback import confidences
 from tests.docs_examples import statements
+from tests.reused_ids import replace_node, take_relationship_id
 from tests.support import everything, train
 
 SETTINGS = {"rank": 8, "hidden": 32, "batchSize": 128}
@@ -92,7 +94,8 @@ def test_estimates(trained, kg_bolt, cli, subtests):
         ({"types": ["LIKE"]}, "Did you mean 'LIKES'"),
         ({"triples": [["p0", "LIKES", "nobody"]]}, "Unknown node 'nobody'"),
         ({"triples": [["p0", "LIKES"]]}, "triples"),
-        ({"triples": [], "types": []}, "either"),
+        ({"triples": [], "types": ["LIKES"]}, "either"),
+        ({"types": []}, "is empty"),
     ]:
         with subtests.test(message), pytest.raises(InputError, match=message):
             kg.confidence.stream(**config)
@@ -135,6 +138,37 @@ def test_writes(trained, cli, subtests):
             kg.undo(run["run"])
         assert {pair: value for pair, value in written(kg).items() if value} == {(1, 2): "mine", (1, 4): 0.123}
         assert not kg.cypher("MATCH ()-[r]->() WHERE any(key IN keys(r) WHERE key STARTS WITH '_kg') RETURN r")
+
+
+def test_an_estimate_never_lands_on_what_took_its_relationships_id(trained, kg_bolt, monkeypatch):
+    [old] = trained.cypher("MATCH ({n: 5})-[r]->(b {n: 6}) RETURN id(r) AS id, id(b) AS end")
+    write = confidences.write_confidences
+
+    def after_a_swap(*arguments):
+        start = replace_node(trained, "{n: 5}", "Person {name: 'someone else'}")
+        take_relationship_id(trained, old["id"], start, "LIKES", old["end"])
+        return write(*arguments)
+
+    monkeypatch.setattr(confidences, "write_confidences", after_a_swap)
+    assert kg_bolt.wait(kg_bolt.confidence.write(background=True)[0]["jobId"])["propertiesWritten"] > 100
+    assert [pair for pair, value in written(trained).items() if value is None] == [(None, 6)]
+
+
+def test_an_estimate_outlives_its_runs_node_and_not_a_purge(trained):
+    kg = trained
+    kg.cypher("MATCH ({n: 1})-[r]->({n: 2}) SET r.kgConfidence = 'mine'")
+    before = everything(kg)
+    run = kg.confidence.write()[0]["run"]
+    kg.cypher("MATCH (run:_KgRun) DELETE run")
+    assert [(row["run"], row["kind"], row["status"]) for row in kg.run.list()] == [(run, "confidence", "orphaned")]
+    kg.undo(run)
+    assert everything(kg) == before
+    count = [kg.confidence.write()[0]["propertiesWritten"] for _ in range(2)][-1]
+    kg.cypher("MATCH ({n: 1})-[r]->({n: 4}) SET r.kgConfidence = 0.123")
+    assert kg.purge()[0]["confidences"] == count
+    assert {pair: value for pair, value in written(kg).items() if value} == {(1, 2): "mine", (1, 4): 0.123}
+    kg.cypher("MATCH ({n: 1})-[r]->({n: 4}) REMOVE r.kgConfidence")
+    assert everything(kg) == before
 
 
 def test_doubts_need_neither_a_model_nor_confidences(clubs, cli):

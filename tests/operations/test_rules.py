@@ -152,6 +152,22 @@ def test_writes_leave_other_models_and_the_users_data_alone(citizens):
     assert everything(kg) == before
 
 
+def test_undo_and_purge_keep_the_users_edges_to_rules(citizens):
+    kg, before = citizens, everything(citizens)
+    cited = "MATCH (:Note)-[:CITES]->(rule) RETURN rule.text AS text, rule:KgRule AS shown"
+    run = kg.rules.write()[0]["run"]
+    kg.cypher("MATCH (rule:KgRule {text: $text}) CREATE (:Note)-[:CITES]->(rule)", text=RULE)
+    kg.undo(run)
+    assert (kg.cypher(cited), kg.cypher(STORED), kg.run.list()) == ([{"text": RULE, "shown": False}], [], [])
+    assert kg.rules.write()[0]["rulesReplaced"] == 0
+    assert kg.cypher(cited) == [{"text": RULE, "shown": True}]
+    kg.purge()
+    assert kg.cypher(cited) == [{"text": RULE, "shown": False}]
+    kg.cypher("MATCH (note:Note) DETACH DELETE note")
+    kg.purge()
+    assert everything(kg) == before
+
+
 def test_a_write_rolls_back_with_its_caller(citizens):
     before = everything(citizens)
     with pytest.raises(Exception, match="by zero"):

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from kgplugin.errors import InputError, unknown
+from kgplugin.provenance import PROVENANCE
 from kgplugin.store.database import Database, quote
 from kgplugin.store.keys import choose_key, is_entity
 from kgplugin.store.layout import qualifier_properties
@@ -27,12 +28,13 @@ def with_defaults(database: Database, projection: Projection) -> Projection:
             raise InputError(fault)
         notes += [f"{fault} It is not used."] if fault else []
         confidence = confidence or (candidate if found and not fault else None)
-    qualifiers = qualifier_properties(database) if projection.qualifiers is None else projection.qualifiers
+    named = projection.qualifiers
+    qualifiers = qualifier_properties(database).keys() - set(PROVENANCE) if named is None else set(named)
     return replace(
         projection,
         key=key,
         confidence=confidence,
-        qualifiers=sorted(set(qualifiers) - {confidence}),
+        qualifiers=sorted(qualifiers - {confidence}),
         notes=notes,
         resolved=True,
     )

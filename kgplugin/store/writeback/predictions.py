@@ -1,24 +1,42 @@
 """PREDICTED relationships: writing them, replacing them and taking that back.
 
-A link that is predicted again is updated in place and remembers its earlier values. One that is no longer predicted
-becomes a `_kgReplaced` relationship. So undo needs no node ids, which Neo4j reuses.
+A link that is predicted again is updated in place, keeps its id and remembers its earlier values. One that is no longer
+predicted becomes a record.
 """
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from kgplugin.progress import Progress
+from kgplugin.provenance import PROVENANCE
 from kgplugin.store.database import Database, Row
-from kgplugin.store.reserved import PREDICTED, RUN_MARK
-from kgplugin.store.writeback.runs import BATCH, Run, Scope, take_turns, write_in_batches
+from kgplugin.store.reserved import PREDICTED, RUN_MARK, is_fact, is_reserved, review_id
+from kgplugin.store.sync.snapshot import Snapshot
+from kgplugin.store.writeback import records
+from kgplugin.store.writeback.records import ANCHORS, REPLACED
+from kgplugin.store.writeback.runs import Run, Scope, User, is_owned
+from kgplugin.store.writeback.transactions import Batches, by_ids, delete_own, write_in_batches
+from kgplugin.store.writeback.unchanged import unchanged_nodes
+from kgplugin.store.writeback.verdicts import rejected_under
 
 KIND = "links"
-_VALUES = "confidence", "conflict", "rule", "evidence", "run", RUN_MARK
-_PAST = f"p {{{', '.join(f'.{name}' for name in _VALUES)}, createdAt: toString(p.createdAt)}}"
+# Before a qualifier's name: the property that holds its value where JSON cannot, as with a date.
+TYPED = "_kgTyped."
+# What each run sets. `_kgColumns` names the further properties that came with the link.
+_VALUES = "confidence", "conflict", "rule", "evidence", "run", RUN_MARK, "_kgColumns"
+# Any other property of a prediction, unless it is reserved or in `_kgColumns`, is a reviewer's.
+OWN_PROPERTIES = *_VALUES, "type", "model", "qualifiers", "createdAt", "kgId"
 _ENDS = "source", "type", "target"
-_OWN = "p.model = $model AND p._kgUser = $user AND coalesce(p.qualifiers, '') = coalesce($qualifiers, '')"
-_BY_ID = "MATCH (s)-[p]->(o) WHERE id(p) = row.id"
+_MATCH_ENDS = "MATCH (s) WHERE id(s) = row.source MATCH (o) WHERE id(o) = row.target"
+_OWN = f"x.{RUN_MARK} IS NOT NULL AND {is_owned('x')} AND coalesce(x.qualifiers, '') = coalesce($qualifiers, '')"
+_IN_SCOPE = (
+    "($types IS NULL OR x.type IN $types) AND ($nodes IS NULL OR id(s) IN $nodes) "
+    "AND ($labels IS NULL OR any(label IN labels(s) WHERE label IN $labels)) "
+    "AND ($targets IS NULL OR id(o) IN $targets) "
+    "AND ($target_labels IS NULL OR any(label IN labels(o) WHERE label IN $target_labels))"
+)
+_BY_ID = "MATCH ()-[x]->() WHERE id(x) = row.id"
 
 
 @dataclass(frozen=True)
@@ -30,101 +48,158 @@ class Target:
     labels: Sequence[str] | None = None  # of the sources
     nodes: Sequence[int] | None = None  # the sources' ids
     qualifiers: str | None = None  # JSON; here None stands for no qualifiers
+    targets: Sequence[int] | None = None  # the targets' ids
+    target_labels: Sequence[str] | None = None
+    typed_qualifiers: Mapping[str, Any] = field(default_factory=dict)  # those whose values the JSON holds as text
 
-    def scope(self, user: str) -> Scope:
-        axes = {"types": self.types, "nodes": self.nodes}
-        always: dict[str, Sequence[object]] = {"user": [user], "model": [self.model], "qualifiers": [self.qualifiers]}
-        return always | {axis: list(values) for axis, values in axes.items() if values is not None}
+    def scope(self, owner: User) -> Scope:
+        axes = {"types": self.types, "nodes": self.nodes, "targets": self.targets}
+        always: dict[str, Sequence[object]] = {"model": [self.model], "qualifiers": [self.qualifiers]}
+        return always | {"user": owner.aliases()} | {axis: list(ids) for axis, ids in axes.items() if ids is not None}
 
 
-def replace_links(database: Database, run: Run, target: Target, links: Sequence[Row], progress: Progress) -> int:
-    """Make `links` the target's unreviewed predictions, and return how many earlier ones that replaced.
+def replace_links(run: Run, owner: User, snapshot: Snapshot, target: Target, links: Sequence[Row]) -> int:
+    """Make `links` the unreviewed predictions of the owner's model, and return how many earlier ones that replaced.
 
-    A link has `source` and `target` ids, `type`, `confidence`, `conflict`, `rule` and `evidence`. Each batch looks at
-    the graph again under the writers' lock, so a verdict or another run in between cannot cause a duplicate.
+    A link has the snapshot's node ids as `source` and `target`, and a `type`. Its other plain values, such as
+    `confidence`, become properties. Each batch looks at the graph again under the writers' lock, so a verdict or
+    another run in between cannot cause a duplicate.
     """
-    parameters = vars(target) | {"user": database.user, "run": run.id}
-    replaced = 0
-    for start in range(0, len(links), BATCH):
-        progress.check()
-        with database.transaction():
-            take_turns(database)
-            written, again = _write_batch(database, links[start : start + BATCH], parameters)
-        run.written += written
-        replaced += again
-    while True:
-        progress.check()
-        with database.transaction():
-            take_turns(database)
-            [row] = database.write(
-                f"MATCH (s)-[p:{PREDICTED}]->(o) WHERE {_OWN} AND p.{RUN_MARK} <> $run "
-                "AND ($types IS NULL OR p.type IN $types) AND ($nodes IS NULL OR id(s) IN $nodes) "
-                f"AND ($labels IS NULL OR any(label IN labels(s) WHERE label IN $labels)) WITH * LIMIT {BATCH} "
-                "CREATE (s)-[r:_kgReplaced]->(o) SET r = properties(p), r._kgReplacedBy = $run DELETE p "
-                "RETURN count(*) AS count",
-                parameters,
-            )
-        replaced += row["count"]
-        if row["count"] < BATCH:
-            return replaced
+    database = run.database
+    parameters: Row = vars(target) | owner.parameters() | {"run": run.id}
+    parameters["typed"] = {TYPED + name: value for name, value in parameters.pop("typed_qualifiers").items()}
+
+    def write(numbers: Sequence[int]) -> list[Row]:
+        same = unchanged_nodes(database, snapshot, (links[n][end] for n in numbers for end in ("source", "target")))
+        batch = {f"{run.id}-{n}": links[n] for n in numbers if {links[n]["source"], links[n]["target"]} <= same}
+        return _write_batch(database, batch, parameters)
+
+    counts = run.each(range(len(links)), write)
+    run.written += counts["new"] + counts["again"]
+    for axis in "nodes", "targets":
+        if parameters[axis] is not None:
+            parameters[axis] = list(unchanged_nodes(database, snapshot, parameters[axis]))
+    stale = f"{_OWN} AND x.{RUN_MARK} <> $run AND {_IN_SCOPE}"
+    return counts["again"] + records.detach_all(run, REPLACED, PREDICTED, stale, parameters, {"_kgReplacedBy": run.id})
 
 
-def _write_batch(database: Database, links: Sequence[Row], parameters: Row) -> tuple[int, int]:
-    """How many links were written, and how many of those had been predicted before."""
-    ends = "MATCH (s) WHERE id(s) = row.source MATCH (o) WHERE id(o) = row.target"
-    between = database.write(
-        f"UNWIND $rows AS row {ends} MATCH (s)-[p]->(o) WITH row, p, p.{RUN_MARK} IS NOT NULL AS ours "
-        f"WHERE CASE WHEN ours THEN type(p) = '{PREDICTED}' AND p.type = row.type AND {_OWN} "
-        "WHEN type(p) = '_kgRejected' THEN p.type = row.type AND (p.qualifiers IS NULL OR p.qualifiers = $qualifiers) "
-        "ELSE type(p) = row.type AND $qualifiers IS NULL END "
-        f"RETURN row.index AS index, id(p) AS id, CASE WHEN ours THEN {_PAST} END AS past",
-        parameters | {"rows": [{"index": i, **{key: link[key] for key in _ENDS}} for i, link in enumerate(links)]},
-    )
-    settled = {row["index"] for row in between if not row["past"]}
-    earlier = {row["index"]: row for row in between if row["past"]}
+def _write_batch(database: Database, links: Mapping[str, Row], parameters: Row) -> list[Row]:
+    """Links by the id that each gets if it is new. Counts the `new` ones, and those predicted `again`."""
+    values = {id_: _values(link, parameters["run"]) for id_, link in links.items()}
+    columns = sorted({name for link in values.values() for name in link})
     new, again = [], []
-    for index, link in enumerate(links):
-        values = {name: link.get(name) for name in _VALUES} | dict.fromkeys(("run", RUN_MARK), parameters["run"])
-        if index in settled:
-            continue
-        if old := earlier.get(index):
-            again.append({"id": old["id"], "values": values, "past": json.dumps(old["past"])})
+    for id_, old in _unsettled(database, links, parameters | {"columns": columns}).items():
+        if old:
+            past = dict(old["past"])
+            changed = dict.fromkeys(past) | values[id_]
+            again.append({"id": old["id"], "values": changed, "past": json.dumps(past, default=str)})
         else:
-            new.append({key: link[key] for key in _ENDS} | {"values": values})
-    write_in_batches(
-        database,
-        f"{_BY_ID} SET p += row.values, p.createdAt = datetime(), p._kgPast = coalesce(p._kgPast, []) + row.past",
-        again,
+            new.append({key: links[id_][key] for key in _ENDS} | {"id": id_, "values": values[id_]})
+    stamp = "x += row.values, x += $typed, x._kgOwner = $owner, x.createdAt = datetime()"
+    database.write(
+        f"UNWIND $rows AS row {_BY_ID} SET x.kgId = {review_id('x')} "
+        f"SET {stamp}, x._kgPast = coalesce(x._kgPast, []) + row.past",
+        parameters | {"rows": again},
     )
     [made] = database.write(
-        f"UNWIND $rows AS row {ends} CREATE (s)-[p:{PREDICTED} {{type: row.type, model: $model, "
-        "qualifiers: $qualifiers, _kgUser: $user, createdAt: datetime()}]->(o) SET p += row.values "
-        "RETURN count(*) AS count",
+        f"UNWIND $rows AS row {_MATCH_ENDS} CREATE (s)-[x:{PREDICTED} {{kgId: row.id, type: row.type, model: $model, "
+        f"qualifiers: $qualifiers}}]->(o) SET {stamp} RETURN count(*) AS count",
         parameters | {"rows": new},
     )
-    return made["count"] + len(again), len(again)
+    return [{"new": made["count"], "again": len(again)}]
 
 
-def undo(database: Database, run_id: str) -> tuple[int, int]:
+def _values(link: Row, run_id: str) -> Row:
+    further = {
+        name: value
+        for name, value in link.items()
+        if name not in (*_ENDS, *OWN_PROPERTIES, *PROVENANCE) and not is_reserved(name) and _is_plain(value)
+    }
+    marks = {"run": run_id, RUN_MARK: run_id, "_kgColumns": list(further) or None}
+    return {name: link.get(name) for name in _VALUES} | further | marks
+
+
+def _is_plain(value: object) -> bool:
+    """Whether a property can hold it: text, a number, a truth value, or a list of one of these."""
+    items = value if isinstance(value, list) else [value]
+    return any(all(isinstance(item, kind) for item in items) for kind in (str, int, float))
+
+
+def _unsettled(database: Database, links: Mapping[Any, Row], parameters: Row) -> dict[Any, Row | None]:
+    """The links that are neither stored nor rejected, each with the model's prediction of it, if any."""
+    rejected = rejected_under(database.write, parameters["qualifiers"])
+    rows = [{"key": key} | {end: link[end] for end in _ENDS} for key, link in links.items()]
+    rows = [row for row in rows if (row["source"], row["type"], row["target"]) not in rejected]
+    unsettled: dict[Any, Row | None] = dict.fromkeys(row["key"] for row in rows)
+    between = database.write(
+        f"UNWIND $rows AS row {_MATCH_ENDS} MATCH (s)-[x]->(o) WITH row, x, {is_fact('x')} AS stored WHERE CASE "
+        "WHEN stored THEN type(x) = row.type AND ($qualifiers IS NULL OR x.kgQualifiers = $qualifiers) "
+        f"ELSE type(x) = '{PREDICTED}' AND x.type = row.type AND {_OWN} END "
+        "RETURN row.key AS key, stored, id(x) AS id, CASE WHEN NOT stored THEN "
+        "[name IN $columns + coalesce(x._kgColumns, []) | [name, x[name]]] + [['createdAt', toString(x.createdAt)]] "
+        "END AS past",
+        parameters | {"rows": rows},
+    )
+    unsettled |= {row["key"]: row for row in between}
+    stored = {row["key"] for row in between if row["stored"]}
+    return {key: old for key, old in unsettled.items() if key not in stored}
+
+
+def undo(batches: Batches, run_id: str) -> tuple[int, int]:
     """How many predictions were removed, and how many restored."""
-    written = database.write(
-        f"MATCH ()-[p:{PREDICTED}]->() WHERE p.{RUN_MARK} = $run RETURN id(p) AS id, p._kgPast[-1] AS past",
-        {"run": run_id},
-    )
-    again = [{"id": row["id"], "values": json.loads(row["past"])} for row in written if row["past"]]
-    write_in_batches(database, f"{_BY_ID} DELETE p", [row for row in written if not row["past"]])
+    database, run = batches.database, {"run": run_id}
+    written = f"()-[x:{PREDICTED}]->()", f"x.{RUN_MARK} = $run"
+    replaced = f"(x:{REPLACED})", "x._kgReplacedBy = $run"
+    anchors: set[str] = set()
+
+    def take_back(ids: Sequence[int]) -> list[Row]:
+        rows = database.write(f"{by_ids(*written)} RETURN id(x) AS id, x._kgPast[-1] AS past", run | {"ids": ids})
+        again = [{"id": row["id"], "values": json.loads(row["past"])} for row in rows if row["past"]]
+        write_in_batches(database, f"{_BY_ID} DELETE x", [row for row in rows if not row["past"]])
+        write_in_batches(
+            database,
+            f"{_BY_ID} SET x.kgId = {review_id('x')} SET x += row.values, "
+            "x.createdAt = datetime(row.values.createdAt), "
+            "x._kgPast = CASE WHEN size(x._kgPast) > 1 THEN x._kgPast[..-1] END",
+            again,
+        )
+        return [{"removed": len(rows), "restored": len(again)}]
+
+    def restore(ids: Sequence[int]) -> list[Row]:
+        rows = database.write(
+            f"{by_ids(*replaced)} RETURN id(x) AS id, {ANCHORS}, x.type AS type, "
+            "{model: x.model, qualifiers: x.qualifiers, owner: x._kgOwner, ownerName: x._kgUser, columns: []} AS whose",
+            run | {"ids": ids},
+        )
+        anchors.update(records.anchors_of(rows))
+        return [{"restored": _restore(database, rows) if rows else 0}]
+
+    counts = batches.each(batches.ids(*written, run), take_back) + batches.each(batches.ids(*replaced, run), restore)
+    records.release(batches, anchors)
+    return counts["removed"], counts["restored"]
+
+
+def _restore(database: Database, rows: Sequence[Row]) -> int:
+    """Turn one run's records back into predictions, but for links that were settled or lost an end meanwhile."""
+    links = {row["id"]: row for row in records.with_ends(database.write, rows)}
+    wanted = [links[id_] for id_, old in _unsettled(database, links, rows[0]["whose"]).items() if not old]
     write_in_batches(
         database,
-        f"{_BY_ID} SET p += row.values, p.createdAt = datetime(row.values.createdAt), "
-        "p._kgPast = CASE WHEN size(p._kgPast) > 1 THEN p._kgPast[..-1] END",
-        again,
+        f"MATCH (x) WHERE id(x) = row.id {_MATCH_ENDS} CREATE (s)-[p:{PREDICTED}]->(o) SET p = properties(x) "
+        "REMOVE p._kgReplacedBy, p._kgSource, p._kgTarget",
+        [{key: link[key] for key in ("id", "source", "target")} for link in wanted],
     )
-    replaced = database.write(
-        "MATCH (s)-[p:_kgReplaced]->(o) WHERE p._kgReplacedBy = $run RETURN id(p) AS id", {"run": run_id}
+    write_in_batches(database, f"MATCH (x) WHERE id(x) = row {delete_own('x')}", [row["id"] for row in rows])
+    return len(wanted)
+
+
+def list_predictions(database: Database, run_id: str | None, model: str | None, limit: int) -> list[Row]:
+    """Those that await a verdict, most confident first, as the open transaction sees them."""
+    return database.write(
+        f"MATCH (s)-[x:{PREDICTED}]->(o) WHERE x.{RUN_MARK} = coalesce($run, x.{RUN_MARK}) "
+        "AND ($model IS NULL OR x.model = $model) WITH s, x, o ORDER BY x.confidence DESC, id(s), id(o) LIMIT $limit "
+        f"RETURN {review_id('x')} AS id, id(s) AS source, x.type AS type, id(o) AS target, "
+        "x.confidence AS confidence, x.conflict AS conflict, x.evidence AS evidence, x.qualifiers AS qualifiers, "
+        f"x.model AS model, x.{RUN_MARK} AS run, [] + coalesce(x.kgComments, []) AS comments, id(x) AS relationship",
+        {"run": run_id, "model": model, "limit": limit},
     )
-    write_in_batches(
-        database,
-        f"{_BY_ID} CREATE (s)-[r:{PREDICTED}]->(o) SET r = properties(p) REMOVE r._kgReplacedBy DELETE p",
-        replaced,
-    )
-    return len(written), len(again) + len(replaced)

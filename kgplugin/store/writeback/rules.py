@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 from kgplugin.store.database import Database, Row
 from kgplugin.store.reserved import BOOKKEEPING_LABEL, RUN_MARK
-from kgplugin.store.writeback.runs import Run, write_in_batches
+from kgplugin.store.writeback.runs import Run, User, is_owned
+from kgplugin.store.writeback.transactions import Batches, write_in_batches
 
 KIND = "rules"
 _RELATION = f"KgRelation:{BOOKKEEPING_LABEL}"
@@ -17,25 +18,25 @@ _BY_ID = "MATCH (rule) WHERE id(rule) = row.id"
 _GONE = json.dumps(None)  # the state of a rule that its model no longer has
 
 
-def replace_rules(database: Database, run: Run, model: str, types: Sequence[str] | None, rules: Sequence[Row]) -> int:
+def replace_rules(run: Run, owner: User, model: str, types: Sequence[str] | None, rules: Sequence[Row]) -> int:
     """Make these the model's rules for `types` (None is all), and return how many earlier ones that replaced.
 
     A rule has `text`, `type`, `body` (a `type` and `inverse` for each step), `cypher` and `counts`.
     """
-    owner = {"model": model, "user": database.user}
+    database, whose = run.database, owner.parameters() | {"model": model}
     earlier = database.write(
-        "MATCH (rule:_KgRule {model: $model, _kgUser: $user}) WHERE $types IS NULL OR rule.type IN $types "
+        f"MATCH (rule:_KgRule) WHERE {is_owned('rule')} AND ($types IS NULL OR rule.type IN $types) "
         "RETURN id(rule) AS id, rule.text AS text, rule._kgStates[-1] AS state",
-        owner | {"types": types},
+        whose | {"types": types},
     )
     ids = {row["text"]: row["id"] for row in earlier}
     created = database.write(
         f"UNWIND $rows AS row CREATE (rule:{BOOKKEEPING_LABEL}:_KgRule {{text: row.text, type: row.type, "
-        "model: $model, _kgUser: $user, _kgRuns: [], _kgStates: []}) RETURN id(rule) AS id, row.text AS text",
-        owner | {"rows": [{"text": rule["text"], "type": rule["type"]} for rule in rules if rule["text"] not in ids]},
+        "model: $model, _kgOwner: $owner, _kgRuns: [], _kgStates: []}) RETURN id(rule) AS id, row.text AS text",
+        whose | {"rows": [{"text": rule["text"], "type": rule["type"]} for rule in rules if rule["text"] not in ids]},
     )
     ids |= {row["text"]: row["id"] for row in created}
-    replaced = {row["id"]: _GONE for row in earlier if row["state"] != _GONE}
+    replaced = {row["id"]: _GONE for row in earlier if row["state"] not in (None, _GONE)}
     states = replaced | {ids[rule["text"]]: json.dumps(rule | {"run": run.id}) for rule in rules}
     rows = [{"id": id_, "state": state} for id_, state in states.items()]
     push = "SET rule._kgRuns = rule._kgRuns + $run, rule._kgStates = rule._kgStates + row.state"
@@ -45,19 +46,25 @@ def replace_rules(database: Database, run: Run, model: str, types: Sequence[str]
     return len(replaced)
 
 
-def undo(database: Database, run_id: str) -> tuple[int, int]:
+def undo(batches: Batches, run_id: str) -> tuple[int, int]:
     """How many rules were removed, and how many restored."""
-    with database.transaction():
+    database = batches.database
+
+    def drop_state() -> list[Row]:
         rows = database.write(
             "MATCH (rule:_KgRule) WHERE rule._kgRuns[-1] = $run "
-            "WITH rule, rule._kgStates[-1] AS undone, rule._kgStates[-2] AS state "
+            "WITH rule, rule._kgStates[-1] AS undone, coalesce(rule._kgStates[-2], $gone) AS state "
             "SET rule._kgRuns = rule._kgRuns[..-1], rule._kgStates = rule._kgStates[..-1] "
             "RETURN id(rule) AS id, undone, state",
-            {"run": run_id},
+            {"run": run_id, "gone": _GONE},
         )
-        write_in_batches(database, f"{_BY_ID} DETACH DELETE rule", [row for row in rows if row["state"] is None])
-        _show(database, [row for row in rows if row["state"] is not None])
-    return sum(row["undone"] != _GONE for row in rows), sum(row["state"] not in (None, _GONE) for row in rows)
+        _show(database, rows)
+        # A node that the user has linked to stays, and is the rule's again when that is next written.
+        database.write("MATCH (rule:_KgRule) WHERE rule._kgRuns = [] AND NOT (rule)--() DELETE rule")
+        return rows
+
+    rows = batches.one(drop_state)
+    return sum(row["undone"] != _GONE for row in rows), sum(row["state"] != _GONE for row in rows)
 
 
 def _show(database: Database, rows: Sequence[Row]) -> None:

@@ -1,49 +1,65 @@
-"""Accepting and rejecting predictions."""
+"""Reads verdicts. An acceptance is the provenance on its relationship, and a rejection is a record."""
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from kgplugin.errors import InputError
-from kgplugin.store.database import Database, NodeRef, RelationshipRef, Row, quote
-from kgplugin.store.reserved import PREDICTED, RUN_MARK
+from kgplugin.store.database import Database, Row
+from kgplugin.store.reserved import is_fact, review_id
+from kgplugin.store.writeback.anchors import Execute
+from kgplugin.store.writeback.records import ANCHORS, OLD_REJECTION, REJECTION, with_ends
 
-# Under other names, so that provenance is never read as a qualifier or as the fact's own confidence.
-_PROVENANCE = (
-    "r.kgModel = p.model, r.kgRun = p.run, r.kgPredictedConfidence = p.confidence, r.kgRule = p.rule, "
-    "r.kgEvidence = p.evidence, r.kgReviewedAt = datetime(), r.kgReviewedBy = $user"
+IS_ACCEPTED = f"x.kgReviewedAt IS NOT NULL AND x.kgRun IS NOT NULL AND {is_fact('x')}"
+_ENDS = "id(s) AS source, id(o) AS target"
+# Provenance may have come back through a file, in other types.
+_ABOUT = (
+    f"toStringOrNull({review_id('x')}) AS id, toStringOrNull(x.kgModel) AS model, "
+    "toFloatOrNull(x.kgPredictedConfidence) AS confidence, toStringOrNull(x.kgReviewedBy) AS reviewed_by, "
+    "split(toStringOrNull(x.kgReviewedAt), '[')[0] AS reviewed_at, x._kgReviewer AS reviewer_id, "
+    "[] + coalesce(x.kgComments, []) AS comments"
 )
 
 
-def record_verdict(database: Database, relationship: int, accepted: bool) -> Row:
-    """Replace a prediction, and every other of the same link, by a fact or by the memory of its rejection."""
-    match = f"MATCH (s)-[p:{PREDICTED}]->(o) WHERE id(p) = $id AND p.{RUN_MARK} IS NOT NULL"
-    found = database.write(
-        f"{match} RETURN id(s) AS source, p.type AS type, id(o) AS target, p.qualifiers AS qualifiers",
-        {"id": relationship},
+@dataclass(frozen=True)
+class Verdict:
+    id: str  # never reused; that of the prediction, if there was one
+    source: int  # a node id
+    type: str
+    target: int
+    qualifiers: str | None  # as `qualifiers_text` gives them
+    accepted: bool
+    model: str | None
+    confidence: float | None  # that was claimed; None, like the model, for a link that was never proposed
+    reviewed_at: str  # ISO 8601
+    reviewed_by: str | None
+    reviewer_id: str | None
+    comments: list[str]
+    relationship: int | None = None  # of an accepted link
+
+
+def list_verdicts(database: Database, accepted: bool | None = None) -> list[Verdict]:
+    """The committed verdicts whose nodes exist, newest first. Finding the accepted links reads every relationship."""
+    verdicts = [] if accepted else rejection_verdicts(database.read)
+    if accepted is not False:
+        verdicts += acceptance_verdicts(database.read)
+    return sorted(verdicts, key=lambda verdict: (verdict.reviewed_at or "", verdict.id), reverse=True)
+
+
+def acceptance_verdicts(execute: Execute, condition: str = "true", **parameters: Any) -> list[Verdict]:
+    """Those whose relationship `x` meets the condition."""
+    rows = execute(
+        f"MATCH (s)-[x]->(o) WHERE {IS_ACCEPTED} AND ({condition}) "
+        f"RETURN {_ENDS}, type(x) AS type, x.kgQualifiers AS qualifiers, id(x) AS relationship, {_ABOUT}",
+        parameters,
     )
-    if not found:
-        raise InputError(f"Relationship {relationship} is not an unreviewed {PREDICTED} relationship.")
-    link = found[0]
-    qualifiers = link["qualifiers"]
-    properties = json.loads(qualifiers or "{}") if accepted else {"type": link["type"], "qualifiers": qualifiers}
-    [made] = database.write(
-        f"{match} CREATE (s)-[r:{quote(link['type']) if accepted else '_kgRejected'} $properties]->(o) "
-        f"SET {_PROVENANCE} RETURN id(r) AS id",
-        {"id": relationship, "properties": properties, "user": database.user},
-    )
-    database.write(
-        f"MATCH (s)-[p:{PREDICTED}|_kgReplaced]->(o) WHERE id(s) = $source AND id(o) = $target AND p.type = $type "
-        f"AND p.{RUN_MARK} IS NOT NULL AND coalesce(p.qualifiers, '') = coalesce($qualifiers, '') DELETE p",
-        link,
-    )
-    return {
-        "source": NodeRef(link["source"]),
-        "type": link["type"],
-        "target": NodeRef(link["target"]),
-        "verdict": "accepted" if accepted else "rejected",
-        "relationship": RelationshipRef(made["id"]) if accepted else None,
-    }
+    return [Verdict(accepted=True, **row) for row in rows]
+
+
+def rejection_verdicts(execute: Execute, condition: str = "true", **parameters: Any) -> list[Verdict]:
+    """Those whose record `x` meets the condition."""
+    rows = _rejections(execute, condition, f"x.type AS type, x.qualifiers AS qualifiers, {_ABOUT}", parameters)
+    return list({row["id"]: Verdict(accepted=False, **row) for row in rows}.values())
 
 
 def qualifiers_text(qualifiers: Mapping[str, Any] | None) -> str | None:
@@ -53,9 +69,17 @@ def qualifiers_text(qualifiers: Mapping[str, Any] | None) -> str | None:
 
 def rejected_links(database: Database, qualifiers: str | None) -> list[tuple[int, str, int]]:
     """(source id, type, target id) of the links rejected outright or under these qualifiers."""
-    rows = database.read(
-        "MATCH (s)-[r:_kgRejected]->(o) WHERE r.qualifiers IS NULL OR r.qualifiers = $qualifiers "
-        "RETURN id(s) AS source, r.type AS type, id(o) AS target",
-        {"qualifiers": qualifiers},
-    )
-    return [(row["source"], row["type"], row["target"]) for row in rows]
+    return list(rejected_under(database.read, qualifiers))
+
+
+def rejected_under(execute: Execute, qualifiers: str | None) -> set[tuple[int, str, int]]:
+    condition = "x.qualifiers IS NULL OR x.qualifiers = $qualifiers"
+    rows = _rejections(execute, condition, "x.type AS type", {"qualifiers": qualifiers})
+    return {(row["source"], row["type"], row["target"]) for row in rows}
+
+
+def _rejections(execute: Execute, condition: str, columns: str, parameters: Row) -> list[Row]:
+    # The old form first, so that one which is migrated between the two reads is seen twice and not missed.
+    old = execute(f"MATCH (s)-[x:{OLD_REJECTION}]->(o) WHERE {condition} RETURN {_ENDS}, {columns}", parameters)
+    records = execute(f"MATCH (x:{REJECTION}) WHERE {condition} RETURN {ANCHORS}, {columns}", parameters)
+    return old + with_ends(execute, records)

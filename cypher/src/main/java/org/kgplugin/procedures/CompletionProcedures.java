@@ -27,7 +27,45 @@ public class CompletionProcedures extends Forwarding {
     public record Written(
             String run, String model, Long relationshipsWritten, Long relationshipsReplaced, String jobId) {}
 
-    public record Verdict(Node source, String type, Node target, String verdict, Relationship relationship) {}
+    public record Prediction(
+            String id,
+            Node source,
+            String type,
+            Node target,
+            Double confidence,
+            Boolean conflict,
+            List<String> evidence,
+            String qualifiers,
+            String model,
+            String run,
+            List<String> comments,
+            Relationship relationship) {}
+
+    public record Verdict(
+            Node source,
+            String type,
+            Node target,
+            String verdict,
+            Relationship relationship,
+            String id,
+            String qualifiers,
+            String model,
+            Double confidence,
+            String reviewedBy,
+            String reviewedAt,
+            List<String> comments) {}
+
+    public record Comments(String id, List<String> comments) {}
+
+    public record Purged(
+            Long runs,
+            Long predictions,
+            Long rejections,
+            Long acceptances,
+            Long confidences,
+            Long rules,
+            Long loadRecords,
+            String jobId) {}
 
     public record Undone(String run, Long removed, Long restored, String jobId) {}
 
@@ -62,8 +100,14 @@ public class CompletionProcedures extends Forwarding {
         return forward(Written.class, "query.write", pattern, source, type, config);
     }
 
+    @Procedure("kg.prediction.list")
+    @Description("The written predictions that await a verdict, with ids that are never reused.")
+    public Stream<Prediction> predictions(@Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Prediction.class, "prediction.list", config);
+    }
+
     @Procedure(name = "kg.accept", mode = Mode.WRITE, eager = true)
-    @Description("Turns a PREDICTED relationship into a real one that keeps its provenance.")
+    @Description("Turns a prediction into a real relationship that keeps its provenance.")
     public Stream<Verdict> accept(
             @Name("relationship") Object relationship,
             @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
@@ -71,11 +115,39 @@ public class CompletionProcedures extends Forwarding {
     }
 
     @Procedure(name = "kg.reject", mode = Mode.WRITE, eager = true)
-    @Description("Removes a PREDICTED relationship, and never proposes that link again.")
+    @Description("Removes a link's predictions, if it has any, and never proposes it again.")
     public Stream<Verdict> reject(
             @Name("relationship") Object relationship,
             @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
         return forward(Verdict.class, "reject", relationship, config);
+    }
+
+    @Procedure(name = "kg.comment", mode = Mode.WRITE, eager = true)
+    @Description("Adds a comment to a prediction or a verdict.")
+    public Stream<Comments> comment(
+            @Name("subject") Object subject,
+            @Name("text") String text,
+            @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Comments.class, "comment", subject, text, config);
+    }
+
+    @Procedure("kg.verdict.list")
+    @Description("The accepted and rejected links, newest first.")
+    public Stream<Verdict> verdicts(@Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Verdict.class, "verdict.list", config);
+    }
+
+    @Procedure(name = "kg.verdict.withdraw", mode = Mode.WRITE, eager = true)
+    @Description("Takes back a verdict: a rejected link may be proposed again, and an accepted one is deleted.")
+    public Stream<Verdict> withdraw(
+            @Name("id") String id, @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Verdict.class, "verdict.withdraw", id, config);
+    }
+
+    @Procedure(name = "kg.purge", mode = Mode.WRITE, eager = true)
+    @Description("Removes every prediction, verdict, estimated confidence, rule and run. Accepted links stay.")
+    public Stream<Purged> purge(@Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Purged.class, "purge", config);
     }
 
     @Procedure(name = "kg.undo", mode = Mode.WRITE, eager = true)
