@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from kgplugin.client.values import readable
 from kgplugin.runtime import ownership
 from kgplugin.store.writeback import records
 from kgplugin.store.writeback.runs import User
@@ -23,7 +24,7 @@ def released(kg):
 
 
 def targets(kg, source, type_, **config):
-    return {row["target"]["name"] for row in kg.complete.stream(nodes=[source], types=[type_], top_k=9, **config)}
+    return {row["target"]["name"] for row in kg.complete.stream(nodes=[source], types=[type_], top_k=200, **config)}
 
 
 def sources(kg):
@@ -31,7 +32,7 @@ def sources(kg):
 
 
 def verdicts(kg):
-    return {row.pop("source")["name"]: row | {"target": row["target"]["name"]} for row in kg.verdict.list()}
+    return {row["source"]: row for row in readable(kg.verdict.list())}
 
 
 def assert_rejections_hold(kg):

@@ -186,10 +186,10 @@ def test_records_follow_their_node_and_not_its_id(kg, hidden, keyless):
 
 def test_a_rejection_does_not_pass_to_a_namesake(kg, hidden):
     kg.complete.write()
-    kg.cypher("MATCH (t {name: 't0'}) CREATE (:Person {name: 'p102', twin: true})-[:BORN_IN]->(t)")
-    kg.cypher("MATCH (s {name: 'p102'})-[p:PREDICTED]->() CALL kg.reject(p) YIELD id RETURN id")
+    kg.cypher("MATCH (t {name: 't0'}) CREATE (:Person {name: 'p100', twin: true})-[:BORN_IN]->(t)")
+    kg.cypher("MATCH (s {name: 'p100'})-[p:PREDICTED]->() CALL kg.reject(p) YIELD id RETURN id")
     assert len(kg.verdict.list()) == 1
-    kg.cypher("MATCH (n {name: 'p102'}) WHERE n.twin IS NULL DETACH DELETE n")
+    kg.cypher("MATCH (n {name: 'p100'}) WHERE n.twin IS NULL DETACH DELETE n")
     assert kg.verdict.list() == []
 
 

@@ -43,7 +43,7 @@ def changing_links(monkeypatch, change):
 def test_a_writer_locks_no_node_of_the_users(kg_either, hidden):
     kg = kg_either
     with ThreadPoolExecutor() as pool, open_transaction(kg) as users:
-        users.run("MATCH (n) WHERE NOT n.name IN ['p0', 'c0'] SET n.held = true").consume()
+        users.run("MATCH (n) SET n.held = true").consume()
         writing = pool.submit(lambda: (kg.rules.write(), kg.reject(["p6", "CITIZEN_OF", "c2"])))
         eventually(lambda: writing.done() or blocked(kg))
         assert writing.done()
