@@ -105,7 +105,8 @@ class Scan:
     def _relationships_by_cypher(self, ids: Ints | None) -> Topology:
         types = f":{'|'.join(map(quote, self.projection.types))}" if self.projection.types else ""
         returned = "RETURN type(r) AS type, collect(id(r)) AS ids, collect(id(a)) AS starts, collect(id(b)) AS ends"
-        rows = list(self._in_parts(f"(a)-[r{types}]->(b)", "r", ids, returned))
+        # A relationship that is deleted during the read can come back without a type.
+        rows = [row for row in self._in_parts(f"(a)-[r{types}]->(b)", "r", ids, returned) if row["type"] is not None]
         codes = {name: code for code, name in enumerate({row["type"] for row in rows})}
         type_ = np.repeat(np.array([codes[row["type"]] for row in rows], np.int32), [len(row["ids"]) for row in rows])
         return Topology(_column(rows, "ids"), _column(rows, "starts"), _column(rows, "ends"), type_, tuple(codes))
