@@ -10,6 +10,9 @@ from kgplugin.errors import InputError, unknown
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
+# An empty list could mean all or none, and a write that takes it for the wrong one replaces too much.
+_SCOPES = "types", "labels", "nodes", "around", "targets", "targetLabels"
+
 
 class Options(msgspec.Struct, rename="camel", kw_only=True, forbid_unknown_fields=True):
     """Base of every verb's config map and every method's settings."""
@@ -20,10 +23,12 @@ O = TypeVar("O", bound=Options)  # noqa: E741
 
 def parse_options(kind: type[O], given: Mapping[str, Any] | None) -> O:
     """Check `given` against `kind`. A null value means the default."""
-    keys = [field.encode_name for field in msgspec.structs.fields(kind)] if given else []
-    for key in given or ():
+    keys = {field.encode_name: field.default for field in msgspec.structs.fields(kind)} if given else {}
+    for key, value in (given or {}).items():
         if key not in keys:
             raise unknown("config key", key, keys)
+        if key in _SCOPES and keys[key] is None and isinstance(value, list | tuple) and not value:
+            raise InputError(f"'{key}' is empty. Leave it out to take all.")
     try:
         return msgspec.convert({key: value for key, value in (given or {}).items() if value is not None}, kind)
     except msgspec.ValidationError as error:

@@ -84,8 +84,8 @@ def towns_with_model(kg, method="qirl"):
 
 
 def everything(kg):
-    """The whole graph, less internal ids, for comparing before with after."""
-    nodes = kg.cypher("MATCH (n) RETURN labels(n) AS labels, properties(n) AS properties")
+    """The whole graph, less internal ids and the writers' lock, for comparing before with after."""
+    nodes = kg.cypher("MATCH (n:!_KgLock) RETURN labels(n) AS labels, properties(n) AS properties")
     edges = kg.cypher(
         "MATCH (a)-[r]->(b) RETURN a.name AS a, b.name AS b, type(r) AS type, properties(r) AS properties"
     )

@@ -14,8 +14,13 @@ _PREDICTION_TABLE = "id", "source", "type", "target", "qualifiers", "confidence"
 @click.option("--type", "types", multiple=True, help="Complete this relationship type. Default: all.")
 @click.option("--label", "labels", multiple=True, help="Only links from nodes with this label.")
 @click.option("--node", "nodes", multiple=True, help="Only links from the node with this key or name.")
+@click.option("--target-label", "target_labels", multiple=True, help="Only links to nodes with this label.")
+@click.option("--target", "targets", multiple=True, help="Only links to the node with this key or name.")
+@click.option("--sample", type=int, help="This many links from across the range of confidences, for review.")
 @click.option("--qualifier", "qualifiers", multiple=True, metavar="NAME=VALUE", help="Predict under this qualifier.")
-@click.option("--top-k", type=int, help="The most links for each source and type. Default: 10.")
+@click.option(
+    "--top-k", type=int, help="The most links for each source and type. Default: 10, or 100 above a threshold."
+)
 @click.option("--limit", type=int, help="The most links in all. Default: 100,000.")
 @click.option("--min-confidence", type=float, help="Default: 0.5, unless --top-k or --limit is given.")
 @click.option("--precision", type=float, help="The share of the links that should be true.")

@@ -7,6 +7,7 @@ from neo4j.graph import Node, Relationship
 
 from kgplugin.store.bolt import BoltDatabase
 from kgplugin.store.database import NodeRef, RelationshipRef, Row, replace_within
+from kgplugin.store.reserved import PREDICTED, RUN_MARK, prediction_id
 from kgplugin.verbs import NODE_MARK, RELATIONSHIP_MARK
 
 if TYPE_CHECKING:
@@ -38,7 +39,10 @@ def readable(value: Any) -> Any:
 def marked(value: Any) -> Any:
     """Nodes and relationships as marked ids, which Bolt can carry."""
 
-    def mark(entity: Any) -> dict[str, object]:
+    def mark(entity: Any) -> object:
+        if isinstance(entity, Relationship) and entity.type == PREDICTED and RUN_MARK in entity:
+            # Its element id may be another prediction's by now.
+            return prediction_id(entity, entity.element_id)
         id_ = entity.element_id if isinstance(entity, Node | Relationship) else int(entity.id)
         return {NODE_MARK if isinstance(entity, Node | NodeRef) else RELATIONSHIP_MARK: id_}
 

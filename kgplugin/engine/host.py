@@ -43,7 +43,10 @@ class HostDatabase(Database):
     def write(self, query: str, parameters: Parameters = None) -> list[Row]:
         if self._in_transaction:
             return self._execute("write", query, parameters)
-        return retrying(lambda: self._execute("write", query, parameters))
+        return self.write_apart(query, parameters)
+
+    def write_apart(self, query: str, parameters: Parameters = None) -> list[Row]:
+        return retrying(lambda: self._execute("writeApart", query, parameters))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

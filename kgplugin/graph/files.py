@@ -19,6 +19,7 @@ from kgplugin.graph.graph import Graph
 from kgplugin.graph.literals import literal_token
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.vocabulary import index_in
+from kgplugin.provenance import PROVENANCE
 
 _Entry = tuple[int, str, str, bool]  # statement, qualifier name, entity key or literal token, whether an entity
 
@@ -87,7 +88,8 @@ def _read_facts(inputs: Input | Sequence[Input], options: ReadOptions, predicate
     details = table["detail"]
     for row, detail in zip(np.flatnonzero(details.is_valid()).tolist(), details.drop_null().to_pylist(), strict=True):
         for name, text, datatype in decode_detail(detail).qualifiers:
-            key = qualifier_key(name)
+            if (key := qualifier_key(name)) in PROVENANCE:
+                continue
             if datatype is None:
                 entries.append((row, key, text, True))
             elif datatype not in (SOME_VALUE, NO_VALUE):

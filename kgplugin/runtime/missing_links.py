@@ -89,7 +89,9 @@ class MissingLinks:
         self._top_k = config.top_k or (_MOST_ABOVE_THRESHOLD if self._threshold else _DEFAULT_TOP_K)
         self._least = self._threshold  # rises once enough better links are in hand
         ids = [None if given is None else served.snapshot.node_ids[given.ids].tolist() for given in (nodes, targets)]
-        self.target = Target(served.name, config.types, config.labels, ids[0], qualifiers_text(qualifiers))
+        self.target = Target(
+            served.name, config.types, config.labels, ids[0], qualifiers_text(qualifiers), ids[1], config.target_labels
+        )
 
     def links(self) -> list[Row]:
         """Most confident first, with node ids for `source` and `target`."""

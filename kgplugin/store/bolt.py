@@ -73,6 +73,9 @@ class BoltDatabase(Database):
         if transaction := getattr(self._open, "transaction", None):
             with translated_errors():
                 return _rows(transaction.run(f"CYPHER 5 {query}", plain(parameters)))
+        return self.write_apart(query, parameters)
+
+    def write_apart(self, query: str, parameters: Parameters = None) -> list[Row]:
         return retrying(lambda: self._commit(f"CYPHER 5 {query}", parameters))
 
     @contextmanager

@@ -69,6 +69,10 @@ class Database(ABC):
         """Run in the open transaction (a procedure's caller's, or `transaction()`), else in one of its own."""
 
     @abstractmethod
+    def write_apart(self, query: str, parameters: Parameters = None) -> list[Row]:
+        """Run and commit at once, whatever becomes of the open transaction. It must need none of that one's locks."""
+
+    @abstractmethod
     def transaction(self) -> AbstractContextManager[None]:
         """Make the enclosed writes atomic. Inside a procedure call they already are, with the caller."""
 

@@ -71,6 +71,7 @@ def manage_models(kg):
 
 def ask(kg):
     assert names(kg.predict("p0", "citizenOf", model="qirl", top_k=1)) == ["c0"]
+    assert kg.score([["p0", "citizenOf", "c0"]], model="qirl")[0]["score"] > 0.1
     rows = kg.query(CITIZENS, model="qirl", params={"country": "c0"}, top_k=3)
     assert set(names(rows)) == {f"p{p}" for p in range(0, 48, 3)}
     assert names(kg.query.batch(CITIZENS, [{"country": "c0"}], model="qirl", top_k=3)) == names(rows)
@@ -106,6 +107,12 @@ def review(kg):
     kg.reject(bad)
     counts = kg.cypher("RETURN COUNT { ()-[:PREDICTED]->() } AS open, COUNT { ()-[:citizenOf]->() } AS facts")
     assert counts == [{"open": 0, "facts": 42}]
+    assert kg.prediction.list() == []
+    assert kg.model.calibrate("qirl")[0]["verdicts"] == 2
+    accepted, rejected = sorted(kg.verdict.list(), key=lambda row: row["verdict"])
+    assert kg.comment(accepted["id"], "seen")[0]["comments"]
+    kg.verdict.withdraw(rejected["id"])
+    assert kg.purge()[0]["runs"] == 1
 
 
 def train(kg):

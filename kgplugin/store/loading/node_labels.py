@@ -5,8 +5,8 @@ from functools import partial
 from kgloaders.limits import MAX_NAME_CHARACTERS
 from kgloaders.staging import Staging
 from kgplugin.store.database import Database, Row, quote
-from kgplugin.store.retry import retrying
 from kgplugin.store.layout import lock
+from kgplugin.store.retry import retrying
 
 _NODES_AT_ONCE = 50_000
 # A node that nothing else has named is named by its id, without the label that its key has.

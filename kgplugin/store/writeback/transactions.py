@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 from kgplugin.progress import Progress
-from kgplugin.store.database import Database, Row, retrying
+from kgplugin.store.database import Database, Row
 from kgplugin.store.reserved import BOOKKEEPING_LABEL
+from kgplugin.store.retry import retrying
 
 BATCH = 10_000
 LOCK = "_KgLock"

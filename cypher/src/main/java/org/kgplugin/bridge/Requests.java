@@ -89,7 +89,9 @@ final class Requests {
             case "read":
                 return inFresh(false, fresh -> execute(fresh, request));
             case "write":
-                return open != null ? execute(open, request) : inFresh(true, fresh -> execute(fresh, request));
+                return execute(open, request);
+            case "writeApart":
+                return inFresh(true, fresh -> execute(fresh, request));
             case "topology":
                 return inFresh(false, fresh -> Ids.scan(fresh, (List<?>) request.get("types"), sink));
             case "constraints":
