@@ -35,11 +35,12 @@ PAIR_FEATURES = (
 )
 HEAD, TAIL, PAIR = 0, len(END_FEATURES), 2 * len(END_FEATURES)  # where each part of a link's features starts
 FEATURES = PAIR + len(PAIR_FEATURES)
-# The others move with the length of a training, so that what is fitted to them would not outlast its final pass.
-STEADY = np.isin(np.arange(FEATURES), np.add.outer([HEAD, TAIL], [MASS, LEVEL]), invert=True)
 
 # Facts go missing in different ways, and each way shows in one kind of gap.
 PLAIN, TWIN_STORED, HEAD_HAS_NONE, TAIL_HAS_NONE, GAPS = range(5)
+# Where a whole row is missing, the other end's stored targets would be mistaken for a sign that nothing is.
+USED = np.ones((GAPS, FEATURES), bool)
+USED[HEAD_HAS_NONE:, np.add.outer([HEAD, TAIL], [MASS, LEVEL])] = False
 
 _MOST_REMEMBERED = 2**24  # scores
 RowKey = tuple[int, int, QualifierSet]

@@ -65,9 +65,7 @@ class Predictor(ABC):
     device: torch.device
     scorable: Mask  # [entities]: false where the model knows nothing of an entity
     uses_qualifiers: bool = False
-    has_absolute_scores: bool = (
-        True  # whether a score means something by itself, and not only beside the others of its row
-    )
+    has_absolute_scores: bool = True  # a score means something by itself, and not only beside the others of its row
     blank: float | None = None  # the score of a target for which the model has no evidence; it is never guessed
 
     @abstractmethod

@@ -32,7 +32,7 @@ from kgplugin.inference.calibration.optimize import Parameters, minimize
 from kgplugin.inference.calibration.reliability import Reliability, TypeCompleteness, reliability_bins
 from kgplugin.inference.calibration.rough import with_rough_terms
 from kgplugin.inference.calibration.sample import Sample
-from kgplugin.inference.features import FEATURES, GAPS, HEAD, HEAD_HAS_NONE, STEADY, TAIL, gaps_of, with_row_sizes
+from kgplugin.inference.features import FEATURES, GAPS, HEAD, HEAD_HAS_NONE, TAIL, USED, gaps_of, with_row_sizes
 from kgplugin.inference.pair_scorer import BASES, SHARES, PairScorer, TypeTable, prior_weights, ramp
 
 # The standard deviations of the priors. That of the types' odds is then estimated.
@@ -115,8 +115,8 @@ class _Fit:
         cells, features = sample.types * GAPS + self._gaps, with_row_sizes(sample.features, sizes[sample.types])
         self._cells, self._types, self._gap_ids = map(torch.from_numpy, (cells, sample.types, self._gaps[:, None]))
         facts = features[sample.held_out]
-        self._mean, self._scale = facts.mean(0), STEADY / (facts.std(0) + 0.3)
-        self._x = torch.from_numpy((features - self._mean) * self._scale).float()
+        self._mean, self._scale = facts.mean(0), USED / (facts.std(0) + 0.3)
+        self._x = torch.from_numpy((features - self._mean) * self._scale[self._gaps]).float()
         self._base = torch.from_numpy(features @ prior_weights()).float()
         self._signs = torch.from_numpy(np.where(sample.held_out, -1, 1)).float()
         self._sizes = torch.from_numpy(np.pad(sizes, ((0, 0), (HEAD_HAS_NONE, 0))))
@@ -264,7 +264,7 @@ class _Fit:
         values = {name: value.numpy() for name, value in self._parameters.items()}
         weights, slopes = (
             (values["weights"] + values["gap weights"]) * self._scale,
-            values["slopes"] * self._scale[SHARES],
+            values["slopes"] * self._scale[0, SHARES],
         )
         biases = self._biases(self._parameters, self._missing(self._parameters)[1]).numpy()
         own, of_bias, shared = self._variances()

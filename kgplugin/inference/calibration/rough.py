@@ -10,7 +10,7 @@ from torch.nn.functional import softplus
 from kgplugin.graph.arrays import Floats
 from kgplugin.inference.calibration.optimize import Parameters, minimize
 from kgplugin.inference.calibration.sample import Sample
-from kgplugin.inference.features import HEAD, STEADY, TAIL
+from kgplugin.inference.features import HEAD, TAIL
 from kgplugin.inference.pair_scorer import PairScorer
 from kgplugin.inference.rows import CONTEXT, SHARE
 
@@ -26,7 +26,7 @@ def with_rough_terms(scorer: PairScorer, links: Sample, probabilities: Floats) -
     by_type = np.bincount(links.types, weights * probabilities, len(scorer.types.bias)).astype(float)
     x, counts, targets = (
         torch.from_numpy(values).float()
-        for values in ((features - mean) * STEADY[_COLUMNS], weights[:, None], probabilities[:, None])
+        for values in (features - mean, weights[:, None], probabilities[:, None])
     )
     start = {
         "weights": torch.from_numpy(PairScorer.unfitted(scorer.implications).rough_weights),
