@@ -4,6 +4,8 @@ import hashlib
 import os
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -11,6 +13,8 @@ import platformdirs
 from kgplugin.errors import InputError
 
 _NAME = re.compile(r"\w[\w .-]{0,63}")
+_SAFE_STEM = re.compile(r"[a-z0-9_ .-]+")
+_DRAFT = ".kgdraft-"
 
 
 def home() -> Path:
@@ -27,11 +31,6 @@ def private_folder(path: Path) -> Path:
     return path
 
 
-def owner_folder(root: Path, database: str, user: str) -> Path:
-    """The folder of one user's projections, models and jobs in one database."""
-    return private_folder(root / "catalogs") / hashlib.sha256(f"{database}\0{user}".encode()).hexdigest()[:20]
-
-
 def checked_name(kind: str, name: object) -> str:
     """A user's name for something that becomes a file name."""
     if not isinstance(name, str) or not _NAME.fullmatch(name):
@@ -39,10 +38,49 @@ def checked_name(kind: str, name: object) -> str:
     return name
 
 
+def stem_of(name: str) -> str:
+    """A checked name as a file's stem, which is its own even where files ignore case and Unicode's normal forms."""
+    return name if _SAFE_STEM.fullmatch(name) else f"{name}~{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def name_of(file: Path) -> str:
+    return file.stem.partition("~")[0]
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Readers see the old content or the new, even after a crash. Only the owner can read the file."""
-    with tempfile.NamedTemporaryFile(dir=private_folder(path.parent), prefix=".", delete=False) as draft:
-        draft.write(content)
-        draft.flush()
-        os.fsync(draft.fileno())
-    Path(draft.name).replace(path)
+    folder = private_folder(path.parent)
+    sweep_drafts(folder)
+    with _locked(folder, alone=False) as opened:
+        handle, draft = tempfile.mkstemp(dir=folder, prefix=_DRAFT)
+        try:
+            with os.fdopen(handle, "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(handle)
+            Path(draft).replace(path)
+        except BaseException:
+            Path(draft).unlink(missing_ok=True)
+            raise
+        os.fsync(opened)
+
+
+def sweep_drafts(folder: Path, pattern: str = f"{_DRAFT}*") -> None:
+    """Remove the partial files of writers that were killed, unless a writer is at work in the folder."""
+    if drafts := list(folder.glob(pattern)):
+        with suppress(OSError), _locked(folder, alone=True):
+            for draft in drafts:
+                draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _locked(folder: Path, alone: bool) -> Iterator[int]:
+    """The system frees the lock when its process dies."""
+    import fcntl  # here, so that the commands can start on Windows and say that it is not supported
+
+    opened = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+        yield opened
+    finally:
+        os.close(opened)

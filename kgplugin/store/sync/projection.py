@@ -7,7 +7,7 @@ import msgspec
 
 from kgplugin.errors import InputError, unknown
 from kgplugin.options import Options
-from kgplugin.paths import checked_name, write_atomically
+from kgplugin.paths import checked_name, name_of, stem_of, write_atomically
 
 FORMAT_VERSION = 1
 
@@ -44,7 +44,7 @@ class ProjectionFolder:
         self._folder = folder
 
     def names(self) -> list[str]:
-        return sorted(file.stem for file in self._folder.glob("*.json"))
+        return sorted(map(name_of, self._folder.glob("*.json")))
 
     def read(self, name: str) -> Projection:
         if name not in self.names():
@@ -60,5 +60,9 @@ class ProjectionFolder:
     def remove(self, name: str) -> None:
         self._file(name).unlink()
 
+    def move(self, name: str, to: "ProjectionFolder") -> None:
+        to.write(name, self.read(name))
+        self.remove(name)
+
     def _file(self, name: str) -> Path:
-        return self._folder / f"{checked_name('graph', name)}.json"
+        return self._folder / f"{stem_of(checked_name('graph', name))}.json"
