@@ -19,7 +19,8 @@ from kgplugin.verbs import VERBS
 if TYPE_CHECKING:
     from kgplugin.graph.tensors import GraphTensors
     from kgplugin.local.server import LocalServer
-    from kgplugin.runtime.context import Context, Workspace
+    from kgplugin.runtime.context import Context
+    from kgplugin.runtime.workspaces import Workspaces
 
 _POLL_SECONDS = 0.25
 
@@ -83,8 +84,8 @@ class Client:
         return bool(self.database.read("SHOW PROCEDURES YIELD name WHERE name = 'kg.status'"))
 
     def cypher(self, query: str, /, **parameters: Any) -> Rows:
-        """Run any Cypher statement."""
-        return Rows(self.database.run(query, parameters))
+        """Run any Cypher statement. In a cluster it goes to the writer, as the verbs do."""
+        return Rows(self.database.run(query, parameters, writes=True))
 
     def call(self, verb: str, /, *arguments: Any, **config: Any) -> Rows:
         """Run `kg.<verb>`. Config keys may be in snake_case; those set to None are left out."""
@@ -95,7 +96,8 @@ class Client:
             return Rows(with_entities(self.database, dispatch(self.context(), verb, values)))
         parameters = {f"a{position}": value for position, value in enumerate(values)}
         query = f"CALL kg.{VERBS[verb].name}({', '.join(f'${name}' for name in parameters)})"
-        return Rows(self.database.run(query, parameters, VERBS[verb].writes))
+        # Each member of a cluster has its own models and jobs, so even a verb that only reads goes to the writer.
+        return Rows(self.database.run(query, parameters, writes=True))
 
     def wait(self, job_id: str, progress: Progress | None = None) -> Row:
         """Wait for a job and return its result. An interrupt cancels the job."""
@@ -152,14 +154,13 @@ class Client:
         """For running an operation in this process."""
         from kgplugin.runtime.context import Context
 
-        return Context(self.database, self._workspace, progress)
+        return Context(self.database, self._workspaces.of(self.database), progress)
 
     @cached_property
-    def _workspace(self) -> "Workspace":
-        from kgplugin.runtime.context import Workspace
+    def _workspaces(self) -> "Workspaces":
+        from kgplugin.runtime.workspaces import Workspaces
 
-        home, database = self.server.home if self.server else paths.home(), self.database
-        return Workspace(paths.owner_folder(home, f"{database.server_id()}/{database.name}", database.user))
+        return Workspaces(self.server.home if self.server else paths.home())
 
 
 def _config_map(keywords: dict[str, Any]) -> dict[str, Any]:

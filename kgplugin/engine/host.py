@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from kgplugin.engine.login import Login
 from kgplugin.engine.wire import Channel
 from kgplugin.errors import Cancelled
-from kgplugin.store.database import Changes, Database, Parameters, Row, Topology, retrying, server_error
+from kgplugin.store.database import Changes, Database, Identity, Parameters, Row, Topology, retrying, server_error
 
 _RECORD = np.dtype([("id", "<i8"), ("start", "<i8"), ("end", "<i8"), ("type", "<i4")])
 
@@ -19,10 +20,12 @@ _RECORD = np.dtype([("id", "<i8"), ("start", "<i8"), ("end", "<i8"), ("type", "<
 class HostDatabase(Database):
     """Lasts for one call or job, and belongs to its thread."""
 
-    def __init__(self, channel: Channel, name: str, user: str, import_folder: str | None, in_call: bool) -> None:
+    def __init__(self, channel: Channel, name: str, login: Login, import_folder: str | None, in_call: bool) -> None:
         self._channel = channel
         self._in_transaction = in_call
-        self.name, self.user = name, user
+        self.login = login
+        self.name, self.user = name, login.user
+        self.accounts_version, self.privileges = (login.identity, login.system_transaction), login.privileges
         self.import_folder = Path(import_folder) if import_folder else None
 
     def request(self, op: str, chunks: list[bytes] | None = None, **details: Any) -> Any:
@@ -72,6 +75,15 @@ class HostDatabase(Database):
 
     def changes(self, cursor: Any) -> Changes:
         return Changes(**self.request("changes", cursor=cursor))
+
+    def identity(self) -> Identity:
+        return self.login.identity
+
+    def users(self) -> dict[str, str]:
+        return self.request("users")
+
+    def is_admin(self) -> bool:
+        return self.login.is_admin
 
     def is_blocking_others(self) -> bool:
         # A commit that waits for a lock does not say whose it is, so any write of the caller's counts.

@@ -10,13 +10,14 @@ from pathlib import Path
 import msgspec
 
 from kgplugin.engine.host import HostDatabase
+from kgplugin.engine.login import Login, Logins
 from kgplugin.engine.wire import Channel, Message
 from kgplugin.errors import KgError, to_text
-from kgplugin.paths import owner_folder
 from kgplugin.progress import Progress
 from kgplugin.runtime.context import Context, Workspace
 from kgplugin.runtime.dispatch import dispatch
 from kgplugin.runtime.job_table import Job
+from kgplugin.runtime.workspaces import Workspaces
 from kgplugin.store.database import Row
 from kgplugin.version import __version__
 
@@ -27,17 +28,15 @@ _log = logging.getLogger(__name__)
 
 class Service:
     def __init__(self, home: Path, token: str = "") -> None:
-        self._home, self._token = home, token
-        self._workspaces: dict[Path, Workspace] = {}
+        self._token = token
+        self._workspaces, self._logins = Workspaces(home), Logins()
         self._calls: dict[str, Progress] = {}
-        self._unstarted: dict[str, tuple[Job, Workspace, str]] = {}
-        self._lock = threading.Lock()
+        self._unstarted: dict[str, tuple[Job, Workspace, Login]] = {}
+        threading.Thread(target=self._workspaces.keep_evicting, name="eviction", daemon=True).start()
 
     def converse(self, connection: socket.socket) -> None:
         """Serve one connection until it closes."""
         channel = Channel(connection)
-        # One connection always comes from one server, so it is asked for its id once.
-        server_id: list[str] = []
         with suppress(OSError, msgspec.DecodeError):
             connection.settimeout(_HELLO_SECONDS)
             refusal = self._refusal(channel.receive(_HELLO_BYTES))
@@ -49,7 +48,7 @@ class Service:
                     self._calls.get(opening["id"], Progress()).cancelled.set()
                     channel.send({})
                 else:
-                    self._answer(channel, opening, server_id)
+                    self._answer(channel, opening)
 
     def _refusal(self, hello: Message) -> str | None:
         if not hmac.compare_digest(str(hello.get("token")).encode(), self._token.encode()):
@@ -58,12 +57,12 @@ class Service:
             return f"The jar is version {hello.get('version')} and the engine {__version__}. Install matching ones."
         return None
 
-    def _answer(self, channel: Channel, opening: Message, server_id: list[str]) -> None:
+    def _answer(self, channel: Channel, opening: Message) -> None:
         self._calls[opening["id"]] = Progress()
         try:
             channel.send({})
             is_job = opening["op"] == "job"
-            rows = self._run_job(channel, opening) if is_job else self._call(channel, opening, server_id)
+            rows = self._run_job(channel, opening) if is_job else self._call(channel, opening)
             channel.send({"op": "done", "rows": rows})
         except Exception as error:
             if not isinstance(error, KgError | ConnectionError):
@@ -72,24 +71,21 @@ class Service:
         finally:
             del self._calls[opening["id"]]
 
-    def _call(self, channel: Channel, opening: Message, server_id: list[str]) -> list[Row]:
-        database = HostDatabase(channel, opening["database"], opening["user"], opening["importFolder"], in_call=True)
-        if not server_id:
-            server_id.append(database.server_id())
-        folder = owner_folder(self._home, f"{server_id[0]}/{database.name}", database.user)
-        with self._lock:
-            workspace = self._workspaces.get(folder) or self._workspaces.setdefault(folder, Workspace(folder))
+    def _call(self, channel: Channel, opening: Message) -> list[Row]:
+        login = self._logins.read(opening["login"])
+        database = HostDatabase(channel, opening["database"], login, opening["importFolder"], in_call=True)
+        workspace = self._workspaces.of(database)
 
         def launch(job: Job) -> None:
-            self._unstarted[job.id] = job, workspace, database.user
+            self._unstarted[job.id] = job, workspace, login
             database.request("job", job=job.id)
 
         context = Context(database, workspace, self._calls[opening["id"]], launch)
         return dispatch(context, opening["verb"], opening["arguments"])
 
     def _run_job(self, channel: Channel, opening: Message) -> list[Row]:
-        job, workspace, user = self._unstarted.pop(opening["job"])
+        job, workspace, login = self._unstarted.pop(opening["job"])
         self._calls[opening["id"]] = job.progress
-        database = HostDatabase(channel, opening["database"], user, opening["importFolder"], in_call=False)
+        database = HostDatabase(channel, opening["database"], login, opening["importFolder"], in_call=False)
         job.run(Context(database, workspace, job.progress))
         return []

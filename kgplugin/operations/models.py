@@ -6,6 +6,7 @@ import msgspec
 
 from kgplugin.catalog import archive
 from kgplugin.catalog.folder import Catalog
+from kgplugin.catalog.health import check_weights
 from kgplugin.catalog.trained_model import TrainedModel
 from kgplugin.errors import InputError
 from kgplugin.evaluation.drift import drift
@@ -14,6 +15,8 @@ from kgplugin.operations.train import refuse_while_training
 from kgplugin.options import Options
 from kgplugin.paths import checked_name
 from kgplugin.runtime.context import Context
+from kgplugin.runtime.publishing import find_model, own_catalog, place_of, published_models
+from kgplugin.runtime.readable import readable_model, readable_record
 from kgplugin.runtime.serving import catalog_of, forget, projection_of
 from kgplugin.store.database import Row
 from kgplugin.store.sync.snapshot import Snapshot
@@ -30,6 +33,7 @@ _COLUMNS = (
         "members",
         "notes",
     ),
+    *("owner", "published", "pending"),
 )
 
 
@@ -38,25 +42,39 @@ class ImportOptions(Options):
     replace: bool = False
 
 
+class ExportOptions(Options):
+    whole: bool = False  # for administrators: keep the names that the graph no longer shows
+
+
 def list_models(context: Context, config: Options) -> list[Row]:
-    """Your models in this database, what each is made of, and how far its graph has moved since it was trained."""
+    """Your models and the published ones: what each is made of, and how far its graph has moved since training."""
     catalog = catalog_of(context)
-    rows = {name: {"status": "unfinished"} for name in catalog.resumable()}
-    rows |= {name: _describe(context, name) for name in catalog.names()}
-    return [dict.fromkeys(_COLUMNS) | {"model": name} | rows[name] for name in sorted(rows)]
+    return [
+        _row(context, name) for name in sorted({*catalog.names(), *catalog.resumable(), *published_models(context)})
+    ]
 
 
 def drop(context: Context, model: str, config: Options) -> list[Row]:
-    """Delete a model and its checkpoint. What it wrote into the graph stays until its runs are undone."""
+    """Delete a model and its checkpoints. What it wrote into the graph stays until its runs are undone."""
     refuse_while_training(context, model)
-    catalog_of(context).drop(model)
+    own_catalog(context, model).drop(model)
+    with context.workspace.register.editing() as contents:
+        place_of(context, contents)[1].published.pop(model, None)
     forget(context, model)
     return [{"model": model}]
 
 
-def export_model(context: Context, model: str, config: Options) -> list[Row]:
-    """A model as the bytes of one safetensors file. It holds the nodes' keys, but none of the graph's facts."""
-    return [{"model": model, "bytes": catalog_of(context).load(model).to_bytes()}]
+def export_model(context: Context, model: str, config: ExportOptions) -> list[Row]:
+    """A model as the bytes of one safetensors file. It holds the nodes' keys, but none of the graph's facts.
+
+    `leftOut` counts the keys and names that you can no longer read, which the file does not hold.
+    """
+    trained, left_out = own_catalog(context, model).load(model, "cpu"), 0
+    if config.whole:
+        context.require_admin("export a model whole")
+    else:
+        trained, left_out = readable_model(context, model, trained)
+    return [{"model": model, "bytes": trained.to_bytes(), "leftOut": left_out}]
 
 
 def import_model(context: Context, model: str, content: object, config: ImportOptions) -> list[Row]:
@@ -68,6 +86,7 @@ def import_model(context: Context, model: str, content: object, config: ImportOp
         raise InputError("kg.model.import needs the bytes of a model file, as kg.model.export yields them.")
     refuse_while_training(context, model)
     trained = TrainedModel.from_bytes(bytes(content), "The file", "cpu")
+    check_weights(trained, "The file")
     with archive.reading("The file"):
         own = projection_of(trained.record)
     if config.graph is None and own.cypher:
@@ -86,8 +105,7 @@ def import_model(context: Context, model: str, content: object, config: ImportOp
     projection = snapshot.projection if snapshot.graph.num_statements or config.graph else own
     record = msgspec.structs.replace(trained.record, projection=msgspec.to_builtins(projection))
     catalog.save(model, replace(trained, record=record, split=None))
-    catalog.drop_checkpoint(model)
-    return [dict.fromkeys(_COLUMNS) | {"model": model} | _describe(context, model)]
+    return [_row(context, model)]
 
 
 @derived
@@ -95,14 +113,29 @@ def _drift(snapshot: Snapshot, catalog: Catalog, name: str, version: tuple[int, 
     return drift(catalog.record(name), *catalog.training_data(name), snapshot.graph)
 
 
+def _row(context: Context, name: str) -> Row:
+    own, publisher = catalog_of(context), published_models(context).get(name)
+    is_anothers = publisher is not None and not own.has(name)
+    return (
+        dict.fromkeys(_COLUMNS)
+        | {"model": name, "owner": publisher.user if publisher and is_anothers else context.database.user}
+        | {"published": is_anothers or (publisher is not None and publisher.id == context.workspace.owner_id)}
+        | {"pending": name in own.pending()}
+        | (_describe(context, name) if is_anothers or own.has(name) else {"status": "unfinished"})
+    )
+
+
 def _describe(context: Context, name: str) -> Row:
     """A model that cannot be read or served is still listed, with the reason."""
-    catalog = catalog_of(context)
     row: Row = {}
     try:
-        record = catalog.record(name)
+        source, record = find_model(context, name), readable_record(context, name)
         row = record.summary() | {"trainedAt": record.trained_at, "members": msgspec.to_builtins(record.members)}
-        snapshot = context.snapshot(projection_of(record))
-        return row | {"status": "ready"} | _drift(snapshot, catalog, name, catalog.version(name))
+        source.catalog.verify(name)
+        # Drift would count, for others, the facts that are hidden from them.
+        if source.publisher is None:
+            snapshot = context.snapshot(projection_of(source.record()))
+            row |= _drift(snapshot, source.catalog, name, source.catalog.version(name))
+        return row | {"status": "ready"}
     except InputError as error:
         return row | {"status": "unusable", "notes": [str(error)]}

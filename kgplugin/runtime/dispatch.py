@@ -1,6 +1,7 @@
 """From a verb's name and Cypher values to its function."""
 
 import inspect
+import time
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, get_type_hints
@@ -25,6 +26,7 @@ def dispatch(context: Context, name: str, arguments: Sequence[Any]) -> list[Row]
     try:
         return function(context, *values, parse_options(list(parameters.values())[-1], config))
     finally:
+        context.workspace.last_used = time.monotonic()
         context.workspace.calls.discard(context.progress)
 
 

@@ -2,8 +2,9 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -15,10 +16,13 @@ from kgplugin.inference.bounded import BoundedScorer
 from kgplugin.inference.scorer import LinkScorer
 from kgplugin.models.protocol import Predictor
 from kgplugin.runtime.context import Context
+from kgplugin.runtime.publishing import ModelSource, catalog_in, find_model, published_models
 from kgplugin.store.sync.projection import Projection
 from kgplugin.store.sync.snapshot import Snapshot
 
 _MOST_HELD = 4
+# One copy of a published model serves all its users.
+_loaded = WeakValueDictionary[Hashable, TrainedModel]()
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,7 @@ class Served:
     snapshot: Snapshot
     scorer: LinkScorer | BoundedScorer
     model: TrainedModel
+    owner_id: str  # the same for everyone who uses a published model
 
     @property
     def predictor(self) -> Predictor:
@@ -41,7 +46,7 @@ class Served:
 
 @dataclass(eq=False)
 class _Held:
-    version: tuple[int, ...]
+    version: Hashable
     model: TrainedModel
     projection: Projection
     served: Served | None = None
@@ -57,31 +62,43 @@ class _Shelf:
 
 
 def catalog_of(context: Context) -> Catalog:
-    return Catalog(context.folder / "models")
+    """The caller's own models. To read one that may be another's, use `find_model`."""
+    return catalog_in(context.folder)
 
 
 def projection_of(record: Record) -> Projection:
     return msgspec.convert(record.projection or {}, Projection)
 
 
+def model_projection(context: Context, name: str) -> Projection:
+    """Of the caller's own model or a published one."""
+    source = find_model(context, name)
+    return source.usable(projection_of(source.record()))
+
+
 def serve(context: Context, name: str | None, methods: Sequence[str] = ()) -> Served:
     """With `methods`, the model must include one of them. Without a name, exactly one model must fit."""
     name = choose_model(context, name, methods)
-    held = _hold(context, name)
+    source = find_model(context, name)
+    held = _hold(context, source)
     if methods and not set(methods) & set(held.model.members):
         raise InputError(f"Model '{name}' is made of {', '.join(held.model.members)}. This needs {_either(methods)}.")
-    snapshot = context.snapshot(held.projection)
+    snapshot = context.snapshot(source.usable(held.projection))
     with held.lock:
         if held.served is None or held.served.snapshot is not snapshot:
-            held.served = Served(name, snapshot, held.model.bind(snapshot.graph), held.model)
+            held.served = Served(name, snapshot, held.model.bind(snapshot.graph), held.model, source.owner_id)
         return held.served
 
 
 def choose_model(context: Context, name: str | None, methods: Sequence[str] = ()) -> str:
+    """Without a name, the caller's own models come before published ones."""
     if name is not None:
         return name
-    catalog = catalog_of(context)
-    names = [name for name in catalog.names() if not methods or set(methods) & set(catalog.record(name).methods)]
+
+    def fitting(names: Iterable[str]) -> list[str]:
+        return [name for name in names if not methods or {*methods} & {*find_model(context, name).record().methods}]
+
+    names = fitting(catalog_of(context).names()) or fitting(published_models(context))
     if not names:
         wanted = f" with {_either(methods)}" if methods else ""
         raise InputError(f"There is no model{wanted} yet. Train one with kg.train, or `kgplugin train`.")
@@ -101,13 +118,13 @@ def _shelf(context: Context) -> _Shelf:
     return context.cache.setdefault(_Shelf, _Shelf())
 
 
-def _hold(context: Context, name: str) -> _Held:
-    catalog, shelf = catalog_of(context), _shelf(context)
-    version = catalog.version(name)
+def _hold(context: Context, source: ModelSource) -> _Held:
+    catalog, name, shelf = source.catalog, source.name, _shelf(context)
+    version = catalog, name, catalog.version(name)
     with shelf.lock:
         held = shelf.held.pop(name, None)
         if held is None or held.version != version:
-            model = catalog.load(name)
+            model = _loaded.get(version) or _loaded.setdefault(version, catalog.load(name))
             held = _Held(version, model, projection_of(model.record))
         shelf.held[name] = held
         if len(shelf.held) > _MOST_HELD:

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ Row = dict[str, Any]
 Parameters = Mapping[str, Any] | None
 
 _ATTEMPTS = 5
+_ASSIGNING_ROLES = "assign_role", "role_management", "dbms_actions"
 
 
 @dataclass(frozen=True)
@@ -56,12 +57,24 @@ class Changes:
     relationships: list[int]
 
 
+@dataclass(frozen=True)
+class Identity:
+    """What a database and its user are known by, apart from their names. Only the jar can tell the last two."""
+
+    server: str  # of the installation or cluster
+    store: str  # goes with the data into a dump or a backup; an import makes a new one
+    database: str | None = None  # lasts from CREATE DATABASE to DROP DATABASE
+    user: str | None = None  # lasts through a renaming; a user of LDAP or single sign-on has none
+
+
 class Database(ABC):
     """Statements run as Cypher 5. Send and return plain values: ids through `id(n)`, times as text."""
 
     name: str
     user: str
     import_folder: Path | None = None  # where `kg.load` may read
+    accounts_version: Hashable = None  # changes whenever `identity()` or `users()` may have
+    privileges: Hashable = None  # what was read may be kept only for as long as this stays equal
 
     @abstractmethod
     def read(self, query: str, parameters: Parameters = None) -> list[Row]:
@@ -91,9 +104,19 @@ class Database(ABC):
         """Whether a procedure's caller holds locks that other transactions may be waiting for."""
         return False
 
-    def server_id(self) -> str:
-        """Stable across restarts and imports, and different for every installation."""
-        return self.read("CALL dbms.info() YIELD id")[0]["id"]
+    def identity(self) -> Identity:
+        return Identity(*(self.read(f"CALL {scope}.info() YIELD id")[0]["id"] for scope in ("dbms", "db")))
+
+    def users(self) -> dict[str, str] | None:
+        """The id of each of the server's own users, by name. Only the jar can tell."""
+        return None
+
+    def is_admin(self) -> bool:
+        """Whether the user may assign roles, and so take any privilege. On a server with no roles, everyone is one."""
+        if all(row["roles"] is None for row in self.read("SHOW CURRENT USER YIELD roles")):
+            return True
+        rows = self.read("SHOW USER PRIVILEGES YIELD access, action")
+        return {row["access"] for row in rows if row["action"] in _ASSIGNING_ROLES} == {"GRANTED"}
 
 
 def quote(name: str) -> str:

@@ -33,9 +33,9 @@ public abstract class Forwarding {
 
     /** Runs the verb. Each component of the row type takes the column of its name, so use boxed types. */
     protected final <R extends Record> Stream<R> forward(Class<R> rowType, String verb, Object... arguments) {
-        String user = security.subject().executingUser();
+        Map<String, Object> login = new Accounts(database).login(security, transaction);
         List<?> rows = new Conversation(database, new Codec(), transaction, guard)
-                .run(Map.of("op", "call", "verb", verb, "arguments", Arrays.asList(arguments), "user", user));
+                .run(Map.of("op", "call", "verb", verb, "arguments", Arrays.asList(arguments), "login", login));
         RecordComponent[] columns = rowType.getRecordComponents();
         Constructor<?> constructor = rowType.getConstructors()[0];
         List<R> records = new ArrayList<>();

@@ -94,6 +94,8 @@ final class Requests {
                 return inFresh(false, fresh -> Ids.scan(fresh, (List<?>) request.get("types"), sink));
             case "constraints":
                 return inFresh(false, Requests::constraints);
+            case "users":
+                return new Accounts(database).users();
             case "hasWritten":
                 return callers instanceof InternalTransaction internal
                         && internal.kernelTransaction() instanceof TxStateHolder state

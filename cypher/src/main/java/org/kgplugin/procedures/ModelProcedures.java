@@ -14,10 +14,29 @@ public class ModelProcedures extends Forwarding {
 
     public record Dropped(String model) {}
 
-    public record Exported(String model, byte[] bytes) {}
+    public record Exported(String model, byte[] bytes, Long leftOut) {}
+
+    public record Published(String model, String owner, Boolean published) {}
+
+    public record Owner(
+            String owner,
+            String user,
+            String database,
+            String status,
+            List<String> models,
+            List<String> published,
+            List<String> graphs) {}
+
+    public record Reassigned(String user, List<String> models, List<String> graphs) {}
 
     public record Statement(
-            String part, String source, String type, String target, Double confidence, List<Object> qualifiers) {}
+            String part,
+            String source,
+            String type,
+            String target,
+            Double confidence,
+            List<Object> qualifiers,
+            Long leftOut) {}
 
     public record Model(
             String model,
@@ -36,7 +55,10 @@ public class ModelProcedures extends Forwarding {
             Long relationshipsRemoved,
             Double drift,
             List<Map<String, Object>> members,
-            List<String> notes) {}
+            List<String> notes,
+            String owner,
+            Boolean published,
+            Boolean pending) {}
 
     public record Report(
             String model,
@@ -78,7 +100,7 @@ public class ModelProcedures extends Forwarding {
     }
 
     @Procedure("kg.model.list")
-    @Description("Your models, and how far the graph has moved since each was trained.")
+    @Description("Your models and the published ones, and how far the graph has moved since each was trained.")
     public Stream<Model> list(@Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
         return forward(Model.class, "model.list", config);
     }
@@ -119,5 +141,34 @@ public class ModelProcedures extends Forwarding {
             @Name("bytes") Object bytes,
             @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
         return forward(Model.class, "model.import", model, bytes, config);
+    }
+
+    @Procedure("kg.model.publish")
+    @Description("Lets the database's other users answer with your model, on what they may read.")
+    public Stream<Published> publish(
+            @Name("model") String model, @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Published.class, "model.publish", model, config);
+    }
+
+    @Procedure("kg.model.unpublish")
+    @Description("Makes a published model its owner's alone again.")
+    public Stream<Published> unpublish(
+            @Name("model") String model, @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Published.class, "model.unpublish", model, config);
+    }
+
+    @Procedure("kg.model.owners")
+    @Description("For administrators: who owns which models and projections.")
+    public Stream<Owner> owners(@Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Owner.class, "model.owners", config);
+    }
+
+    @Procedure("kg.model.reassign")
+    @Description("For administrators: gives an owner's models and projections to a user of this database.")
+    public Stream<Reassigned> reassign(
+            @Name("owner") String owner,
+            @Name("user") String user,
+            @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Reassigned.class, "model.reassign", owner, user, config);
     }
 }
