@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from kgplugin.errors import InputError, KgError
+from kgplugin.local import offline_import
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.enrolment import Enrolment
 from kgplugin.runtime.register import Contents
@@ -190,3 +191,13 @@ def test_an_idle_users_graphs_and_models_are_evicted(team, home):
     workspaces.evict_idle(workspace.last_used + IDLE_SECONDS + 1)
     assert [reference() for reference in held] == [None, None]
     assert serve(Context(bob.database, workspace), "m").snapshot.graph.num_entities == 136
+
+
+def test_models_stay_when_an_import_replaces_the_store(kg, local_server, cases, monkeypatch):
+    towns_with_model(kg)
+    store = kg.cypher("CALL db.info()")[0]["id"]
+    kg.cypher("MATCH (n) DETACH DELETE n")
+    monkeypatch.setattr(offline_import, "LEAST_LINKS", 1)
+    kg.load(cases / "15_names.tsv")
+    assert kg.cypher("CALL db.info()")[0]["id"] != store
+    assert models(kg) == ["m"]
