@@ -48,7 +48,7 @@ def decode(content: bytes, what: str) -> tuple[Any, dict[str, "Tensor"]]:
         if "kgplugin_sha256" in metadata or int(metadata["kgplugin_format"]) >= _FIRST_WITH_CHECKSUM:
             before, stated, after = _around_checksum(content)
             if stated != _checksum(before, after):
-                raise InputError(f"{what} is damaged: its content does not match its checksum.")
+                raise InputError(f"{what} is damaged, or is not a kgplugin model: its checksum does not match.")
         return json.loads(metadata["kgplugin"]), load(content)
 
 
