@@ -9,6 +9,7 @@ from typing import Any, cast, get_args
 
 import click
 
+from kgplugin.cli import sharing
 from kgplugin.cli.common import Invocation, pairs, with_invocation
 from kgplugin.cli.output import printable
 from kgplugin.cli.scoring import calibrate
@@ -137,7 +138,7 @@ def evaluate(
 
 @click.group("model")
 def model_commands() -> None:
-    """List, resume, move and drop models."""
+    """List, resume, share, move and drop models."""
 
 
 @click.command("models")
@@ -146,7 +147,7 @@ def list_models(run: Invocation) -> None:
     """List your models, and how far the graph has moved since each was trained."""
     rows = run.kg.call("model.list")
     if run.style == "table":
-        shown = "model", "status", "method", "chosen", "trainedAt", "relationships", "testMrr", "nodesAdded", "drift"
+        shown = "model", "owner", "status", "chosen", "trainedAt", "relationships", "testMrr", "nodesAdded", "drift"
         problems = [" ".join(row["notes"]) for row in rows if row["status"] == "unusable"]
         run.show(_in_order(rows, shown), "No models. Train one with `kgplugin train NAME`.")
         _print_notes(problems)
@@ -155,7 +156,8 @@ def list_models(run: Invocation) -> None:
 
 
 model_commands.add_command(list_models, "list")
-model_commands.add_command(calibrate)
+for _command in calibrate, *sharing.MODEL_COMMANDS:
+    model_commands.add_command(_command)
 
 
 @model_commands.command()
@@ -181,14 +183,17 @@ def drop(run: Invocation, model: str) -> None:
 @model_commands.command()
 @click.argument("model")
 @click.argument("file", type=_NEW_FILE)
+@click.option("--whole", is_flag=True, help="For administrators: keep the names that the graph no longer shows.")
 @with_invocation
-def export(run: Invocation, model: str, file: Path) -> None:
+def export(run: Invocation, model: str, file: Path, whole: bool) -> None:
     """Write a model to a file."""
     from kgplugin.paths import write_atomically
 
-    [row] = run.kg.call("model.export", model)
+    [row] = run.kg.call("model.export", model, whole=whole)
     write_atomically(file, row["bytes"])
     run.show([{"model": model, "file": str(file), "bytes": len(row["bytes"])}])
+    if row["leftOut"]:
+        _print_notes([f"{row['leftOut']:,} keys and names that you can no longer read were left out."])
 
 
 @model_commands.command("import")
@@ -228,6 +233,8 @@ def split(run: Invocation, model: str, folder: Path) -> None:
             with drafts.enter_context(draft_of(path)).open("w", encoding="utf-8", newline="") as file:
                 csv.writer(file, delimiter="\t" if path.suffix == ".tsv" else ",", lineterminator="\n").writerows(lines)
     run.show([{"file": str(path), "statements": len(lines)} for path, lines in tables.items()])
+    if rows[0]["leftOut"]:
+        _print_notes([f"{rows[0]['leftOut']:,} statements that you can no longer read were left out."])
 
 
 def _packed(run: Invocation, files: Sequence[str], file_format: str | None) -> bytes | None:

@@ -20,7 +20,8 @@ from kgplugin.options import Options
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.links import read_links
 from kgplugin.runtime.lookup import Lookup
-from kgplugin.runtime.serving import Served, catalog_of, serve
+from kgplugin.runtime.publishing import own_catalog
+from kgplugin.runtime.serving import Served, serve
 from kgplugin.store.database import Row
 from kgplugin.store.layout import forbidden_links
 from kgplugin.store.writeback.verdicts import list_verdicts
@@ -40,7 +41,7 @@ def calibrate(context: Context, model: str, config: CalibrateOptions) -> list[Ro
     `errorBefore` and `errorAfter` are calibration errors on the verdicts. Each verdict is left out of its own refit.
     """
     refuse_while_training(context, model)
-    served = serve(context, model)
+    catalog, served = own_catalog(context, model), serve(context, model)
     outcomes, notes = _outcomes(context, served, config)
     judged, trained = _judged(context, served, outcomes), served.model
     if not len(judged.true):
@@ -54,9 +55,7 @@ def calibrate(context: Context, model: str, config: CalibrateOptions) -> list[Ro
     record = msgspec.structs.replace(
         trained.record, reliability=reliability and with_verdicts(reliability, scorer, judged, trained.vocabulary.types)
     )
-    catalog_of(context).update(
-        model, replace(trained, record=record, assembly=replace(trained.assembly, pair_scorer=scorer))
-    )
+    catalog.update(model, replace(trained, record=record, assembly=replace(trained.assembly, pair_scorer=scorer)))
     reviewed, true = judged.reviewed, judged.true[judged.reviewed]
     before, after = old.of_logits(judged.logits, judged.types)[reviewed], cross_validated(old, judged, bins)[reviewed]
     return [

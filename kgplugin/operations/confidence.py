@@ -22,7 +22,7 @@ from kgplugin.runtime.context import Context
 from kgplugin.runtime.links import guess_links
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.notices import why_no_guesses
-from kgplugin.runtime.serving import Served, catalog_of, projection_of, serve
+from kgplugin.runtime.serving import Served, model_projection, serve
 from kgplugin.store.database import NodeRef, RelationshipRef, Row
 from kgplugin.store.sync.snapshot import Snapshot
 from kgplugin.store.writeback import confidences
@@ -104,8 +104,8 @@ def doubts(context: Context, config: DoubtOptions) -> list[Row]:
     """
     if config.model is not None and config.graph is not None:
         raise InputError("Give either 'model' or 'graph'.")
-    record = None if config.model is None else catalog_of(context).record(config.model)
-    snapshot = context.snapshot(projection_of(record) if record else context.projection(config.graph))
+    projection = context.projection(config.graph) if config.model is None else model_projection(context, config.model)
+    snapshot = context.snapshot(projection)
     graph, asked = snapshot.graph, (config.minutes, config.seed)
     statements = _statements(graph, config.types)
     remembered = _found_doubts(snapshot)

@@ -13,7 +13,9 @@ from kgplugin.graph.packing import unpack
 from kgplugin.options import Options
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.held_out import before_final_pass
-from kgplugin.runtime.serving import catalog_of, choose_model, serve
+from kgplugin.runtime.publishing import own_catalog
+from kgplugin.runtime.readable import readable_record, readable_split
+from kgplugin.runtime.serving import choose_model, serve
 from kgplugin.store.database import Row
 from kgplugin.training import api
 
@@ -42,9 +44,7 @@ def evaluate(context: Context, model: str, config: EvaluateOptions) -> list[Row]
     Beside them stand a popularity baseline, and how well the probabilities hold.
     """
     model = choose_model(context, model or None)
-    record = catalog_of(context).record(model)
-    if config.types == []:
-        raise InputError("'types' is empty. Leave it out to take all.")
+    record = readable_record(context, model)
     negatives = None if config.negatives is None else graph_of(config.negatives, "negatives")
     if config.test is not None:
         test = graph_of(config.test, "test")
@@ -85,12 +85,16 @@ def evaluate(context: Context, model: str, config: EvaluateOptions) -> list[Row]
 
 
 def export_split(context: Context, model: str, config: Options) -> list[Row]:
-    """The statements that a model was trained, validated and tested on, by key."""
-    _, split = catalog_of(context).training_data(model)
+    """The statements that a model was trained, validated and tested on, by key.
+
+    `leftOut` counts those that you can no longer read, which are not listed.
+    """
+    _, split = own_catalog(context, model).training_data(model)
     if split is None:
         raise InputError(f"Model '{model}' was imported, and a model file holds none of the graph's facts.")
     if split.graph.keys.take(np.flatnonzero(split.graph.stored.degree)).null_count:
         raise InputError(f"Some nodes of model '{model}' have no key, so its split cannot be written down.")
+    trained_on, split = split.graph.num_statements, readable_split(context, model, split)
     rows = []
     for part, graph in ("train", split.train), ("valid", split.valid), ("test", split.test):
         sources, targets = (graph.keys.take(ends).to_pylist() for ends in (graph.head, graph.tail))
@@ -99,7 +103,7 @@ def export_split(context: Context, model: str, config: Options) -> list[Row]:
         types = [graph.types[type_] for type_ in graph.type.tolist()]
         columns = zip(sources, types, targets, confidence, _qualifier_pairs(graph), strict=True)
         rows += [dict(zip(_SPLIT_COLUMNS, (part, *values), strict=True)) for values in columns]
-    return rows
+    return [row | {"leftOut": trained_on - len(rows)} for row in rows]
 
 
 def _qualifier_pairs(graph: Graph) -> list[list[list[str]]]:

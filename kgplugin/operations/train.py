@@ -14,6 +14,7 @@ from kgplugin.operations.evaluate import Statements, graph_of
 from kgplugin.options import Options
 from kgplugin.paths import checked_name
 from kgplugin.runtime.context import Context
+from kgplugin.runtime.publishing import own_catalog
 from kgplugin.runtime.replacing import install, live_record
 from kgplugin.runtime.serving import catalog_of, projection_of
 from kgplugin.store.database import Row
@@ -46,7 +47,7 @@ def train(context: Context, model: str, config: TrainOptions) -> list[Row]:
     projection, original = context.projection(config.graph), None
     valid = None if config.valid is None else graph_of(config.valid, "valid")
     if config.repeat is not None:
-        original = catalog_of(context).record(config.repeat)
+        original = own_catalog(context, config.repeat).record(config.repeat)
         recipe = repeated_recipe(original, recipe)
         projection = projection_of(original) if config.graph is None else projection
         _, split = catalog_of(context).training_data(config.repeat)
@@ -70,7 +71,7 @@ def train(context: Context, model: str, config: TrainOptions) -> list[Row]:
 def resume(context: Context, model: str, config: ResumeOptions) -> list[Row]:
     """Start a job that trains on from a model's last checkpoint, on the statements that its training began with."""
     choose_device(config.device or "auto")
-    checkpoint = catalog_of(context).checkpoint(model)
+    checkpoint = own_catalog(context, model).checkpoint(model)
 
     def prepare(context: Context) -> Session:
         budget = Budget(60 * config.minutes, context.progress)

@@ -6,12 +6,10 @@ from kgplugin.store.writeback.runs import User
 
 
 def caller_of(context: Context) -> User:
-    """Neo4j's Community edition has no roles: there, every user is an administrator."""
-    name = context.database.user
-    return User(name, name, is_admin=True)
+    caller = context.caller
+    return User(caller.id, context.database.user, caller.is_admin)
 
 
 def owner_of(context: Context, served: Served) -> User:
     """The same for everyone who uses the model, so that their writes replace each other's."""
-    name = context.database.user
-    return User(name, name)
+    return User(served.owner_id, context.database.user if served.owner_id == context.workspace.owner_id else None)

@@ -20,6 +20,7 @@ from kgplugin.graph.merging import concatenate
 from kgplugin.graph.relations import directed
 from kgplugin.graph.splits import Split
 from kgplugin.graph.vocabulary import Vocabulary, index_in
+from kgplugin.inference.calibration.reliability import TypeCompleteness
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.publishing import find_model
 from kgplugin.runtime.serving import model_projection
@@ -103,8 +104,16 @@ def _narrowed_record(record: Record, now: Graph) -> Record:
         qualifiers=[name for name in record.qualifiers if name in names],
         notes=[],
         report=record.report and record.report | {"types": by_type, "twins": []},
+        recipe=msgspec.structs.replace(record.recipe, target=None, completeness=None),
+        reliability=record.reliability
+        and msgspec.structs.replace(record.reliability, types=_only(types, record.reliability.types)),
+        trace=record.trace and msgspec.structs.replace(record.trace, earlier=_only(types, record.trace.earlier)),
         projection=record.projection and record.projection | {"notes": []},
     )
+
+
+def _only(types: set[str], by_type: dict[str, TypeCompleteness]) -> dict[str, TypeCompleteness]:
+    return {type_: row for type_, row in by_type.items() if type_ in types}
 
 
 def _still_stated(triples: Ints, values: np.ndarray, current: int) -> Mask:

@@ -7,6 +7,7 @@ import pytest
 
 from kgplugin.errors import InputError
 from kgplugin.runtime import dispatch
+from kgplugin.runtime.publishing import catalog_in
 from kgplugin.verbs import VERBS
 from tests.support import everything
 
@@ -65,6 +66,12 @@ def manage_models(kg):
         kg.model.import_(model, lzma.decompress((STORED / f"{model}.kgmodel.xz").read_bytes()))
     kg.model.import_("copy", kg.model.export("qirl")[0]["bytes"])
     assert kg.model.evaluate("copy", test=[["p0", "citizenOf", "c0"]])[0]["mrr"] > 0.5
+    assert kg.model.publish("copy")[0]["published"]
+    assert kg.model.owners()[0]["published"] == ["copy"]
+    assert not kg.model.unpublish("copy")[0]["published"]
+    folder = kg.context().folder
+    catalog_in(folder).move("copy", catalog_in(folder.with_name("unclaimed")))
+    assert kg.model.reassign("unclaimed", "neo4j")[0]["models"] == ["copy"]
     kg.model.drop("copy")
     assert {row["model"] for row in kg.model.list()} == {"qirl", "quest", "stare"}
 

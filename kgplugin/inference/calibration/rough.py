@@ -25,8 +25,7 @@ def with_rough_terms(scorer: PairScorer, links: Sample, probabilities: Floats) -
     mean = np.average(features, 0, weights * probabilities + 1e-12)
     by_type = np.bincount(links.types, weights * probabilities, len(scorer.types.bias)).astype(float)
     x, counts, targets = (
-        torch.from_numpy(values).float()
-        for values in (features - mean, weights[:, None], probabilities[:, None])
+        torch.from_numpy(values).float() for values in (features - mean, weights[:, None], probabilities[:, None])
     )
     start = {
         "weights": torch.from_numpy(PairScorer.unfitted(scorer.implications).rough_weights),
