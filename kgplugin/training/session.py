@@ -208,7 +208,8 @@ class Session:
         self.budget.report("Calibrating")
         seconds = 0.7 * self._allowance("calibration", self._calibration_stage).left
         sample = gather_sample(self.loops, choice.ensembles, self.recipe, seconds, 0.9 * self._fold_seconds())
-        scorer, reliability = calibrate(sample, self.split.known, Known(self.recipe.completeness, self._earlier))
+        known = Known(self.recipe.completeness, self._earlier, self.split.supplied)
+        scorer, reliability = calibrate(sample, self.split.known, known)
         return Assembly(choice.ensembles, choice.selection.fallback, scorer), reliability
 
     def _test(self, kept: list[str], assembly: Assembly) -> tuple[dict[str, Any], Floats | None]:

@@ -57,6 +57,7 @@ class Known:
 
     stated: float | Mapping[str, float] | None = None
     earlier: Mapping[str, TypeCompleteness] = field(default_factory=dict)  # the estimates of the model's last training
+    supplied: bool = False  # the user chose the held-out facts, which are then taken to show how facts go missing
 
     def is_stated(self, type_: str) -> bool:
         return type_ in self.stated if isinstance(self.stated, Mapping) else self.stated is not None
@@ -88,7 +89,8 @@ def calibrate(sample: Sample, graph: Graph, known: Known | None = None) -> tuple
     implications = Implications.of(graph.adjacency)
     if sample.held_out.all() or not sample.held_out.any():
         return PairScorer.unfitted(implications), None
-    fit = _Fit(_thinned(sample), graph, known or Known())
+    known = known or Known()
+    fit = _Fit(_thinned(replace(sample, whole_row=sample.whole_row & (not known.supplied))), graph, known)
     for _ in range(_PASSES):
         fit.improve()
     return fit.result(implications)
@@ -110,7 +112,12 @@ class _Fit:
     """A cell is a type and a kind of gap."""
 
     def __init__(self, sample: Sample, graph: Graph, known: Known) -> None:
-        self._sample, self._names, self._known, self._census = sample, graph.types, known, Census.of(graph)
+        self._sample, self._names, self._known, self._census = (
+            sample,
+            graph.types,
+            known,
+            Census.of(graph, not known.supplied),
+        )
         types, self._gaps, sizes = len(graph.types), gaps_of(sample.features), self._census.log_sizes
         cells, features = sample.types * GAPS + self._gaps, with_row_sizes(sample.features, sizes[sample.types])
         self._cells, self._types, self._gap_ids = map(torch.from_numpy, (cells, sample.types, self._gaps[:, None]))

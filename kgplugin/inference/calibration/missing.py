@@ -33,9 +33,10 @@ class Census:
     lone: Floats  # [types, 2]: nodes that have just one such edge
     holders: Floats  # [types, 2]: nodes that have any
     lacking: Floats  # [types, 2]: nodes that have none, but are like the holders
+    whole_rows: bool  # whether those can be missing
 
     @classmethod
-    def of(cls, graph: Graph) -> Self:
+    def of(cls, graph: Graph, whole_rows: bool = True) -> Self:
         roles, candidates = roles_of(graph.adjacency), Candidates(graph)
         facts, (lone, holders, lacking) = np.zeros(len(graph.types)), np.zeros((3, len(graph.types), 2))
         for type_, end in np.ndindex(lone.shape):
@@ -46,7 +47,7 @@ class Census:
             peers = (-_LIKENESS_BINS * roles.likeness(relation)[allowed]).astype(np.int64)
             having, all_ = np.bincount(peers, counts > 0), np.bincount(peers)
             lacking[type_, end] = np.minimum(all_ - having, _MOST_ROW_ODDS * having).sum()
-        return cls(facts, lone, holders, lacking)
+        return cls(facts, lone, holders, lacking, whole_rows)
 
     @property
     def log_sizes(self) -> Floats:
@@ -56,6 +57,7 @@ class Census:
     def in_empty_rows(self, odds: Floats) -> Floats:
         """[types, 2]: the most facts that empty rows can lack, beyond what single losses at these odds explain."""
         rows = np.maximum(self.lacking - odds[:, None] * self.lone, 0.05 * self.lacking) + 0.05
+        rows *= 1 if self.whole_rows else 1e-6
         return rows * self.facts[:, None] / np.maximum(self.holders, 1)
 
 
