@@ -6,21 +6,20 @@ from pathlib import Path
 import click
 import numpy as np
 
-from benchmarks.query_sets import DATA, read_query_set
+from benchmarks.query_sets import DATA, QUERY_SETS, read_query_set, show_shapes
 from kgplugin.budget import Allowance
 from kgplugin.clock import clock
-from kgplugin.evaluation.queries.metrics import rank_answers, summarize
-from kgplugin.evaluation.report import evaluate_links
+from kgplugin.evaluation.link_ranking import rank_links
+from kgplugin.evaluation.queries.metrics import as_users_ask, rank_answers, summarize
+from kgplugin.evaluation.ranking import Questions
+from kgplugin.evaluation.ranks import ranking_metrics
 from kgplugin.graph.files import read_graph, read_graphs
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import concatenate, supplied_split
+from kgplugin.graph.relations import directed
 from kgplugin.graph.splits import Split
-from kgplugin.graph.stored_edges import stored_edges
 from kgplugin.inference.scorer import LinkScorer
-from kgplugin.query.guided import GuidedSets
 from kgplugin.training import api
-
-QUERY_SETS = "nell995-betae", "fb15k-237-queries"
 
 
 def read_split(name: str) -> Split:
@@ -37,11 +36,7 @@ def hard_negative_accuracy(scorer: LinkScorer, split: Split, folder: Path) -> fl
 
     def scored(true: Graph, part: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         both = concatenate([true, read_graph(folder / f"{part}_negatives.txt")])
-        scores = np.zeros(both.num_statements)
-        for relation in range(both.num_relations):
-            edges = stored_edges(both, relation)
-            guessed = scorer.guess(edges.source, relation)[np.arange(len(edges.source)), edges.target]
-            scores[edges.statement] += np.log(guessed.clip(min=1e-20))
+        scores = np.log(scorer.score(both.head, directed(both.type), both.tail).clip(min=1e-20))
         return scores, both.type, np.arange(len(scores)) < true.num_statements
 
     def best_threshold(scores: np.ndarray, true: np.ndarray) -> float:
@@ -82,16 +77,14 @@ def main(name: str, method: str, minutes: float, file: Path | None, per_shape: i
 
     scorer = model.bind(split.train)
     if link_seconds:
-        report = evaluate_links(scorer.predictor, split.test, split.graph, allowance=Allowance(link_seconds))
-        click.echo("Test MRR {mrr:.4f}, Hits@1 {hits1:.4f}, Hits@10 {hits10:.4f}, {rankings} rankings".format(**report))
+        ranks = rank_links(scorer, Questions.of(split.test, split.graph), Allowance(link_seconds))
+        line = "Test MRR {mrr:.4f}, Hits@1 {hits1:.4f}, Hits@10 {hits10:.4f}, {rankings} rankings"
+        click.echo(line.format(rankings=len(ranks), **ranking_metrics(ranks)))
     if (DATA / name / "test_negatives.txt").exists():
         click.echo(f"Accuracy on hard negatives {hard_negative_accuracy(scorer, split, DATA / name):.4f}")
     if name in QUERY_SETS and per_shape:
         queries = read_query_set(name).test_queries(per_shape)
-        outcomes = rank_answers(GuidedSets(scorer, split.train, scorer.predictor.device).execute, queries)
-        for shape, row in summarize(outcomes).items():
-            counts = f"count Spearman {row['spearman'] or 0:.3f}, MAPE {row['mape']:.3f}"
-            click.echo(f"{shape:6} MRR {100 * row['mrr']:5.1f}   {counts}")
+        show_shapes(summarize(rank_answers(as_users_ask(scorer, split.train), queries)))
 
 
 if __name__ == "__main__":

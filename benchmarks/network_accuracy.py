@@ -2,19 +2,16 @@
 
 import json
 import time
-from functools import partial
 from typing import Any
 
 import click
 import torch
 
-from benchmarks.query_sets import DATA, read_query_set
+from benchmarks.query_sets import DATA, QUERY_SETS, read_query_set, show_shapes
 from kgplugin.clock import clock
-from kgplugin.evaluation.queries.metrics import rank_answers, summarize
+from kgplugin.evaluation.queries.metrics import as_published, as_users_ask, rank_answers, summarize
 from kgplugin.graph.splits import Split
 from kgplugin.graph.tensors import choose_device
-from kgplugin.query.fuzzy import execute
-from kgplugin.query.guided import GuidedSets
 from kgplugin.training import api
 
 
@@ -36,17 +33,15 @@ def train_and_judge(
     (member,) = model.record.members
     click.echo(f"{model.record.seconds:.0f} s, {member.steps} steps, validation {member.validation}")
 
-    predictor = model.bind(data.train)
-    answer = (
-        partial(execute, projector=predictor, num_entities=data.train.num_entities, device=predictor.device)
-        if plain
-        else GuidedSets(predictor, data.train, predictor.device).execute
-    )
+    scorer = model.bind(data.train)
+    network = scorer.predictor.projector
+    assert network
+    answer = as_published(network, data.train.num_entities, device) if plain else as_users_ask(scorer, data.train)
     return summarize(rank_answers(answer, data.test_queries(per_shape)))
 
 
 @click.command()
-@click.argument("name", type=click.Choice(["fb15k-237-queries", "nell995-betae"]))
+@click.argument("name", type=click.Choice(QUERY_SETS))
 @click.option("--method", type=click.Choice(["gnn-qe", "ultra"]), default="gnn-qe")
 @click.option("--minutes", default=10.0, help="On the CPU, of its time over all threads.")
 @click.option("--settings", default="{}", help="The method's settings, as JSON.")
@@ -54,9 +49,7 @@ def train_and_judge(
 @click.option("--plain", is_flag=True, help="Use the papers' executor, not the one that serves kg.query.")
 @click.option("--device", default="cpu")
 def main(name: str, method: str, minutes: float, settings: str, per_shape: int, plain: bool, device: str) -> None:
-    rows = train_and_judge(name, method, minutes, json.loads(settings), per_shape, choose_device(device), plain)
-    for shape, row in rows.items():
-        click.echo(f"{shape:6} MRR {100 * row['mrr']:5.1f}   count Spearman {row['spearman'] or 0:.3f}")
+    show_shapes(train_and_judge(name, method, minutes, json.loads(settings), per_shape, choose_device(device), plain))
 
 
 if __name__ == "__main__":

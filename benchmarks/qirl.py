@@ -1,7 +1,6 @@
 """Rules on Kinship, UMLS, WN18RR and FB15k-237; the circuit beside other path finders; and Decagon."""
 
 import copy
-import json
 import resource
 import time
 from collections.abc import Iterator
@@ -12,10 +11,11 @@ import click
 import numpy as np
 import torch
 
-from benchmarks.scratch import DATA
-from kgplugin.evaluation.ranking import Protocol, Questions, rank, ranking_metrics
-from kgplugin.graph.files import read_graph, read_graphs
-from kgplugin.graph.merging import supplied_split
+from benchmarks.auto import read_split
+from benchmarks.scratch import DATA, show
+from kgplugin.evaluation.ranking import Protocol, Questions, rank_questions
+from kgplugin.evaluation.ranks import ranking_metrics
+from kgplugin.graph.files import read_graph
 from kgplugin.graph.splits import Split
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.protocol import Predictor
@@ -37,18 +37,12 @@ _SAMPLE = 3000  # test questions, where not all are ranked
 _NEGATIVES = 10
 
 
-def read_split(name: str) -> Split:
-    return supplied_split(
-        *read_graphs([next((DATA / name).glob(f"{part}.txt*")) for part in ("train", "valid", "test")])
-    )
-
-
 def bind(model: Qirl, split: Split) -> Predictor:
     return model.bind(split.train, Alignment.identity(split.train))
 
 
 def test_scores(model: Qirl, split: Split, questions: int | None = None) -> dict[str, float]:
-    return ranking_metrics(rank(bind(model, split), Questions.of(split.test, split.graph), questions))
+    return ranking_metrics(rank_questions(bind(model, split), Questions.of(split.test, split.graph), questions))
 
 
 def best_rule_only(model: Qirl) -> Qirl:
@@ -79,10 +73,6 @@ def paper_measures(model: Qirl, split: Split) -> dict[str, float]:
     return {"map": float(np.mean(precisions)), "accuracy": float(np.mean(wins))}
 
 
-def report(**columns: Any) -> None:
-    click.echo(json.dumps({name: round(v, 4) if isinstance(v, float) else v for name, v in columns.items()}))
-
-
 @click.group()
 def main() -> None:
     pass
@@ -99,13 +89,13 @@ def accuracy(name: str, minutes: float, circuit_only: bool) -> None:
     trained = api.train(split, method="qirl", minutes=minutes, settings=settings, progress=progress)
     model, spent = trained.members["qirl"], time.process_time() - began
     assert isinstance(model, Qirl)
-    report(validation=[(entry["seconds"], round(entry["mrr"], 3)) for entry in progress.log if "mrr" in entry])
+    show(validation=[(entry["seconds"], round(entry["mrr"], 3)) for entry in progress.log if "mrr" in entry])
     sizes = {
         "rules": len(model.table.keys),
         "parameters": sum(map(torch.numel, policy_of(model.settings).parameters())),
     }
-    report(name=name, seconds=trained.record.seconds, cpuSeconds=spent, **sizes, **test_scores(model, split))
-    report(bestRuleOnly=test_scores(best_rule_only(model), split, _SAMPLE)["mrr"], **paper_measures(model, split))
+    show(name=name, seconds=trained.record.seconds, cpuSeconds=spent, **sizes, **test_scores(model, split))
+    show(bestRuleOnly=test_scores(best_rule_only(model), split, _SAMPLE)["mrr"], **paper_measures(model, split))
 
 
 def _batches(finder: str, split: Split, sampler: EdgeSampler) -> Iterator[tuple[int, int, FoundPaths | None]]:
@@ -145,27 +135,20 @@ def policies(name: str, episodes: int) -> None:
     circuit_seconds = np.inf
     for finder in "circuit", "mlp", "uniform", "search":
         pool, seconds, began = CandidatePool(Qirl.create(split.train, 0, {}).table.format), 0.0, time.process_time()
-        buffers = {"circuit": {"episodes"}, "search": {"time"}}.get(finder, {"episodes", "time"})
+        marks = {"circuit": {"episodes"}, "search": {"time"}}.get(finder, {"episodes", "time"})
         for done, successes, found in _batches(finder, split, new_sampler()):
             if found:
                 pool.add_paths(found)
             seconds += time.process_time() - began
-            for mark in buffers & {"episodes" * (done >= episodes), "time" * (seconds >= circuit_seconds)}:
-                buffers.remove(mark)
+            for mark in marks & {"episodes" * (done >= episodes), "time" * (seconds >= circuit_seconds)}:
+                marks.remove(mark)
                 success = successes / max(done, 1)
-                report(
-                    finder=finder,
-                    equal=mark,
-                    episodes=done,
-                    cpuSeconds=seconds,
-                    success=success,
-                    **describe(pool),
-                )
-            if not buffers:
+                show(finder=finder, equal=mark, episodes=done, cpuSeconds=seconds, success=success, **describe(pool))
+            if not marks:
                 break
             began = time.process_time()
         else:
-            report(finder=finder, equal="ran out of edges", cpuSeconds=seconds, **describe(pool))
+            show(finder=finder, equal="ran out of edges", cpuSeconds=seconds, **describe(pool))
         circuit_seconds = seconds if finder == "circuit" else circuit_seconds
 
 
@@ -177,14 +160,14 @@ def decagon(minutes: float) -> None:
     began = time.process_time()
     trained = api.train(graph, method="qirl", minutes=minutes)
     scores = {name: value for name, value in trained.record.report.items() if isinstance(value, int | float)}
-    report(seconds=trained.record.seconds, cpuSeconds=time.process_time() - began, **scores)
+    show(seconds=trained.record.seconds, cpuSeconds=time.process_time() - began, **scores)
     predictor = trained.members["qirl"].bind(graph, Alignment.identity(graph))
     best = [rule for type_ in range(0, len(graph.types), 13)[:100] for rule, _ in predictor.rules(type_)[:1]]
     count(predictor.index, best[0], effort=1)  # loads the kernels
     began = time.process_time()
     counts = [count(predictor.index, rule) for rule in best]
     sampled, peak = sum(c.body_is_sampled for c in counts), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    report(counted=len(counts), sampled=sampled, cpuSeconds=time.process_time() - began, peakGigabytes=peak)
+    show(counted=len(counts), sampled=sampled, cpuSeconds=time.process_time() - began, peakGigabytes=peak)
 
 
 if __name__ == "__main__":

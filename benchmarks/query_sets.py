@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import click
 import numpy as np
 import pyarrow as pa
 
@@ -10,6 +12,8 @@ from benchmarks.scratch import DATA
 from kgplugin.evaluation.queries.files import read_edges, read_names, read_records
 from kgplugin.graph.graph import Graph
 from kgplugin.logic.shapes import Query
+
+QUERY_SETS = "nell995-betae", "fb15k-237-queries"
 
 
 @dataclass(frozen=True)
@@ -37,3 +41,9 @@ def read_query_set(name: str, data: Path = DATA) -> QuerySet:
     ranges = (0, valid_start), (valid_start, test_start), (test_start, end), (0, test_start)
     train, valid, test, train_and_valid = (whole.select(np.arange(*bounds)) for bounds in ranges)
     return QuerySet(folder, train, valid, test, train_and_valid, whole)
+
+
+def show_shapes(rows: dict[str, dict[str, Any]]) -> None:
+    for shape, row in rows.items():
+        counts = f"count Spearman {row['spearman'] or 0:.3f}, MAPE {row['mape']:.3f}"
+        click.echo(f"{shape:6} MRR {100 * row['mrr']:5.1f}   {counts}")

@@ -1,6 +1,5 @@
 """QUEST on NL27k and CN15k, its ablations and its spectral start, and the doubt score on CoDEx-S."""
 
-import json
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,9 +10,9 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 from xopen import xopen
 
-from benchmarks.scratch import DATA
+from benchmarks.scratch import DATA, show
 from kgplugin.clock import clock
-from kgplugin.evaluation.ranking import Protocol, Questions, error_metrics, rank
+from kgplugin.evaluation.ranking import Protocol, Questions, error_metrics, rank_questions
 from kgplugin.graph.files import read_graph
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import graph_of_triples
@@ -58,8 +57,10 @@ def scores(model: Quest, split: Split, held_out: Graph) -> dict[str, dict[str, f
     """Tails only, filtered by all three parts: for all rows, and for those whose triple is not in the training part."""
     predictor = model.bind(split.train, Alignment.identity(split.train))
     questions = Questions.of(held_out, split.graph, Protocol(tails_only=True))
-    ranks, stated, types = rank(predictor, questions), questions.confidence, questions.relations // 2
-    predicted, low, high = predictor.estimate(np.stack([questions.sources, types, questions.answers]), Progress())
+    ranks, stated, types = rank_questions(predictor, questions), questions.confidence, questions.relations // 2
+    estimator = predictor.confidence_estimator
+    assert estimator
+    predicted, low, high = estimator.estimate(np.stack([questions.sources, types, questions.answers]), Progress())
     unseen = split.train.stored.find(questions.sources, questions.relations, questions.answers) < 0
     assert split.train.confidence is not None
     means = {
@@ -88,10 +89,6 @@ def spectral_start(graph: Graph) -> Quest:
     while not model.started:
         trainer.step(0)
     return model
-
-
-def show(**row: Any) -> None:
-    print(json.dumps(json.loads(json.dumps(row, default=float), parse_float=lambda x: round(float(x), 4))), flush=True)
 
 
 @click.group()

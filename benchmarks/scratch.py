@@ -1,5 +1,6 @@
-"""What the benchmarks of the server share: a throwaway Neo4j, the data folder and a stopwatch."""
+"""What the benchmarks share: a throwaway Neo4j, the data folder, a stopwatch and a line of output."""
 
+import json
 import os
 import statistics
 import tempfile
@@ -38,3 +39,8 @@ def median_seconds(work: Callable[[], object], runs: int, before: Callable[[], o
         before()
         times.append(seconds(work))
     return statistics.median(times)
+
+
+def show(**row: object) -> None:
+    """One line of JSON, to four decimals."""
+    print(json.dumps(json.loads(json.dumps(row, default=float), parse_float=lambda x: round(float(x), 4))), flush=True)

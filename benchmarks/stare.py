@@ -54,7 +54,7 @@ def rank_qualifier_values(model: api.TrainedModel, observed: Graph, held_out: Gr
     asked = order[np.unique(entries.statement[order], return_index=True)[1]]
     rest = {column: np.delete(getattr(entries, column), asked) for column in ("statement", "name", "value")}
     graph = concatenate([observed, replace(sample, qualifiers=replace(entries, **rest))])
-    scorer = model.bind(graph).qualifier_scorer
+    scorer = model.bind(graph).predictor.qualifier_scorer
     assert scorer
     ranks = []
     for row, (name, value) in enumerate(zip(entries.name[asked], entries.value[asked], strict=True)):

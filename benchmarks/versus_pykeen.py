@@ -18,12 +18,14 @@ from pykeen.triples import CoreTriplesFactory
 from torch import Tensor
 
 from benchmarks.auto import read_split
+from kgplugin.budget import Allowance
 from kgplugin.clock import clock
+from kgplugin.evaluation.link_ranking import rank_links
 from kgplugin.evaluation.ranking import Questions, rank_questions
+from kgplugin.evaluation.ranks import ranking_metrics
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
-from kgplugin.inference.beam import BeamPredictor
-from kgplugin.inference.proposals import plausible_sources, propose
+from kgplugin.inference.scorer import LinkScorer
 from kgplugin.models.protocol import Predictor
 from kgplugin.training import api
 
@@ -44,7 +46,7 @@ class Deadline(TrainingCallback):
             raise TimeIsUp
 
 
-class Peer(BeamPredictor):
+class Peer(Predictor):
     """A PyKEEN model that has our directed relations for its own."""
 
     def __init__(self, graph: Graph, name: str, width: int) -> None:
@@ -73,14 +75,20 @@ class Peer(BeamPredictor):
         return self.model.score_t(torch.stack([sources, relations], 1))
 
 
-def completion_seconds(predictor: Predictor, sample: int = 3000) -> tuple[float, int]:
+def sample_questions(held_out: Graph, known: Graph, count: int) -> Questions:
+    """Both directions of random statements."""
+    chosen = np.random.default_rng(0).permutation(held_out.num_statements)[: count // 2]
+    return Questions.of(held_out.select(chosen), known)
+
+
+def completion_seconds(scorer: LinkScorer, sample: int = 3000) -> tuple[float, int]:
     """Extrapolated from a sample of the (source, type) pairs; and their number."""
     began = time.process_time()
-    forward = range(0, predictor.graph.num_relations, 2)
-    pairs = np.array([(source, r) for r in forward for source in plausible_sources(predictor, r).tolist()])
+    forward = range(0, scorer.graph.num_relations, 2)
+    pairs = np.array([(source, r) for r in forward for source in scorer.plausible_sources(r).tolist()])
     listed = time.process_time()
     chosen = pairs[np.sort(np.random.default_rng(0).permutation(len(pairs))[:sample])]
-    propose(predictor, chosen[:, 0], chosen[:, 1], top_k=10)
+    scorer.propose(chosen[:, 0], chosen[:, 1], top_k=10)
     return listed - began + (time.process_time() - listed) * len(pairs) / len(chosen), len(pairs)
 
 
@@ -112,33 +120,31 @@ def main(
 ) -> None:
     split = read_split(name)
     clock.source = time.process_time
-    valid, test = Questions.of(split.valid, split.train_and_valid), Questions.of(split.test, split.graph)
+    valid = sample_questions(split.valid, split.train_and_valid, 1000)
+    test = sample_questions(split.test, split.graph, rankings)
 
-    def mrr(predictor: Predictor, questions: Questions, count: int) -> float:
-        return float(np.mean(1 / rank_questions(predictor, questions, count)))
+    def mrr(peer: Peer, questions: Questions) -> float:
+        return ranking_metrics(rank_questions(peer, questions))["mrr"]
 
     checkpoints = []
     for peer_name in peers:
         peer = Peer(split.train, peer_name, _WIDTH)
         for share in np.diff([0, 0.05, 0.1, 0.2, 0.4, 0.7, 1]):
             peer.train(60 * minutes * share, learning_rate)
-            checkpoints.append((mrr(peer, valid, 1000), copy.deepcopy(peer)))
+            checkpoints.append((mrr(peer, valid), copy.deepcopy(peer)))
             click.echo(f"PyKEEN {peer_name}: validation {checkpoints[-1][0]:.4f}")
-    target = mrr(max(checkpoints, key=lambda checkpoint: checkpoint[0])[1], test, rankings)
+    target = mrr(max(checkpoints, key=lambda checkpoint: checkpoint[0])[1], test)
     for seconds in 15, 30, 60, 120:
         model = api.train(split, minutes=seconds / 60)
-        reached = mrr(model.bind(split.train), test, rankings)
+        reached = ranking_metrics(rank_links(model.bind(split.train), test, Allowance()))["mrr"]
         click.echo(f"auto: test {reached:.4f} in {model.record.seconds:.1f} s, against PyKEEN's best {target:.4f}")
         if reached >= max(target, at_least):
             break
     if complete:
         ours = api.train(split, method="complex", minutes=0.1, settings={"rank": _WIDTH // 2})
-        for title, predictor in ("complex", ours.bind(split.train)), ("auto", model.bind(split.train).in_bulk()):
-            click.echo(
-                "{} completes the graph in {:.0f} s: {:,} (source, type) pairs".format(
-                    title, *completion_seconds(predictor)
-                )
-            )
+        for title, trained in ("complex", ours), ("auto", model):
+            taken, pairs = completion_seconds(trained.bind(split.train))
+            click.echo(f"{title} completes the graph in {taken:.0f} s: {pairs:,} (source, type) pairs")
         click.echo(f"PyKEEN's ComplEx takes {peer_completion_seconds(split.train, 'ComplEx', _WIDTH):.0f} s")
 
 
