@@ -85,7 +85,8 @@ def main(name: str, minutes: float, variants: tuple[str, ...], validate: bool, c
         result["secondsAPass"] = member.seconds / passes
         protocol = api.Protocol(filter_by_qualifiers=qualified, linked_candidates_only=name != JF17K)
         report = api.evaluate(model, observed, held_out, [valid, test], protocol)
-        result |= {key: report[key] for key in ("statements", "mrr", "hits1", "hits10", "mrrUnseen") if key in report}
+        shown = "statements", "mrr", "hits1", "hits10", "mrrUnseen"
+        result |= {key: report[key] for key in shown if report.get(key) is not None}
         if qualified and not validate:
             result |= rank_qualifier_values(model, observed, held_out)
         print(name, json.dumps(settings), *(f"{key} {value:.5g}" for key, value in result.items()), flush=True)
