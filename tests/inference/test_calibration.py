@@ -52,8 +52,10 @@ def proposals(truth, graph, table, pair_scorer):
     return confidence, truth.stored.find(sources[rows], relations[rows], targets) >= 0, relations[rows] // 2
 
 
-# An estimated completeness has noise of its own, which scales every confidence.
-@pytest.mark.parametrize(("hidden", "stated", "most_error"), [(0.1, None, 0.075), (0.4, None, 0.075), (0.4, 0.6, 0.05)])
+# An estimated completeness has noise of its own, which scales every confidence, and most where little is missing.
+@pytest.mark.parametrize(
+    ("hidden", "stated", "most_error"), [(0.1, None, 0.12), (0.1, 0.9, 0.06), (0.4, None, 0.04), (0.4, 0.6, 0.04)]
+)
 def test_confidences_hold_although_facts_are_missing(world, hidden, stated, most_error):
     truth, table = world
     graph = thinned(truth, hidden)

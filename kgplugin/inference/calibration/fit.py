@@ -45,7 +45,7 @@ _SPREADS = {
     "constant": 5.0,
 }
 _HEAVY_TAILED = "rows", "type rows", "twins"  # facts may not go missing in such a way at all
-_STATED_SPREAD, _FLOOR_SPREAD = 0.02, 0.05
+_STATED_SPREAD, _SHARE_SPREAD, _FLOOR_SPREAD = 0.02, 0.02, 0.05
 _PASSES = 3
 _SHARED_CHECKS = 8  # the held-out facts of other types count as this many of a type's own, at most
 _MOST_EXAMPLES = 60_000
@@ -229,6 +229,9 @@ class _Fit:
             loss = loss + (1.5 * squares.log1p() if name in _HEAVY_TAILED else squares).sum()
         loss = loss + parameters["type rows"].square().sum() / 50  # keeps them finite at their limits
         loss = loss + ((self._floors - levels).relu() / _FLOOR_SPREAD).square().sum() / 2
+        # The blend was fitted to rank a row. If its shares could count less, a few sure links would undo that order.
+        gains = (parameters["weights"] + parameters["gap weights"]) * torch.from_numpy(self._scale)
+        loss = loss + ((-gains[:, [HEAD, TAIL]]).relu() / _SHARE_SPREAD).square().sum() / 2
         return loss + self._known.disagreement(missing, facts, self._names)
 
     def _variances(self) -> tuple[Floats, Floats, float]:
