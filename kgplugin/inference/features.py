@@ -38,9 +38,9 @@ FEATURES = PAIR + len(PAIR_FEATURES)
 
 # Facts go missing in different ways, and each way shows in one kind of gap.
 PLAIN, TWIN_STORED, HEAD_HAS_NONE, TAIL_HAS_NONE, GAPS = range(5)
-# Where a whole row is missing, the other end's stored targets would be mistaken for a sign that nothing is.
+# The mass moves when the held-out edges are stored again. In an empty row the level grows with the row's size.
 USED = np.ones((GAPS, FEATURES), bool)
-USED[HEAD_HAS_NONE:, np.add.outer([HEAD, TAIL], [MASS, LEVEL])] = False
+USED[:, [HEAD + MASS, TAIL + MASS]] = USED[HEAD_HAS_NONE:, [HEAD + LEVEL, TAIL + LEVEL]] = False
 
 _MOST_REMEMBERED = 2**24  # scores
 RowKey = tuple[int, int, QualifierSet]

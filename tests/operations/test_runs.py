@@ -85,7 +85,10 @@ def test_a_link_never_lands_on_a_node_that_took_a_deleted_ones_id(kg_bolt, hidde
 
 
 def test_further_columns_are_stored_replaced_and_restored(kg_bolt, hidden, monkeypatch):
-    kg, columns = kg_bolt, {"low": 0.25, "basis": "stated", "sources": ["a"], "nested": {"a": 1}, "model": "forged"}
+    kg, columns = (
+        kg_bolt,
+        {"low": 0.25, "high": None, "basis": "stated", "sources": ["a"], "nested": {"a": 1}, "model": "forged"},
+    )
     changing_links(monkeypatch, lambda completion, links: [link | columns for link in links])
 
     def stored():

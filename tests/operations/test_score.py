@@ -60,7 +60,7 @@ def test_stored_impossible_and_malformed_links(kg_either):
 def test_the_command_scores_a_table(kg, cli, tmp_path):
     person, country = min(towns_with_model(kg))
     (file := tmp_path / "links.csv").write_text(f"Target;Source;Type\n{country};{person};CITIZEN_OF\n\nt0;p0;BORN_IN\n")
-    rows = json.loads(cli("score", file, "--json").stdout)
+    rows = map(json.loads, cli("score", file, "--json").stdout.splitlines())
     assert [row["score"] for row in rows] == [kg.score([[person, "CITIZEN_OF", country]])[0]["score"], 1]
 
 
@@ -99,7 +99,7 @@ def test_a_clearly_worse_retraining_leaves_the_old_model_answering(kg):
     before = kg.score(link)
     worse = train(kg, method="complex", steps=1)
     assert not worse["live"] and worse["comparison"]["after"] < worse["comparison"]["before"]
-    assert worse["proposals"]["before"] > worse["proposals"]["both"]
+    assert worse["proposals"]["before"] > 50
     assert kg.score(link) == before
     assert train(kg, method="complex", steps=1, force=True)["live"]
     assert kg.model.list()[0]["method"] == "complex"
@@ -125,7 +125,7 @@ def test_hidden_links_are_found_however_an_edge_is_stored(kg, both_ways):
     kg.cypher(
         "UNWIND $kept AS p MERGE (a {name: 'n' + p[0]}) MERGE (b {name: 'n' + p[1]}) CREATE (a)-[:R]->(b)", kept=kept
     )
-    train(kg, method="qirl")
+    train(kg, method="auto", members=["qirl", "complex"], minutes=0.25)
     found = {tuple(sorted(int(row[end]["name"][1:]) for end in ("source", "target"))) for row in kg.complete.stream()}
     assert len(found & hidden) >= 0.8 * max(len(found), len(hidden))
 

@@ -12,6 +12,7 @@ from kgplugin.runtime.context import Context, Workspace
 from kgplugin.runtime.dispatch import dispatch
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.patterns import PatternRunner
+from kgplugin.runtime.register import Owner, Register
 from tests.support import towns_with_model
 
 
@@ -23,7 +24,7 @@ def test_a_failed_launch_frees_the_models_name(tmp_path):
     def launch(job):
         raise RuntimeError("can't start new thread")
 
-    context = Context(None, Workspace(tmp_path), launch=launch)
+    context = Context(None, Workspace(Register(tmp_path), Owner("u", ".", "u")), launch=launch)
     with pytest.raises(RuntimeError):
         context.start_job("train", "m", dict)
     refuse_while_training(context, "m")

@@ -37,9 +37,11 @@ from kgplugin.inference.pair_scorer import BASES, SHARES, PairScorer, TypeTable,
 
 # The standard deviations of the priors. That of the types' odds is then estimated.
 _SPREADS = {
-    **dict.fromkeys(("odds", "twins", "rows", "weights", "bend"), 1.0),
+    **dict.fromkeys(("odds", "twins", "rows", "bend"), 1.0),
     **dict.fromkeys(("type odds", "type rows"), 0.7),
-    **dict.fromkeys(("gap weights", "bias", "gap bias", "size"), 0.25),
+    **dict.fromkeys(("bias", "gap bias", "size"), 0.25),
+    "weights": 0.4,
+    "gap weights": 0.15,
     "slopes": 0.05,
     "gap constant": 2.0,
     "constant": 5.0,

@@ -82,12 +82,17 @@ def lowest_levels(levels: Floats, census: Census, cells: Ints, claimed: Floats) 
     """The usual levels, as far as the held-out facts allow. `cells` place them in `levels`; they got `claimed`.
 
     They show that few facts are missing only if more would make some links surer than sure. The likelihood can lean
-    that way for the curve's shape too, which says nothing about completeness.
+    that way for the curve's shape too, which says nothing about completeness. But where most facts lie on a plateau,
+    its links may well be sure, and the level moves toward that as far as the prior finds it plausible.
     """
-    top = pd.Series(claimed).groupby(cells).quantile(_TOP).reindex(range(levels.size)).to_numpy().reshape(-1, 3)
+    by_cell = pd.Series(claimed + 1e-9).groupby(cells)
+    middle, top = (by_cell.quantile(q).reindex(range(levels.size)).to_numpy().reshape(-1, 3) for q in (0.4, _TOP))
+    highest = levels + np.log(_SURE / top)
     shown = np.append(levels[top[:, 0] >= _SURE, 0], np.log(USUAL_ODDS)).mean()
     odds, facts = np.exp(levels[:, 0]), census.facts[:, None] + 1e-9
     in_rows = np.minimum(0.9 * census.in_empty_rows(odds), USUAL_ODDS * facts)
     in_empty = np.minimum(odds[:, None] * census.lone, census.lacking) + in_rows
     usual = np.column_stack([np.full(len(levels), shown), np.log(in_empty / facts + 1e-9)])
-    return np.nan_to_num(np.minimum(levels + np.log(_SURE / (top + 1e-9)), usual), nan=-np.inf)
+    beyond, flat = np.maximum(highest[:, 0] - shown, 0), np.clip(4 * middle[:, 0] / top[:, 0] - 2, 0, 1)
+    usual[:, 0] += flat * beyond * np.exp(-np.square(beyond) / 2)
+    return np.nan_to_num(np.minimum(highest, usual), nan=-np.inf)

@@ -16,7 +16,8 @@ from kgplugin.graph.graph import Graph
 from kgplugin.graph.relations import directed, inverse, is_forwards, oriented, type_of
 from kgplugin.graph.statistics.roles import roles_of
 from kgplugin.inference.candidates import Candidates
-from kgplugin.inference.features import FEATURES, Links, RowMemo
+from kgplugin.inference.features import FEATURES, HEAD, TAIL, Links, RowMemo
+from kgplugin.inference.rows import DEGREE
 from kgplugin.inference.scorer import LinkScorer
 
 _MOST_FACTS, _MOST_ROWS, _ROWS_A_FACT, _FEWEST_ROWS = 12_000, 12_000, 4, 2000
@@ -75,6 +76,11 @@ def _facts(
             scorer.describer.describe(Links(*(ids[part] for ids in links)), None, memo, hidden[:, part])[0]
         )
     features = np.concatenate(described)
+    # A twin that was held out with a fact is missing from the degrees too.
+    pairs = edges.source.astype(np.int64) * edges.num_entities + edges.target
+    _, pair, copies = np.unique(pairs, return_inverse=True, return_counts=True)
+    twins, degrees = ((copies[pair[chosen]] - 1) * hidden).T[: len(features)], [HEAD + DEGREE, TAIL + DEGREE]
+    features[:, degrees] = np.log1p(np.maximum(np.expm1(features[:, degrees]) - twins, 0))
     return features, links.types[: len(features)], hidden.max(0)[: len(features)] > 1
 
 
