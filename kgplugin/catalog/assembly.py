@@ -74,6 +74,7 @@ def _from_format_1(calibrations: Sequence[Mapping[str, Any]], record: Record, ty
         table.stated[:-1] = record.recipe.completeness is not None
     return PairScorer(
         np.tile(weights, (GAPS, 1)),
+        np.append(weights, 0),
         bend,
         np.ones(()),
         rough,

@@ -18,7 +18,7 @@ from torch import Tensor
 from kgplugin.graph.arrays import Floats, Ints, Mask
 from kgplugin.graph.relations import is_backwards, type_of
 from kgplugin.graph.statistics.implications import Implications
-from kgplugin.inference.features import FEATURES, GAPS, HEAD, PAIR, TAIL, gaps_of, with_row_sizes
+from kgplugin.inference.features import FEATURES, GAPS, HEAD, PAIR, PLAIN, TAIL, gaps_of, with_row_sizes
 from kgplugin.inference.rows import CONTEXT, COUNT, LIKENESS, SHARE
 
 Values = TypeVar("Values", Floats, Tensor)
@@ -73,6 +73,7 @@ class TypeTable:
 @dataclass(frozen=True, eq=False)
 class PairScorer:
     weights: Floats  # [GAPS, FEATURES]
+    qualified_weights: Floats  # [FEATURES + 1]: in their place under qualifiers, and a constant
     bend: Floats  # []
     sharpness: Floats  # []
     rough_weights: Floats  # [2, 1 + CONTEXT]: for the log share and the context of a forward row, then a backward one
@@ -86,6 +87,7 @@ class PairScorer:
         table = TypeTable.blank(type_of(implications.num_relations))
         return cls(
             np.tile(weights, (GAPS, 1)),
+            np.append(weights, 0),
             np.zeros(()),
             np.ones(()),
             rough,
@@ -98,15 +100,18 @@ class PairScorer:
         types = np.append(type_of(relations[::2]), -1)
         return replace(self, types=self.types.select(types), implications=self.implications.aligned(relations))
 
-    def logits(self, features: Floats, types: Ints) -> Floats:
+    def logits(self, features: Floats, types: Ints, qualified: Mask | None = None) -> Floats:
         """As training left them, before any verdict."""
         table, gaps = self.types, gaps_of(features)
         x = with_row_sizes(features, table.log_sizes[types])
         z = (x * self.weights[gaps]).sum(1) + (x[:, SHARES] * table.slopes[types]).sum(1) + table.bias[types, gaps]
+        if qualified is not None:
+            own = features @ self.qualified_weights[:-1] + self.qualified_weights[-1] + table.bias[types, PLAIN]
+            z = np.where(qualified, own, z)
         return z + self.bend * ramp(z)
 
-    def probabilities(self, features: Floats, types: Ints) -> Floats:
-        return self.of_logits(self.logits(features, types), types)
+    def probabilities(self, features: Floats, types: Ints, qualified: Mask | None = None) -> Floats:
+        return self.of_logits(self.logits(features, types, qualified), types)
 
     def of_logits(self, logits: Floats, types: Ints) -> Floats:
         return self.ceilings(types) * expit(self.sharpness * logits + self.types.shift[types])

@@ -55,8 +55,10 @@ class LinkScorer:
         """The probability of each unstored link, if it may be guessed at all. It is 0 where there is no evidence."""
         heads, tails = oriented(relations, sources, targets)
         links = Links(heads, type_of(relations), tails)
-        features, guessable = self.describer.describe(links, self._usable(qualifiers), memo or RowMemo())
-        return self.pair_scorer.probabilities(features, links.types) * guessable
+        qualifiers = self._usable(qualifiers)
+        features, guessable = self.describer.describe(links, qualifiers, memo or RowMemo())
+        qualified = np.array([*map(bool, qualifiers)]) if qualifiers else None
+        return self.pair_scorer.probabilities(features, links.types, qualified) * guessable
 
     def uncertainty(self, probabilities: Floats, relations: Ints) -> tuple[Floats, Floats, list[Basis]]:
         """The ends of each link's 90% interval, and what its probability rests on."""

@@ -45,7 +45,7 @@ def studies(server):
             people=PEOPLE,
         )
         kg.call("graph.project", "all", qualifiers=["degree", "year", "fee", "mode"])
-        yield kg, train(kg, "m", "stare", 3, graph="all")
+        yield kg, train(kg, "m", "stare", 3, steps=250, graph="all")
 
 
 class TestStudies:
@@ -67,8 +67,9 @@ class TestStudies:
 
     def test_objects_follow_the_qualifier(self, kg):
         for person in range(12, 20):
-            for degree in degree_of(person, 0), degree_of(person, 1):
-                assert self.best(kg, f"p{person}", qualifiers={"degree": degree})[0] in schools_for(degree)
+            for level in 0, 1:
+                best = self.best(kg, f"p{person}", qualifiers={"degree": degree_of(person, level)}, include_known=True)
+                assert best[0] == f"s{2 * (person % 2) + level}"
 
     def test_subjects_follow_the_qualifier_given_as_a_node_or_a_key(self, kg):
         for row in kg.cypher("MATCH (degree:Degree) WHERE degree.name IN $names RETURN degree", names=DEGREES[:2]):

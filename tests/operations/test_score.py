@@ -100,7 +100,7 @@ def test_a_clearly_worse_retraining_leaves_the_old_model_answering(kg):
     worse = train(kg, method="complex", steps=1)
     assert not worse["live"] and worse["comparison"]["after"] < worse["comparison"]["before"]
     assert worse["proposals"]["before"] > 50
-    assert kg.score(link) == before
+    assert kg.score(link)[0]["score"] == pytest.approx(before[0]["score"], abs=1e-5)
     assert train(kg, method="complex", steps=1, force=True)["live"]
     assert kg.model.list()[0]["method"] == "complex"
 

@@ -30,7 +30,7 @@ from kgplugin.inference.calibration.missing import (
 )
 from kgplugin.inference.calibration.optimize import Parameters, minimize
 from kgplugin.inference.calibration.reliability import Reliability, TypeCompleteness, reliability_bins
-from kgplugin.inference.calibration.rough import with_rough_terms
+from kgplugin.inference.calibration.rough import with_qualified_terms, with_rough_terms
 from kgplugin.inference.calibration.sample import Sample
 from kgplugin.inference.features import FEATURES, GAPS, HEAD, HEAD_HAS_NONE, TAIL, USED, gaps_of, with_row_sizes
 from kgplugin.inference.pair_scorer import BASES, SHARES, PairScorer, TypeTable, prior_weights, ramp
@@ -268,7 +268,8 @@ class _Fit:
             probabilities, sample, self._weights.numpy() * np.exp(-log_ratio[sample.types, self._gaps])
         )
         whole = float(facts[checked].sum() / (facts + missing)[checked].sum())
-        scorer = with_rough_terms(scorer, sample.select(~sample.held_out), probabilities[~sample.held_out])
+        unstored = sample.select(~sample.held_out), probabilities[~sample.held_out]
+        scorer = with_qualified_terms(with_rough_terms(scorer, *unstored), *unstored)
         return scorer, Reliability(whole, bins, by_type) if bins else None
 
     def _scorer(self, implications: Implications) -> PairScorer:

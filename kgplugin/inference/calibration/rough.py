@@ -1,9 +1,10 @@
-"""Fits the rough terms, by which one end of a link alone tells whether the link is worth scoring."""
+"""Simpler scorers that are fitted to follow the pair scorer: from one end alone, and under qualifiers."""
 
 from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.optimize import minimize_scalar
 from torch import Tensor
 from torch.nn.functional import softplus
 
@@ -44,3 +45,20 @@ def with_rough_terms(scorer: PairScorer, links: Sample, probabilities: Floats) -
     fitted["weights"][:, 0] = np.maximum(fitted["weights"][:, 0], _LEAST_SLOPE)
     table = replace(scorer.types, rough_bias=fitted["constant"] + fitted["bias"] - (fitted["weights"] * mean).sum(1))
     return replace(scorer, rough_weights=fitted["weights"], types=table)
+
+
+def with_qualified_terms(scorer: PairScorer, links: Sample, probabilities: Floats) -> PairScorer:
+    """The sample has no qualifiers, and what it shows of popularity does not hold under them.
+
+    So the prior's weights stay, with the constant at which they claim as many links in all.
+    """
+    everywhere = np.ones(len(probabilities), bool)
+
+    def shifted(constant: float) -> PairScorer:
+        return replace(scorer, qualified_weights=np.append(scorer.qualified_weights[:-1], constant))
+
+    def gap(constant: float) -> float:
+        claimed = shifted(constant).probabilities(links.features, links.types, everywhere)
+        return abs(np.log((links.weights @ claimed + 1e-9) / (links.weights @ probabilities + 1e-9)))
+
+    return shifted(minimize_scalar(gap, bounds=(-30, 30), options={"xatol": 0.05}).x)
