@@ -33,6 +33,11 @@ class Branch:
         return self.row["source"] == self.row["node"]
 
     @property
+    def reasons(self) -> list[str]:
+        """For the edge, if it is a guess."""
+        return self.row["reasons"] or []
+
+    @property
     def status(self) -> str:
         if self.is_absence:
             return f"none stored, {self.row['score']:.2g}" if self.row["known"] else "contradicted by stored facts"
@@ -54,6 +59,15 @@ class Explanation:
                 path[row["depth"] :] = [Branch(row)]
                 path[-2].children.append(path[-1])
         return cls(path[0], candidates)
+
+    def guesses(self) -> Iterator[Branch]:
+        """The guessed edges, in reading order."""
+        waiting = [self.answer]
+        while waiting:
+            branch = waiting.pop()
+            waiting += reversed(branch.children)
+            if branch.reasons:
+                yield branch
 
     def lines(self) -> Iterator[str]:
         yield f"{_named(self.answer)}  [{self.answer.status}]"
@@ -80,4 +94,6 @@ def _branch_lines(parent: Branch, indent: str) -> Iterator[str]:
         last, type_ = child is parent.children[-1], child.row["type"]
         edge = "" if child.is_absence else f"<-[:{type_}]- " if child.points_to_parent else f"-[:{type_}]-> "
         yield f"{indent}{'└── ' if last else '├── '}{edge}{_named(child)}  [{child.status}]"
-        yield from _branch_lines(child, indent + ("    " if last else "│   "))
+        below = indent + ("    " if last else "│   ")
+        yield from (f"{below}{'│' if child.children else ' '}   {reason}" for reason in child.reasons)
+        yield from _branch_lines(child, below)

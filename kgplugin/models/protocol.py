@@ -19,12 +19,21 @@ from kgplugin.progress import Progress
 Capability = TypeVar("Capability")
 
 
-class Evidence(NamedTuple):
-    """A rule and the stored path that fired it: step i is entities[i] -relations[i]-> entities[i + 1]."""
+class StoredPath(NamedTuple):
+    """A stored path: step i is entities[i] -relations[i]-> entities[i + 1]."""
 
-    rule: str
     entities: tuple[int, ...]
     relations: tuple[int, ...]
+    weight: float
+
+
+class Evidence(NamedTuple):
+    """How much of a link's score rests on stored paths from its source."""
+
+    score: float
+    carried: float  # by all its paths together
+    best: float  # the highest score among the row's unstored targets
+    paths: list[StoredPath]  # the strongest first, each weighted by its share of `carried`
 
 
 class Estimates(NamedTuple):

@@ -4,18 +4,24 @@ import numpy as np
 
 from kgplugin.errors import InputError
 from kgplugin.graph.relations import oriented, type_of
+from kgplugin.inference.reasons import ReasonMemo
 from kgplugin.logic.program import Batch
 from kgplugin.options import Count, Share
 from kgplugin.query.answers import Answers
 from kgplugin.query.cypher.parser import parse
-from kgplugin.query.grounding import Absence, Grounder, Traversal
+from kgplugin.query.grounding import Absence, Grounder, Step, Traversal
 from kgplugin.runtime.context import Context
+from kgplugin.runtime.evidence import NO_REASONS
+from kgplugin.runtime.links import link_columns
 from kgplugin.runtime.patterns import PatternOptions, PatternRunner, Question
+from kgplugin.runtime.serving import Served
 from kgplugin.store.database import RelationshipRef, Row
 
-_BLANK: Row = dict.fromkeys(
-    ("kind", "depth", "variable", "node", "source", "type", "target", "relationship", "score", "known", "notice")
-) | dict.fromkeys(("low", "high", "basis"))
+_BLANK: Row = {
+    **dict.fromkeys(("kind", "depth", "variable", "node", "source", "type", "target", "relationship")),
+    **dict.fromkeys(("score", "known", "notice", "low", "high", "basis")),
+    **NO_REASONS,
+}
 _COMPARED = 10  # guesses, as in kg.query
 
 
@@ -28,7 +34,7 @@ def explain(context: Context, pattern: str, answer: object, config: ExplainOptio
     """Why a node answers a pattern, hop by hop, and the best candidates for each variable.
 
     Give the node, its key or its name, or null for the best guess. Rows come as a tree in reading order: the `answer`,
-    each `hop` and `absent` part at its `depth`, and then each `candidate`.
+    each `hop` and `absent` part at its `depth`, and then each `candidate`. A guessed hop has its `reasons`.
     """
     parsed = parse(pattern)
     runner = PatternRunner(context, config)
@@ -43,7 +49,9 @@ def explain(context: Context, pattern: str, answer: object, config: ExplainOptio
         runner.row(scored)
         | {"kind": "answer", "depth": 0, "variable": plan.returned[0].written, "notice": question.notice}
     ]
-    rows += (_step_row(runner, step) for step in Grounder(plan, answers, entity).ground())
+    steps = Grounder(plan, answers, entity).ground()
+    guesses = _guess_columns(context, runner.served, steps)
+    rows += (_step_row(runner, step) | guesses.get(step, {}) for step in steps)
     # A variable's candidates satisfy the part of the pattern between it and the anchors.
     for variable, number in {
         variable: number for variable, number in plan.variables if number in answers.beliefs
@@ -61,7 +69,18 @@ def _best_answer(question: Question, answers: Answers) -> int:
     return next((answer for answer in best if not answer.known), best[0]).entity
 
 
-def _step_row(runner: PatternRunner, step: Traversal | Absence) -> Row:
+def _guess_columns(context: Context, served: Served, steps: list[Step]) -> dict[Step, Row]:
+    guesses = [step for step in steps if isinstance(step, Traversal) and step.statement is None]
+    if not guesses:
+        return {}
+    sources, relations, targets = np.array([(step.source, step.relation, step.target) for step in guesses]).T
+    scores, qualifiers = np.array([step.score for step in guesses]), [step.qualifiers for step in guesses]
+    memo = ReasonMemo(context.progress)
+    columns = link_columns(context.database, served, sources, relations, targets, scores, qualifiers, memo)
+    return dict(zip(guesses, columns, strict=True))
+
+
+def _step_row(runner: PatternRunner, step: Step) -> Row:
     node = runner.lookup.node
     row: Row = {"depth": step.depth, "score": step.score}
     if isinstance(step, Absence):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.logic.program import AND, NOT, OR, Hop
 from kgplugin.query.answers import Answers
 from kgplugin.query.planner import Plan
@@ -23,6 +24,7 @@ class Traversal:
     target: int
     score: float
     statement: int | None  # none for a guess
+    qualifiers: QualifierSet
 
 
 @dataclass(frozen=True)
@@ -36,17 +38,20 @@ class Absence:
     known: bool  # no stored facts match it
 
 
+Step = Traversal | Absence
+
+
 class Grounder:
     def __init__(self, plan: Plan, answers: Answers, entity: int) -> None:
         self._plan, self._beliefs, self._sets, self._entity = plan, answers.beliefs, answers.sets, entity
         self._scored = rescore(answers.sets, plan.batch, answers.beliefs, plan.root, np.array([entity]))
 
-    def ground(self) -> list[Traversal | Absence]:
+    def ground(self) -> list[Step]:
         """The tree in reading order. A known answer is grounded in stored edges alone."""
         root = self._plan.root
         return list(self._ground(root, self._entity, 1, self._is_known(root, self._entity)))
 
-    def _ground(self, number: int, entity: int, depth: int, stored_only: bool) -> Iterator[Traversal | Absence]:
+    def _ground(self, number: int, entity: int, depth: int, stored_only: bool) -> Iterator[Step]:
         step, operands = self._plan.batch.subqueries[number]
         if step is AND:
             for operand in operands:
@@ -76,7 +81,9 @@ class Grounder:
             return None
         best = int(strengths.argmax())
         statement = int(edges.statement[entering[best]]) if best < len(entering) else None
-        return Traversal(0, None, int(sources[best]), hop.relation, target, float(scores[best]), statement)
+        return Traversal(
+            0, None, int(sources[best]), hop.relation, target, float(scores[best]), statement, hop.qualifiers
+        )
 
     def _is_known(self, number: int, entity: int) -> bool:
         return entity in self._beliefs[number].known

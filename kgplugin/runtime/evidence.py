@@ -1,33 +1,78 @@
-"""The rule and the stored facts behind a predicted link, as text."""
+"""The reasons for guessed links, as columns."""
 
+from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 
 from kgplugin.graph.arrays import Ints
-from kgplugin.graph.relations import oriented, type_of
+from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.graph.relations import forwards, is_backwards, type_of
+from kgplugin.inference.reasons import ReasonMemo, Reasons, find_reasons
+from kgplugin.logic.rules import Rule
+from kgplugin.models.protocol import StoredPath
+from kgplugin.models.qirl import Qirl
+from kgplugin.runtime.names import Fact, Names
 from kgplugin.runtime.serving import Served
 from kgplugin.store.database import Database, Row
 
+NO_REASONS: Row = dict.fromkeys(("rule", "evidence", "reasons", "paths", "elsewhere"))
+_WORTH_A_LINE = 0.005
 
-def evidence_columns(database: Database, served: Served, sources: Ints, relations: Ints, targets: Ints) -> list[Row]:
-    """For each link its `rule` and its `evidence`, one text a fact; both are None where no rule supports it."""
-    found = served.predictor.evidence(sources, relations, targets)
-    names = _names(database, served, sorted({entity for path in found if path for entity in path.entities}))
-    types = served.snapshot.graph.types
 
-    def fact(ends: tuple[int, int], relation: int) -> str:
-        head, tail = oriented(relation, *ends)
-        return f"({names[head]})-[:{types[type_of(relation)]}]->({names[tail]})"
+def evidence_columns(
+    database: Database,
+    served: Served,
+    sources: Ints,
+    relations: Ints,
+    targets: Ints,
+    qualifiers: Sequence[QualifierSet] | None = None,
+    memo: ReasonMemo | None = None,
+) -> list[Row]:
+    """The columns of NO_REASONS for each link. `rule` and `evidence` are those of its strongest path, if it has one."""
+    found = find_reasons(served.scorer, sources, relations, targets, qualifiers, memo)
+    facts = [[_facts(path) for path in reasons.paths] for reasons in found]
+    names = Names(database, served.snapshot, (fact for paths in facts for path in paths for fact in path))
+    types, ids, origin = served.snapshot.graph.types, names.element_ids, _other_origin(served)
+    rule_text = cache(lambda head, body: Rule(head, body).text(types))
 
+    def columns(relation: int, reasons: Reasons, own: list[list[Fact]]) -> Row:
+        paths = [
+            {
+                "weight": round(path.weight, 4),
+                "rule": rule_text(relation, path.relations),
+                "edges": [[ids[head], types[type_], ids[tail]] for head, type_, tail in edges],
+            }
+            for path, edges in zip(reasons.paths, own, strict=True)
+        ]
+        lines = [
+            _line(path.weight, "; ".join(map(names.words, edges)) or "such links join a node to itself")
+            for path, edges in zip(reasons.paths, own, strict=True)
+        ]
+        rest = 1 - reasons.elsewhere - sum(path.weight for path in reasons.paths)
+        others = (rest, "weaker paths"), (reasons.elsewhere, origin)
+        return {
+            "rule": paths[0]["rule"] if paths else None,
+            "evidence": list(map(names.pattern, own[0])) if paths else None,
+            "reasons": lines + [_line(weight, text) for weight, text in others if weight >= _WORTH_A_LINE],
+            "paths": paths,
+            "elsewhere": round(reasons.elsewhere, 4),
+        }
+
+    return list(map(columns, forwards(relations).tolist(), found, facts))
+
+
+def _facts(path: StoredPath) -> list[Fact]:
     return [
-        {"rule": path and path.rule, "evidence": path and list(map(fact, pairwise(path.entities), path.relations))}
-        for path in found
+        (end, type_of(step), start) if is_backwards(step) else (start, type_of(step), end)
+        for (start, end), step in zip(pairwise(path.entities), path.relations, strict=True)
     ]
 
 
-def _names(database: Database, served: Served, entities: list[int]) -> dict[int, str]:
-    if not entities:
-        return {}
-    ids, keys = served.snapshot.node_ids[entities].tolist(), served.snapshot.graph.keys.take(entities).to_pylist()
-    query = "MATCH (n) WHERE id(n) IN $ids RETURN id(n) AS id, toStringOrNull(coalesce(n.name, n.title)) AS name"
-    named = {row["id"]: row["name"] for row in database.read(query, {"ids": ids})}
-    return {e: named.get(id_) or key or f"node {id_}" for e, id_, key in zip(entities, ids, keys, strict=True)}
+def _line(weight: float, text: str) -> str:
+    return f"{weight:.0%}: {text}" if weight >= _WORTH_A_LINE else f"<1%: {text}"
+
+
+def _other_origin(served: Served) -> str:
+    learned = [method for method in served.model.assembly.ensembles[0].members if method != Qirl.method]
+    priors = "how common such links are at these nodes"
+    return f"elsewhere (what {' and '.join(learned)} learned, and {priors})" if learned else f"elsewhere ({priors})"

@@ -27,6 +27,7 @@ from kgplugin.models.complex.trainer import inclusion_probabilities
 from kgplugin.models.protocol import Estimates
 from kgplugin.models.quest import Quest
 from kgplugin.progress import Progress
+from kgplugin.training.rivals import likelier_triples
 
 FEWEST_PAIRS = 25
 _FOLDS = 5
@@ -55,6 +56,8 @@ class Doubts:
     plausibility: Floats  # the probability that the statement is no error, from the graph's structure alone
     estimates: Estimates  # of its confidence; NaN in a graph without confidences
     doubt: Floats  # 1 - plausibility, and more where the stated confidence lies above the estimate's interval
+    rivals: Ints  # [2, statements]: the head and the tail of a likelier, unstored triple of the same type; or -1
+    twin_support: Floats  # -1 where a twin type would state the triple again, and does not
     trained: float  # the share of the models' training that the time allowed
 
 
@@ -64,6 +67,7 @@ def find_doubts(graph: Graph, seconds: float, seed: int, progress: Progress) -> 
     triples = np.stack([graph.head, graph.type, graph.tail]).astype(np.int64)
     folds = [np.flatnonzero((fold_of == fold) & graph.positive) for fold in range(_FOLDS)]
     estimates = np.full((3, graph.num_statements), np.nan, np.float32)
+    rivals = np.full((2, graph.num_statements), -1, np.int32)
     twins = find_twins(graph)
     support = _twin_support(graph, twins, triples)
     real, corrupted, trained = [], [], 0.0
@@ -76,6 +80,7 @@ def find_doubts(graph: Graph, seconds: float, seed: int, progress: Progress) -> 
         wrong_support = np.where(came_with_twin, support[originals], _twin_support(graph, twins, wrong))
         real.append(_features(model, rest, triples[:, statements], support[statements], progress))
         corrupted.append(_features(model, rest, wrong, wrong_support, progress))
+        rivals[:, statements] = likelier_triples(model, graph, rest, triples[:, statements], progress)
         if estimator := model.bind(graph, Alignment.identity(graph)).confidence_estimator:
             estimates[:, statements] = estimator.estimate(triples[:, statements], progress)
 
@@ -89,7 +94,7 @@ def find_doubts(graph: Graph, seconds: float, seed: int, progress: Progress) -> 
         plausibility[statements] = log_odds.sigmoid().numpy()
     held_out = Estimates(*estimates)
     overstated = 0 if graph.confidence is None else np.fmax(graph.confidence - held_out.high, 0)
-    return Doubts(plausibility, held_out, 1 - plausibility * (1 - overstated), trained)
+    return Doubts(plausibility, held_out, 1 - plausibility * (1 - overstated), rivals, support, trained)
 
 
 def assign_folds(graph: Graph, random: np.random.Generator) -> Ints:

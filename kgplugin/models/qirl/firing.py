@@ -110,6 +110,15 @@ def fire(index: EdgeIndex, bodies: Bodies, source: int, relation: int, hidden: i
 
 
 @compiled
+def walk(index: EdgeIndex, steps: Ints, length: int, source: int, paths: Paths) -> None:
+    """Fill `paths` with those that one rule's firing counts. They end in row `length`."""
+    paths.nodes[0, 0], paths.masses[0, 0], paths.counts[0] = source, 1.0, 1
+    for depth in range(length):
+        width = WIDTH if depth == length - 1 else _INNER_WIDTH
+        paths.counts[depth + 1] = _extend(index, paths, depth, steps[depth], as_int64(-1), width)
+
+
+@compiled
 def release(firings: Firings, used: int) -> None:
     """Make the firings ready for the next source."""
     for slot in range(used):

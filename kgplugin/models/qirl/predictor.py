@@ -15,12 +15,12 @@ from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.relations import directed
 from kgplugin.kernels.threads import share_out
 from kgplugin.logic.rules import Rule, RuleCounts
-from kgplugin.models.protocol import Evidence, Predictor, RuleSet
+from kgplugin.models.protocol import Evidence, Predictor, RuleSet, StoredPath
 from kgplugin.models.qirl import scoring
+from kgplugin.models.qirl.attribution import Attribution, attribute
 from kgplugin.models.qirl.counts import EFFORT, count
 from kgplugin.models.qirl.firing import Scratch, release
 from kgplugin.models.qirl.index import index_of
-from kgplugin.models.qirl.proof import find_path
 from kgplugin.models.qirl.scoring import RelationRules, ScoreBuffers
 from kgplugin.models.qirl.table import RuleTable
 
@@ -62,11 +62,19 @@ class RulePredictor(Predictor):
         sources, targets = np.asarray(sources, np.int64), np.asarray(targets, np.int64)
 
         def explain(head: RelationRules, rows: Ints, scratch: Scratch) -> None:
-            best = scoring.best_rules(self.index, head, sources[rows], targets[rows], scratch)
-            for row, number in zip(rows[best >= 0].tolist(), best[best >= 0].tolist(), strict=True):
-                rule = Rule.of(np.append(head.relation, head.bodies.steps[number]))
-                if path := find_path(self.index, rule.body, sources[row], targets[row]):
-                    found[row] = Evidence(rule.text(self.graph.types), path, rule.body)
+            if not len(head.rules):
+                return
+            out, buffers = Attribution.room_for(len(rows), head), ScoreBuffers.of(scratch.firings)
+            attribute(self.index, head, sources[rows], targets[rows], scratch, buffers, out)
+            columns = out.scores, out.shares, head.bodies.lengths[out.rules], head.bodies.steps[out.rules], out.nodes
+            for row, scores, *places in zip(rows.tolist(), *(column.tolist() for column in columns), strict=True):
+                paths = [
+                    StoredPath(tuple(nodes[: length + 1]), tuple(steps[:length]), share)
+                    for share, length, steps, nodes in zip(*places, strict=True)
+                    if share
+                ]
+                if paths:
+                    found[row] = Evidence._make([*scores, sorted(paths, key=lambda path: -path.weight)])
 
         self._by_relation(np.asarray(relations), np.argsort(sources, kind="stable"), explain)
         return found

@@ -27,13 +27,6 @@ class SearchBuffers(NamedTuple):
         return cls(np.zeros(entities, np.int16), layers, sizes, cursors, stops, path)
 
 
-def find_path(index: EdgeIndex, body: tuple[int, ...], source: int, target: int) -> tuple[int, ...] | None:
-    """The distinct nodes of a stored path from source to target along `body`, if there is one."""
-    buffers = SearchBuffers.of(len(index.row_starts) - 1, len(body))
-    held, _ = holds(index, np.array(body, np.int64), source, target, buffers)
-    return tuple(buffers.path.tolist()) if held else None
-
-
 @compiled
 def holds(index: EdgeIndex, body: Ints, source: int, target: int, buffers: SearchBuffers) -> tuple[bool, int]:
     """Grow a set from each end, always the one with fewer edges, until they meet. Also returns the edges read."""

@@ -33,7 +33,6 @@ BEST, FIRED, LINKED, POPULARITY, NEWCOMER, LIKENESS, DEGREE, FEATURES = range(3,
 FIRST_WEIGHTS = np.array([0.3, 0.3, 0.3, 0.3, 0, 0, 0, 0, 0, 0], np.float32)
 SMOOTHING = 5.0  # wrong firings that every rule is assumed to have had
 BLANK = 0.0
-_BREVITY = 0.9  # for each step: of two explanations that are about as sure, the shorter is the better
 
 
 class RelationRules(NamedTuple):
@@ -83,28 +82,6 @@ def score(
         for slot in range(used):
             out[rows[question], scratch.firings.targets[slot]] = buffers.scores[slot]
         release(scratch.firings, used)
-
-
-@compiled
-def best_rules(index: EdgeIndex, head: RelationRules, sources: Ints, targets: Ints, scratch: Scratch) -> Ints:
-    """For each pair, the rule that by its measured slopes makes it most likely, or -1. Equal sources are adjacent."""
-    firings, best, used = scratch.firings, np.empty(len(sources), np.int64), as_int64(0)
-    for pair in range(len(sources)):
-        if not pair or sources[pair] != sources[pair - 1]:
-            release(firings, used)
-            used = fire(index, head.bodies, sources[pair], head.relation, as_int64(-1), scratch)
-        best[pair], highest, slot = -1, -1.0, firings.slot_of[targets[pair]]
-        for rule in range(len(head.rules)):
-            for entry in range(firings.bounds[rule], firings.bounds[rule + 1]):
-                if firings.slots[entry] == slot:
-                    chance = 0.0
-                    for power in range(POWERS):
-                        chance += min(slope(head.rules, rule, power) * firings.masses[entry] ** (power / 2), 1.0)
-                    chance *= _BREVITY ** head.bodies.lengths[rule]
-                    if chance > highest:
-                        best[pair], highest = rule, chance
-    release(firings, used)
-    return best
 
 
 @compiled

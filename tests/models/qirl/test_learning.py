@@ -9,7 +9,7 @@ import torch
 
 from kgplugin.graph.merging import concatenate, graph_of_triples
 from kgplugin.graph.vocabulary import Vocabulary
-from kgplugin.inference.scorer import LinkScorer
+from kgplugin.logic.rules import Rule
 from kgplugin.models.qirl import Qirl
 from kgplugin.models.qirl.agent import Agent
 from kgplugin.models.qirl.edge_sampler import EdgeSampler, training_edges
@@ -35,7 +35,10 @@ def evidence(predictor, source, type_, target, backwards=False):
     graph = predictor.graph
     ids = entity(graph, source), graph.relation(type_, backwards), entity(graph, target)
     [found] = predictor.evidence(*np.array(ids)[:, None])
-    return found and (found.rule, [graph.keys[node].as_py() for node in found.entities])
+    if not found:
+        return None
+    entities, body, _ = found.paths[0]
+    return Rule(ids[1], body).text(graph.types), [graph.keys[node].as_py() for node in entities]
 
 
 def agent_on(graph, **settings):
@@ -84,14 +87,13 @@ def test_a_prediction_names_its_rule_and_path_from_either_end(model, graph):
     assert evidence(predictor, "p7", "CITIZEN_OF", "c2") is None
 
 
-def test_exactly_the_guessed_links_have_evidence(model, graph):
+def test_exactly_the_scored_links_have_evidence(model, graph):
     predictor, relation = bound(model, graph), graph.relation("CITIZEN_OF")
     sources, targets = np.divmod(np.arange(graph.num_entities**2), graph.num_entities)
-    guessed = LinkScorer(predictor).guess(np.arange(graph.num_entities), relation).flatten()
+    scores = predictor.score(torch.arange(graph.num_entities), torch.full([graph.num_entities], relation)).flatten()
     found = predictor.evidence(sources, np.full(len(sources), relation), targets)
-    unstored = graph.stored.find(sources, relation, targets) < 0
-    assert np.array_equal(guessed > 0, unstored & np.array([path is not None for path in found]))
-    assert np.count_nonzero(guessed) >= 10
+    assert scores.tolist() == [own.score if own else predictor.blank for own in found]
+    assert scores.count_nonzero() >= 10
 
 
 def test_rules_survive_new_and_vanished_types(model, graph):
@@ -141,7 +143,8 @@ def test_a_graph_without_paths_gives_no_rules_and_no_guesses():
     graph = graph_of_triples([("a", "T", "b"), ("c", "T", "d")])
     model = trained(graph)
     assert not len(model.table.keys)
-    assert not LinkScorer(bound(model, graph)).guess(np.array([0]), 0).any()
+    assert bound(model, graph).evidence(*np.array([[0], [0], [1]])) == [None]
+    assert not bound(model, graph).score(torch.tensor([0]), torch.tensor([0])).any()
 
 
 def test_twin_edges_are_not_practised_on_when_missing_edges_have_no_twins():

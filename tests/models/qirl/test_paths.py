@@ -13,7 +13,7 @@ from kgplugin.models.qirl.episodes import MOST_ATTEMPTS, Episodes
 from kgplugin.models.qirl.firing import WIDTH, Scratch, fire
 from kgplugin.models.qirl.index import span
 from kgplugin.models.qirl.keys import Bodies, RuleKeys
-from kgplugin.models.qirl.proof import find_path
+from kgplugin.models.qirl.proof import SearchBuffers, holds
 from kgplugin.models.qirl.search import all_paths, teacher_paths
 from tests.models.qirl.support import ENTITIES, TYPES, bodies, directed, index_from, paths, relations, triples
 
@@ -80,7 +80,9 @@ def test_the_bidirectional_search_finds_a_path_exactly_where_there_is_one(facts,
     for source in range(ENTITIES):
         expected = paths(facts, body, source)
         for target in range(ENTITIES):
-            path = find_path(index, body, source, target)
+            buffers = SearchBuffers.of(ENTITIES, len(body))
+            held, _ = holds(index, np.array(body, np.int64), source, target, buffers)
+            path = tuple(buffers.path.tolist()) if held else None
             assert path in ([p for p in expected if p[-1] == target] or [None])
 
 
