@@ -21,6 +21,7 @@ from kgplugin.runtime.context import Context
 from kgplugin.runtime.links import guess_links
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.notices import why_no_guesses
+from kgplugin.runtime.objections import objection_columns
 from kgplugin.runtime.serving import Served, catalog_of, projection_of, serve
 from kgplugin.store.database import NodeRef, RelationshipRef, Row
 from kgplugin.store.sync.snapshot import Snapshot
@@ -119,7 +120,9 @@ def doubts(context: Context, config: DoubtOptions) -> list[Row]:
     if found.trained < _ENOUGH_TRAINING:
         notices.append(f"The time allowed {found.trained:.0%} of the training, so doubts are rough. Raise 'minutes'.")
     notice = " ".join(notices) or None
-    return [row | {"notice": notice} for row in _rows(snapshot, _triples(graph, statements), statements, chosen)]
+    rows = _rows(snapshot, _triples(graph, statements), statements, chosen)
+    reasons = objection_columns(context.database, snapshot, found, statements)
+    return [row | {"notice": notice} | why for row, why in zip(rows, reasons, strict=True)]
 
 
 @derived

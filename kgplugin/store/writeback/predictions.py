@@ -14,7 +14,7 @@ from kgplugin.store.reserved import PREDICTED, RUN_MARK
 from kgplugin.store.writeback.runs import BATCH, Run, Scope, take_turns, write_in_batches
 
 KIND = "links"
-_VALUES = "confidence", "conflict", "rule", "evidence", "run", RUN_MARK
+_VALUES = "confidence", "conflict", "rule", "evidence", "reasons", "elsewhere", "run", RUN_MARK
 _PAST = f"p {{{', '.join(f'.{name}' for name in _VALUES)}, createdAt: toString(p.createdAt)}}"
 _ENDS = "source", "type", "target"
 _OWN = "p.model = $model AND p._kgUser = $user AND coalesce(p.qualifiers, '') = coalesce($qualifiers, '')"

@@ -11,7 +11,7 @@ from kgplugin.store.reserved import PREDICTED, RUN_MARK
 # Under other names, so that provenance is never read as a qualifier or as the fact's own confidence.
 _PROVENANCE = (
     "r.kgModel = p.model, r.kgRun = p.run, r.kgPredictedConfidence = p.confidence, r.kgRule = p.rule, "
-    "r.kgEvidence = p.evidence, r.kgReviewedAt = datetime(), r.kgReviewedBy = $user"
+    "r.kgEvidence = p.evidence, r.kgReasons = p.reasons, r.kgReviewedAt = datetime(), r.kgReviewedBy = $user"
 )
 
 

@@ -23,7 +23,10 @@ public class CompletionProcedures extends Forwarding {
             List<String> evidence,
             Double low,
             Double high,
-            String basis) {}
+            String basis,
+            List<String> reasons,
+            List<Map<String, Object>> paths,
+            Double elsewhere) {}
 
     public record Estimate(String model, Long queries, Long mostRelationships, Double seconds, Long memoryBytes) {}
 

@@ -1,5 +1,6 @@
 package org.kgplugin.procedures;
 
+import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
 import org.kgplugin.bridge.Forwarding;
@@ -35,7 +36,9 @@ public class ConfidenceProcedures extends Forwarding {
             Double predicted,
             Double low,
             Double high,
-            String notice) {}
+            String notice,
+            List<String> reasons,
+            Map<String, Object> likelier) {}
 
     public record Written(String run, String model, Long propertiesWritten, Long propertiesKept, String jobId) {}
 

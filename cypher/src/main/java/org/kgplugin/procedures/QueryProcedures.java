@@ -34,7 +34,10 @@ public class QueryProcedures extends Forwarding {
             String notice,
             Double low,
             Double high,
-            String basis) {}
+            String basis,
+            List<String> reasons,
+            List<Map<String, Object>> paths,
+            Double elsewhere) {}
 
     public record Count(Long known, Double estimated, String notice, Double low, Double high) {}
 
@@ -52,7 +55,12 @@ public class QueryProcedures extends Forwarding {
             String notice,
             Double low,
             Double high,
-            String basis) {}
+            String basis,
+            String rule,
+            List<String> evidence,
+            List<String> reasons,
+            List<Map<String, Object>> paths,
+            Double elsewhere) {}
 
     public record Metrics(
             String shape,
