@@ -155,6 +155,9 @@ class Trainer(ABC):
     def match_missingness(self, missing: Graph) -> None:  # noqa: B027
         """Learn from held-out statements how facts go missing, but not the facts."""
 
+    def focus(self, targeted: Mask) -> None:  # noqa: B027
+        """Spend more of the work on some directed relations, bool [relations]. Call it before the first step."""
+
     def state(self) -> dict[str, Tensor]:
         """What a later trainer of the same model needs to carry on: by default, the optimizers' tensors."""
         return {

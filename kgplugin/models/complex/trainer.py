@@ -1,18 +1,20 @@
 """Sampled softmax and sparse Adagrad, so that a step touches only the rows that it reads."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from kgplugin.graph.adjacency import Adjacency
-from kgplugin.graph.arrays import Floats, Ints, proportional_chances
+from kgplugin.graph.arrays import Floats, Ints, Mask, proportional_chances
 from kgplugin.kernels.precision import fastest_dtype
 from kgplugin.memory import fitting_batch
 from kgplugin.models.adagrad import adagrad
 from kgplugin.models.complex.gradients import Batch, automatic_gradients, manual_gradients
 from kgplugin.models.complex.settings import ComplExSettings
+from kgplugin.models.focus import focused_pass
 from kgplugin.models.protocol import Trainer
 
 
@@ -22,7 +24,11 @@ class ComplExTrainer(Trainer):
     ) -> None:
         self._entities, self._relations, self._settings = entities, relations, settings
         self._squares = {"entities": torch.zeros_like(entities), "relations": torch.zeros_like(relations)}
-        self._batches = fitting_batches(adjacency, settings, seed, entities.device)
+        self._draw = partial(fitting_batches, adjacency, settings, seed, entities.device)
+        self._batches = self._draw()
+
+    def focus(self, targeted: Mask) -> None:
+        self._batches = self._draw(targeted)
 
     def step(self, elapsed: float) -> float:
         settings, batch = self._settings, next(self._batches)
@@ -50,20 +56,27 @@ def inclusion_probabilities(degree: Ints, count: int) -> Floats:
 
 
 def fitting_batches(
-    adjacency: Adjacency, settings: ComplExSettings, seed: int, device: torch.device
+    adjacency: Adjacency, settings: ComplExSettings, seed: int, device: torch.device, targeted: Mask | None = None
 ) -> Iterator[Batch]:
     each = 24 * (settings.negatives + settings.relations) + 256 * settings.rank
-    return draw_batches(adjacency, fitting_batch(settings.batch_size, each, device), settings.negatives, seed, device)
+    size = fitting_batch(settings.batch_size, each, device)
+    return draw_batches(adjacency, size, settings.negatives, seed, device, targeted)
 
 
-def draw_batches(adjacency: Adjacency, size: int, negatives: int, seed: int, device: torch.device) -> Iterator[Batch]:
-    """Endless passes over the edges in random order, each batch with its own distinct candidates."""
+def draw_batches(
+    adjacency: Adjacency, size: int, negatives: int, seed: int, device: torch.device, targeted: Mask | None = None
+) -> Iterator[Batch]:
+    """Endless passes over the edges in random order, each batch with its own distinct candidates.
+
+    The edges of `targeted` relations come several times a pass.
+    """
     random = np.random.default_rng(seed)
     size, negatives = min(size, len(adjacency)), min(negatives, int(np.count_nonzero(adjacency.degree)))
     chances = inclusion_probabilities(adjacency.degree, negatives)
     position = np.zeros(adjacency.num_entities, np.int64)
+    examples = np.arange(len(adjacency)) if targeted is None else focused_pass(targeted[adjacency.relation])
     while True:
-        order, shuffled = random.permutation(len(adjacency)), random.permutation(np.flatnonzero(chances))
+        order, shuffled = random.permutation(examples), random.permutation(np.flatnonzero(chances))
         boundaries = np.cumsum(chances[shuffled])[:-1]
         for start in range(0, len(order) - size + 1, size):
             edges = order[start : start + size]

@@ -6,8 +6,9 @@ from itertools import count
 import numpy as np
 
 from kgplugin.graph.adjacency import Adjacency
-from kgplugin.graph.arrays import Ints
+from kgplugin.graph.arrays import Ints, Mask
 from kgplugin.graph.graph import Graph
+from kgplugin.models.focus import focused_shares
 from kgplugin.models.protocol import Trainer
 from kgplugin.models.qirl.agent import Agent
 from kgplugin.models.qirl.candidates import FEWEST_EDGES, CandidatePool
@@ -41,6 +42,7 @@ class QirlTrainer(Trainer):
         self._pool.add(model.table.keys, np.zeros(kept), np.full(kept, FEWEST_EDGES))
         self._elapsed, self._loss = 0.0, float(np.log(max(adjacency.num_entities, 1)))
         self._edges: Ints = np.arange(len(adjacency))
+        self._targeted = np.zeros(adjacency.num_relations, bool)
         self._work, self._rounds_done = self._rounds(), 0
         is_new = not kept and model.settings.search
         self._first_round_is_quick = is_new and adjacency.num_relations <= _FEW_RELATIONS
@@ -49,6 +51,9 @@ class QirlTrainer(Trainer):
     def match_missingness(self, missing: Graph) -> None:
         if not self.finished:
             self._edges = training_edges(missing, self._adjacency, self._random)
+
+    def focus(self, targeted: Mask) -> None:
+        self._targeted = targeted
 
     def step(self, elapsed: float) -> float:
         self._elapsed = elapsed
@@ -81,6 +86,9 @@ class QirlTrainer(Trainer):
                 self._loss = fitter.learn(self._model.table, step)
                 yield
             self._rounds_done += 1
+            if self._rounds_done == 1:  # by now the other types have rules too
+                for sampler in fitted, searched, walked:
+                    sampler.shares = focused_shares(sampler.shares, self._targeted)
 
     def _walk(self, rollouts: Iterator[FoundPaths | None], batches: int) -> Iterator[None]:
         """Without the search there is nothing to fit before the imitation phase ends, so its batches do not count."""
