@@ -4,7 +4,7 @@ In training, each process draws its own batch and all take the step of their mea
 its own shards of the sources.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice, starmap
 from statistics import fmean
 from typing import Any
@@ -16,6 +16,7 @@ from kgplugin.catalog.trained_model import TrainedModel
 from kgplugin.graph.arrays import Mask
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
+from kgplugin.graph.relations import type_of
 from kgplugin.graph.tensors import choose_device
 from kgplugin.inference.candidates import Candidates
 from kgplugin.inference.features import RowMemo
@@ -31,13 +32,24 @@ Shard = tuple[np.ndarray, ...]  # sources, their directed relations, and the lea
 _copy: dict[str, Any] = {}
 
 
-def stepper(model: Model, trainer: Trainer, graph: Graph, missing: Graph, seed: int) -> Callable[[float], float]:
+def new_trainer(model: Model, graph: Graph, missing: Graph, seed: int, target: Sequence[str] | None) -> Trainer:
+    """Set up alike in every process. `target` names the types that the training is for."""
+    trainer = model.trainer(graph, seed)
+    trainer.match_missingness(missing)
+    if target:
+        trainer.focus(np.isin(graph.types, target)[type_of(np.arange(graph.num_relations))])
+    return trainer
+
+
+def stepper(
+    model: Model, trainer: Trainer, graph: Graph, missing: Graph, seed: int, target: Sequence[str] | None = None
+) -> Callable[[float], float]:
     """`trainer.step`, taken by the whole crew if there is one. Ask again after any other change to the model."""
     if crew.world_size() == 1 or not model.is_data_parallel:
         return trainer.step
     if _copy.get("trainer") is not trainer:
         device = next(iter(model.state_dict().values())).device.type
-        arguments = type(model), model.settings, _on_cpu(model.state_dict()), device, graph, missing, seed
+        arguments = type(model), model.settings, _on_cpu(model.state_dict()), device, graph, missing, seed, target
         crew.call_on_all(_make_copy, *arguments, here=lambda: _adopt(model, trainer))
     crew.call_on_all(_catch_up, _on_cpu(model.state_dict()), _on_cpu(trainer.state()), here=lambda: None)
     return lambda elapsed: fmean(crew.call_on_all(_step, elapsed))
@@ -90,11 +102,10 @@ def _make_copy(
     graph: Graph,
     missing: Graph,
     seed: int,
+    target: Sequence[str] | None,
 ) -> None:
     model = kind.restore(settings, weights).to(choose_device(device))
-    trainer = model.trainer(graph, seed + 1_000_003 * crew.rank())
-    trainer.match_missingness(missing)
-    _adopt(model, trainer)
+    _adopt(model, new_trainer(model, graph, missing, seed + 1_000_003 * crew.rank(), target))
 
 
 def _adopt(model: Model, trainer: Trainer) -> None:

@@ -20,7 +20,7 @@ from kgplugin.graph.splits import Split
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.protocol import Model, Predictor
 from kgplugin.training import schedule
-from kgplugin.training.distributed import stepper
+from kgplugin.training.distributed import new_trainer, stepper
 
 _VALIDATION_SHARE = 0.08  # of the time
 _SAMPLE_SHARE = 0.004  # of the whole budget, for one validation
@@ -41,10 +41,16 @@ class TrainingLoop:
     """One model's training, which can be advanced several times. Between calls the model holds its best weights."""
 
     def __init__(
-        self, model: Model, split: Split, seed: int, budget: Budget, on_validation: Callable[[], None] = lambda: None
+        self,
+        model: Model,
+        split: Split,
+        seed: int,
+        budget: Budget,
+        on_validation: Callable[[], None] = lambda: None,
+        target: Sequence[str] | None = None,
     ) -> None:
         self.model, self.split, self.budget = model, split, budget
-        self._on_validation = on_validation
+        self._on_validation, self._target = on_validation, target
         self._new_trainer(split.train, seed)
         self.steps = 0
         self.seconds = 0.0  # spent in steps
@@ -135,7 +141,7 @@ class TrainingLoop:
         """A new model with these settings, trained on another split without validation."""
         model = self.model
         fresh = model.create(fold.train, self.budget.seconds, msgspec.to_builtins(model.settings), seed)
-        loop = TrainingLoop(fresh.to(self.predictor().device), fold, seed, self.budget)
+        loop = TrainingLoop(fresh.to(self.predictor().device), fold, seed, self.budget, target=self._target)
         loop._begin_phase()
         loop._train(schedule.by_steps(steps))
         return loop
@@ -151,8 +157,7 @@ class TrainingLoop:
 
     def _new_trainer(self, graph: Graph, seed: int) -> None:
         self._graph, self._seed = graph, seed
-        self.trainer = self.model.trainer(graph, seed)
-        self.trainer.match_missingness(self.split.valid)
+        self.trainer = new_trainer(self.model, graph, self.split.valid, seed, self._target)
 
     def _begin_phase(self) -> None:
         self.phases.append(Phase([], self.steps))
@@ -169,7 +174,8 @@ class TrainingLoop:
     def _train(self, positions: Iterable[int]) -> list[float]:
         self.model.train()
         losses: list[float] = []
-        step, phase = stepper(self.model, self.trainer, self._graph, self.split.valid, self._seed), self.phases[-1]
+        step = stepper(self.model, self.trainer, self._graph, self.split.valid, self._seed, self._target)
+        phase = self.phases[-1]
         for position in positions:
             if self.trainer.finished:
                 break

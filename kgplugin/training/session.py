@@ -81,7 +81,9 @@ class Session:
         recipe = msgspec.structs.replace(saved.recipe, **changes)
         session = cls(split, recipe, budget, saved.projection, saved.notes)
         for member, model in zip(saved.members, models, strict=True):
-            loop = TrainingLoop(model.to(session._device), split, recipe.seed, budget, session._checkpoint_if_due)
+            loop = TrainingLoop(
+                model.to(session._device), split, recipe.seed, budget, session._checkpoint_if_due, recipe.target
+            )
             loop.steps, loop.seconds, loop.elapsed = member.steps, member.seconds, min(member.elapsed, 0.5)
             loop.phases = saved.phases.get(member.method, [])
             loop.restart(recipe.seed + member.steps, archive.section(tensors, f"trainers/{member.method}"))
@@ -183,7 +185,9 @@ class Session:
         self.budget.report(f"{method}: preparing")
         settings, seed = {**changes, **settings_of(self.recipe, method)}, self.recipe.seed
         model = model_class(method).create(self.split.train, max(seconds, 1.0), settings, seed)
-        return TrainingLoop(model.to(self._device), self.split, seed, self.budget, self._checkpoint_if_due)
+        return TrainingLoop(
+            model.to(self._device), self.split, seed, self.budget, self._checkpoint_if_due, self.recipe.target
+        )
 
     def _choose(self) -> Choice:
         if (method := self.recipe.method) != AUTO:
