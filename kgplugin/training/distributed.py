@@ -9,12 +9,14 @@ from itertools import islice, starmap
 from statistics import fmean
 from typing import Any
 
+import msgspec
 import numpy as np
 from torch import Tensor
 
 from kgplugin.catalog.trained_model import TrainedModel
 from kgplugin.graph.arrays import Mask
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.packing import pack, unpack
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.relations import type_of
 from kgplugin.graph.tensors import choose_device
@@ -24,6 +26,7 @@ from kgplugin.inference.scorer import LinkScorer, Proposals
 from kgplugin.inference.withheld import Link, Withheld
 from kgplugin.models.pooling import pool_dense, together
 from kgplugin.models.protocol import Model, Trainer
+from kgplugin.models.registry import model_class
 from kgplugin.training import crew
 
 Shard = tuple[np.ndarray, ...]  # sources, their directed relations, and the least probability wanted
@@ -49,9 +52,10 @@ def stepper(
         return trainer.step
     if _copy.get("trainer") is not trainer:
         device = next(iter(model.state_dict().values())).device.type
-        arguments = type(model), model.settings, _on_cpu(model.state_dict()), device, graph, missing, seed, target
+        weights, settings = model.state_dict(), msgspec.to_builtins(model.settings)
+        arguments = model.method, settings, weights, device, _packed(graph), _packed(missing), seed, target
         crew.call_on_all(_make_copy, *arguments, here=lambda: _adopt(model, trainer))
-    crew.call_on_all(_catch_up, _on_cpu(model.state_dict()), _on_cpu(trainer.state()), here=lambda: None)
+    crew.call_on_all(_catch_up, model.state_dict(), trainer.state(), here=lambda: None)
     return lambda elapsed: fmean(crew.call_on_all(_step, elapsed))
 
 
@@ -68,10 +72,10 @@ def propose_shards(
     if crew.world_size() == 1:
         yield from starmap(propose, shards)
         return
-    arguments = model.to_bytes(), scorer.graph, top_k, candidates.withheld.links, candidates.wanted, qualifiers
+    arguments = model.to_bytes(), _packed(scorer.graph), top_k, candidates.withheld.links, candidates.wanted, qualifiers
     crew.call_on_all(_bind_copy, *arguments, here=lambda: _copy.update(propose=propose))
     while some := list(islice(shards, crew.world_size())):
-        yield from crew.call_on_all(_propose_own, some)[: len(some)]
+        yield from map(tuple, crew.call_on_all(_propose_own, some)[: len(some)])
 
 
 def _proposer(
@@ -83,40 +87,47 @@ def _proposer(
     )
 
 
+@crew.task
 def _bind_copy(
-    content: bytes, graph: Graph, top_k: int, withheld: list[Link], wanted: Mask | None, qualifiers: QualifierSet
+    content: bytes, graph: bytes, top_k: int, withheld: list[Link], wanted: Mask | None, qualifiers: QualifierSet
 ) -> None:
-    scorer = TrainedModel.from_bytes(content, "The model").bind(graph)
-    _copy.update(propose=_proposer(scorer, top_k, Candidates(graph, Withheld(withheld), wanted=wanted), qualifiers))
+    scorer = TrainedModel.from_bytes(content, "The model").bind(unpack(graph)[0])
+    candidates = Candidates(scorer.graph, Withheld(withheld), wanted=wanted)
+    _copy.update(propose=_proposer(scorer, top_k, candidates, qualifiers))
 
 
+@crew.task
 def _propose_own(shards: list[Shard]) -> Proposals | None:
     return _copy["propose"](*shards[crew.rank()]) if crew.rank() < len(shards) else None
 
 
+@crew.task
 def _make_copy(
-    kind: type[Model],
-    settings: Any,
+    method: str,
+    settings: Mapping[str, Any],
     weights: Mapping[str, Tensor],
     device: str,
-    graph: Graph,
-    missing: Graph,
+    graph: bytes,
+    missing: bytes,
     seed: int,
     target: Sequence[str] | None,
 ) -> None:
-    model = kind.restore(settings, weights).to(choose_device(device))
-    _adopt(model, new_trainer(model, graph, missing, seed + 1_000_003 * crew.rank(), target))
+    kind = model_class(method)
+    model = kind.restore(msgspec.convert(settings, kind.Settings), weights).to(choose_device(device))
+    _adopt(model, new_trainer(model, unpack(graph)[0], unpack(missing)[0], seed + 1_000_003 * crew.rank(), target))
 
 
 def _adopt(model: Model, trainer: Trainer) -> None:
     _copy.update(model=model.train(), trainer=trainer)
 
 
+@crew.task
 def _catch_up(weights: Mapping[str, Tensor], state: Mapping[str, Tensor]) -> None:
     _copy["model"].load_state_dict(weights)
     _copy["trainer"].load_state(state)
 
 
+@crew.task
 def _step(elapsed: float) -> float:
     trainer: Trainer = _copy["trainer"]
     hooks = [optimizer.register_step_pre_hook(pool_dense) for optimizer in trainer.optimizers]
@@ -129,5 +140,6 @@ def _step(elapsed: float) -> float:
             hook.remove()
 
 
-def _on_cpu(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name: tensor.cpu() for name, tensor in tensors.items()}
+def _packed(graph: Graph) -> bytes:
+    no_ids = np.empty(0, np.int32)
+    return pack(graph, no_ids, no_ids)
