@@ -14,20 +14,20 @@ from kgplugin.graph.arrays import Ints
 from kgplugin.graph.files import read_graph
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.holdout import split_graph
-from kgplugin.graph.relations import directed, forwards, oriented
+from kgplugin.graph.relations import directed
 from kgplugin.inference.reasons import Reasons, find_reasons
+from kgplugin.runtime.evidence import facts_of
 from kgplugin.training.api import train
 
 GRAPHS = "family", "umls", "kinship", "codex-s"
-STEPS, GUESSES = 100, 100
+STEPS, GUESSES = 60, 100
 
 
 def listed_edges(graph: Graph, reasons: Reasons) -> Ints:
     """As forward edges of the adjacency."""
-    steps = [(*path.entities[at : at + 2], step) for path in reasons.paths for at, step in enumerate(path.relations)]
-    sources, targets, relations = np.array(steps, np.int64).reshape(-1, 3).T
-    heads, tails = oriented(relations, sources, targets)
-    return np.unique(graph.adjacency.find(heads, forwards(relations), tails))
+    facts = [fact for path in reasons.paths for fact in facts_of(path)]
+    heads, types, tails = np.array(facts, np.int64).reshape(-1, 3).T
+    return np.unique(graph.adjacency.find(heads, directed(types), tails))
 
 
 def nearby_edges(graph: Graph, head: int, tail: int, listed: Ints, random: np.random.Generator) -> list[Ints]:
@@ -76,15 +76,14 @@ def main(names: list[str]) -> None:
     for name in names:
         split = split_graph(family_tree(0) if name == "family" else read_graph(DATA / name / "train.txt"))
         graph = split.train_and_valid
-        for method in "qirl", "auto":
-            model = train(graph, method=method, steps=STEPS, minutes=0.3, device="cpu")
-            table, found = falls(model, graph, split.test, GUESSES)
-            cells = [name, "+".join(model.assembly.ensembles[0].members), f"{len(table)} of {len(found)}"]
-            cells.append(f"{np.mean([reasons.elsewhere for reasons in found]):.0%}")
-            if len(table) > 1:
-                score, listed, *others = table.T
-                cells += [f"{score.mean():.2f}", with_error(listed), *(with_error(listed - other) for other in others)]
-            print(" | ".join(cells), flush=True)
+        model = train(graph, steps=STEPS, minutes=0.3, device="cpu")
+        table, found = falls(model, graph, split.test, GUESSES)
+        cells = [name, "+".join(model.assembly.ensembles[0].members), f"{len(table)} of {len(found)}"]
+        cells.append(f"{np.mean([reasons.elsewhere for reasons in found]):.0%}")
+        if len(table) > 1:
+            score, listed, *others = table.T
+            cells += [f"{score.mean():.2f}", with_error(listed), *(with_error(listed - other) for other in others)]
+        print(" | ".join(cells), flush=True)
 
 
 if __name__ == "__main__":

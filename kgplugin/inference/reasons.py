@@ -6,21 +6,25 @@ share of the falls in the pair scorer's logit. So a cause that the score does no
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.arrays import Floats, Ints, Mask
+from kgplugin.graph.derived import derived
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.relations import directed, inverse, oriented, type_of
+from kgplugin.graph.statistics.implications import IMPLIED, Implications
 from kgplugin.inference.blend import BlendPredictor
 from kgplugin.inference.features import HEAD, PAIR, TAIL, Links, RowKey, RowMemo
 from kgplugin.inference.rows import LINK_FEATURES, SHARE, Rows, link_features
 from kgplugin.inference.scorer import LinkScorer
-from kgplugin.models.protocol import Evidence, StoredPath
+from kgplugin.models.protocol import Evidence
 from kgplugin.progress import Progress
+
+Walk = tuple[tuple[int, ...], tuple[int, ...]]  # entities, and the directed relations between them
 
 MOST_PATHS = 3
 _FAINTEST = 0.02  # of the strongest path's weight
@@ -29,10 +33,18 @@ _RULES = len(LINK_FEATURES) - 1  # the column of the rules' score
 _NO_EVIDENCE = Evidence(0.0, 0.0, 0.0, [])
 
 
+class Reason(NamedTuple):
+    """A stored path from the head to the tail. Twin types can state each of its steps again."""
+
+    entities: tuple[int, ...]
+    bodies: list[tuple[int, ...]]  # the directed relations of each such way to walk it, the strongest first
+    weight: float
+
+
 class Reasons(NamedTuple):
     """Weights are shares of the link's evidence. What these leave of 1 belongs to paths that are not listed."""
 
-    paths: list[StoredPath]  # from the head to the tail, strongest first
+    paths: list[Reason]  # the strongest first
     elsewhere: float
 
 
@@ -87,27 +99,43 @@ def find_reasons(
     weights = _weights(scorer, features, types, head, tail)
     premises = _premises(scorer, Links(heads, types, tails), np.flatnonzero(weights[:, 2]))
 
-    found = []
+    found, families = [], _twin_families(scorer.pair_scorer.implications)
     for link, (from_head, from_tail, of_edge, elsewhere) in enumerate(weights.tolist()):
-        paths = defaultdict[tuple[tuple[int, ...], tuple[int, ...]], float](float)
+        paths = defaultdict[Walk, float](float)
         for entities, steps, share in head.evidence[link].paths:
             paths[entities, steps] += share * from_head
         for entities, steps, share in tail.evidence[link].paths if from_tail else ():
             paths[entities[::-1], tuple(map(inverse, steps[::-1]))] += share * from_tail
         if link in premises:
             paths[(int(heads[link]), int(tails[link])), (premises[link],)] += of_edge
-        best = sorted((StoredPath(*path, weight) for path, weight in paths.items()), key=_strongest_first)[:MOST_PATHS]
-        found.append(Reasons([path for path in best if path.weight > _FAINTEST * best[0].weight], elsewhere))
+        found.append(Reasons(_strongest(paths, families), elsewhere))
     return found
 
 
-def _strongest_first(path: StoredPath) -> tuple[object, ...]:
-    """Rounded, since the last digits of a score depend on its batch."""
-    return -round(path.weight, 5), len(path.relations), path.relations, path.entities
+def _strongest(paths: Mapping[Walk, float], families: list[int]) -> list[Reason]:
+    """Weights are rounded for ordering, since the last digits of a score depend on its batch."""
+    merged: dict[Walk, Reason] = {}
+    for _, (entities, steps), weight in sorted((-round(weight, 5), path, weight) for path, weight in paths.items()):
+        if weight:
+            key = entities, tuple([families[step] for step in steps])
+            _, bodies, total = merged.get(key, (entities, [], 0.0))
+            merged[key] = Reason(entities, [*bodies, steps], total + weight)
+    best = sorted(merged.values(), key=lambda reason: -round(reason.weight, 5))[:MOST_PATHS]
+    return [reason for reason in best if reason.weight > _FAINTEST * best[0].weight]
+
+
+@derived
+def _twin_families(implications: Implications) -> list[int]:
+    """For each directed relation, the first of those that imply it and are implied by it."""
+    codes, size = implications.codes[implications.confidence >= IMPLIED], implications.num_relations
+    premises, conclusions = np.divmod(codes, max(size, 1))
+    mutual, families = np.isin(conclusions * size + premises, codes), np.arange(size)
+    np.minimum.at(families, conclusions[mutual], premises[mutual])
+    return families.tolist()
 
 
 def _lifts(
-    predictor: BlendPredictor, sources: Ints, relations: Ints, targets: Ints, *, lift: Floats, linked: np.ndarray
+    predictor: BlendPredictor, sources: Ints, relations: Ints, targets: Ints, *, lift: Floats, linked: Mask
 ) -> _End:
     """`lift` is the whole of it, over the row's median target."""
     rules = predictor.rule_member

@@ -7,9 +7,8 @@ from itertools import pairwise
 from kgplugin.graph.arrays import Ints
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.relations import forwards, is_backwards, type_of
-from kgplugin.inference.reasons import ReasonMemo, Reasons, find_reasons
+from kgplugin.inference.reasons import Reason, ReasonMemo, Reasons, find_reasons
 from kgplugin.logic.rules import Rule
-from kgplugin.models.protocol import StoredPath
 from kgplugin.models.qirl import Qirl
 from kgplugin.runtime.names import Fact, Names
 from kgplugin.runtime.serving import Served
@@ -30,29 +29,23 @@ def evidence_columns(
 ) -> list[Row]:
     """The columns of NO_REASONS for each link. `rule` and `evidence` are those of its strongest path, if it has one."""
     found = find_reasons(served.scorer, sources, relations, targets, qualifiers, memo)
-    facts = [[_facts(path) for path in reasons.paths] for reasons in found]
+    facts = [[facts_of(path) for path in reasons.paths] for reasons in found]
     names = Names(database, served.snapshot, (fact for paths in facts for path in paths for fact in path))
     types, ids, origin = served.snapshot.graph.types, names.element_ids, _other_origin(served)
     rule_text = cache(lambda head, body: Rule(head, body).text(types))
 
     def columns(relation: int, reasons: Reasons, own: list[list[Fact]]) -> Row:
-        paths = [
-            {
-                "weight": round(path.weight, 4),
-                "rule": rule_text(relation, path.relations),
-                "edges": [[ids[head], types[type_], ids[tail]] for head, type_, tail in edges],
-            }
-            for path, edges in zip(reasons.paths, own, strict=True)
-        ]
-        lines = [
-            _line(path.weight, "; ".join(map(names.words, edges)) or "such links join a node to itself")
-            for path, edges in zip(reasons.paths, own, strict=True)
-        ]
+        paths, lines, steps = [], [], []
+        for path, listed in zip(reasons.paths, own, strict=True):
+            body, edges = path.bodies[0], [[ids[head], types[type_], ids[tail]] for head, type_, tail in listed]
+            paths.append({"weight": round(path.weight, 4), "rule": rule_text(relation, body), "edges": edges})
+            steps.append(listed[: len(body)])
+            lines.append(_line(path.weight, "; ".join(map(names.words, steps[-1])) or "such links are often loops"))
         rest = 1 - reasons.elsewhere - sum(path.weight for path in reasons.paths)
         others = (rest, "weaker paths"), (reasons.elsewhere, origin)
         return {
             "rule": paths[0]["rule"] if paths else None,
-            "evidence": list(map(names.pattern, own[0])) if paths else None,
+            "evidence": list(map(names.pattern, steps[0])) if paths else None,
             "reasons": lines + [_line(weight, text) for weight, text in others if weight >= _WORTH_A_LINE],
             "paths": paths,
             "elsewhere": round(reasons.elsewhere, 4),
@@ -61,11 +54,14 @@ def evidence_columns(
     return list(map(columns, forwards(relations).tolist(), found, facts))
 
 
-def _facts(path: StoredPath) -> list[Fact]:
-    return [
+def facts_of(path: Reason) -> list[Fact]:
+    """Those of its strongest body in order, and then their twins."""
+    facts = (
         (end, type_of(step), start) if is_backwards(step) else (start, type_of(step), end)
-        for (start, end), step in zip(pairwise(path.entities), path.relations, strict=True)
-    ]
+        for body in path.bodies
+        for (start, end), step in zip(pairwise(path.entities), body, strict=True)
+    )
+    return list(dict.fromkeys(facts))
 
 
 def _line(weight: float, text: str) -> str:

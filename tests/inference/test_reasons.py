@@ -71,10 +71,10 @@ def test_paths_are_stored_and_the_same_however_the_link_is_asked(members, split,
     assert_same(found, find_reasons(scorer, heads, relations, tails, None, memo))
     for head, tail, (paths, elsewhere) in zip(heads, tails, found, strict=True):
         assert 0 <= elsewhere <= elsewhere + sum(path.weight for path in paths) <= 1 + 1e-6
-        for entities, steps, weight in paths:
+        for entities, bodies, weight in paths:
             assert (entities[0], entities[-1]) == (head, tail) and weight > 0
             starts, ends = np.array(list(pairwise(entities))).T
-            assert (split.train.adjacency.find(starts, np.array(steps), ends) >= 0).all()
+            assert all((split.train.adjacency.find(starts, np.array(body), ends) >= 0).all() for body in bodies)
     assert max(len(reasons.paths) for reasons in found) == (3 if "qirl" in blended else 1)
 
 
@@ -86,7 +86,7 @@ def test_rules_alone_give_a_path_exactly_where_they_guess(members, split):
     guessed = scorer.score(*links) > 0
     assert 0 < guessed.sum() < len(guessed)
     assert all(
-        reasons.paths if is_guess else all(len(path.relations) == 1 for path in reasons.paths)
+        reasons.paths if is_guess else all(len(path.entities) == 2 for path in reasons.paths)
         for reasons, is_guess in zip(find_reasons(scorer, *links), guessed, strict=True)
     )
 
@@ -94,7 +94,7 @@ def test_rules_alone_give_a_path_exactly_where_they_guess(members, split):
 @pytest.mark.parametrize("blended", [BOTH, ("complex",)])
 def test_rules_that_have_no_part_in_the_score_are_not_shown(members, split, blended):
     found = find_reasons(scorer_of(members, split.train, blended, rules=0.0), *links_of(split.valid))
-    assert all(len(path.relations) == 1 for reasons in found for path in reasons.paths)
+    assert all(len(path.entities) == 2 for reasons in found for path in reasons.paths)
     assert {reasons.elsewhere for reasons in found if not reasons.paths} == {1}
 
 
@@ -110,8 +110,18 @@ def test_a_stored_inverse_is_a_reason_for_a_model_without_rules(members, split):
     link = links_of(split.train.select(hidden))
     scorer = scorer_of(members, graph, ("complex",))
     [([path], elsewhere)] = find_reasons(scorer, *link)
-    assert path.relations == (graph.relation("CHILD_OF", backwards=True),)
+    assert path.bodies == [(graph.relation("CHILD_OF", backwards=True),)]
     assert 0 < path.weight == pytest.approx(1 - elsewhere)
+
+
+def test_a_path_that_twin_types_state_again_is_listed_once(members, split):
+    graph = split.train
+    hidden = split.valid.select(np.flatnonzero(split.valid.type == graph.types.index("GRANDPARENT_OF")))
+    found = find_reasons(scorer_of(members, graph, ("qirl",)), *links_of(hidden))
+    down = {graph.relation("PARENT_OF"), graph.relation("CHILD_OF", backwards=True)}
+    descents = [[path for path in paths if set(path.bodies[0]) <= down] for paths, _ in found]
+    assert max(map(len, descents)) == 1
+    assert max(len(path.bodies) for own in descents for path in own) > 1
 
 
 def test_paths_of_one_rule_weigh_as_its_random_walk_does():

@@ -95,5 +95,4 @@ def test_the_manual(kg, cli):
     for statement in statements("reasons.md"):
         assert kg.cypher(statement), statement
     for arguments in commands("reasons.md"):
-        print(cli(*arguments).stdout)
         assert "%: " in cli(*arguments).stdout

@@ -24,7 +24,7 @@ from kgplugin.models.qirl.scoring import (
     slope,
 )
 
-MOST_PATHS = 6  # for each link
+MOST_PATHS = 10  # for each link
 _FAINT = 1e-6  # every rule that fires has this much, so that a score below zero is split too
 
 

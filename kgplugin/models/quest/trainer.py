@@ -9,13 +9,12 @@ generator                                        learns              learns unde
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from kgplugin.graph.arrays import Floats, Mask
+from kgplugin.graph.arrays import Floats
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.relations import directed
 from kgplugin.graph.statistics.confidence import type_means
@@ -55,14 +54,10 @@ class QuestTrainer(Trainer):
         self._squares = {"entities": torch.zeros_like(self._entities), "relations": torch.zeros_like(self._relations)}
         confidences = edge_confidences(graph)
         self._confidences, self._mean_confidence = torch.as_tensor(confidences, device=device), confidences.mean()
-        self._draw = partial(fitting_batches, graph.adjacency, settings, seed, device)
-        self._batches = self._draw()
+        self._batches = fitting_batches(graph.adjacency, settings, seed, device)
         self._head_trainer = ConfidenceTrainer(model, graph, seed) if model.rates_confidences else None
         self.optimizers = self._head_trainer.optimizers if self._head_trainer else ()
         self._spectral_start = self._start_spectrally(graph, confidences, seed)
-
-    def focus(self, targeted: Mask) -> None:
-        self._batches = self._draw(targeted)
 
     def step(self, elapsed: float) -> float:
         if self._settings.spectral and not self._model.started and next(self._spectral_start, False):
