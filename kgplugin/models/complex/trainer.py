@@ -17,6 +17,9 @@ from kgplugin.models.complex.settings import ComplExSettings
 from kgplugin.models.focus import focused_pass
 from kgplugin.models.protocol import Trainer
 
+# A head start: favoured to the end, the target's edges would be learned by heart.
+_FOCUS_UNTIL = 0.4  # of the schedule
+
 
 class ComplExTrainer(Trainer):
     def __init__(
@@ -25,13 +28,13 @@ class ComplExTrainer(Trainer):
         self._entities, self._relations, self._settings = entities, relations, settings
         self._squares = {"entities": torch.zeros_like(entities), "relations": torch.zeros_like(relations)}
         self._draw = partial(fitting_batches, adjacency, settings, seed, entities.device)
-        self._batches = self._draw()
+        self._batches = self._early_batches = self._draw()
 
     def focus(self, targeted: Mask) -> None:
-        self._batches = self._draw(targeted)
+        self._early_batches = self._draw(targeted)
 
     def step(self, elapsed: float) -> float:
-        settings, batch = self._settings, next(self._batches)
+        settings, batch = self._settings, next(self._early_batches if elapsed < _FOCUS_UNTIL else self._batches)
         problem = self._entities, self._relations, batch, settings.regularization, settings.relation_prediction
         gradients = (
             manual_gradients(*problem, fastest_dtype()) if self._entities.is_cpu else automatic_gradients(*problem)
