@@ -32,20 +32,22 @@ from kgplugin.inference.calibration.optimize import Parameters, minimize
 from kgplugin.inference.calibration.reliability import Reliability, TypeCompleteness, reliability_bins
 from kgplugin.inference.calibration.rough import with_rough_terms
 from kgplugin.inference.calibration.sample import Sample
-from kgplugin.inference.features import FEATURES, GAPS, HEAD, HEAD_HAS_NONE, STEADY, TAIL, gaps_of, with_row_sizes
+from kgplugin.inference.features import FEATURES, GAPS, HEAD, HEAD_HAS_NONE, TAIL, USED, gaps_of, with_row_sizes
 from kgplugin.inference.pair_scorer import BASES, SHARES, PairScorer, TypeTable, prior_weights, ramp
 
 # The standard deviations of the priors. That of the types' odds is then estimated.
 _SPREADS = {
-    **dict.fromkeys(("odds", "twins", "rows", "weights", "bend"), 1.0),
+    **dict.fromkeys(("odds", "twins", "rows", "bend"), 1.0),
     **dict.fromkeys(("type odds", "type rows"), 0.7),
-    **dict.fromkeys(("gap weights", "bias", "gap bias", "size"), 0.25),
+    **dict.fromkeys(("bias", "gap bias", "size"), 0.25),
+    "weights": 0.4,
+    "gap weights": 0.15,
     "slopes": 0.05,
     "gap constant": 2.0,
     "constant": 5.0,
 }
 _HEAVY_TAILED = "rows", "type rows", "twins"  # facts may not go missing in such a way at all
-_STATED_SPREAD, _FLOOR_SPREAD = 0.02, 0.05
+_STATED_SPREAD, _SHARE_SPREAD, _FLOOR_SPREAD = 0.02, 0.02, 0.05
 _PASSES = 3
 _SHARED_CHECKS = 8  # the held-out facts of other types count as this many of a type's own, at most
 _MOST_EXAMPLES = 60_000
@@ -57,6 +59,7 @@ class Known:
 
     stated: float | Mapping[str, float] | None = None
     earlier: Mapping[str, TypeCompleteness] = field(default_factory=dict)  # the estimates of the model's last training
+    supplied: bool = False  # the user chose the held-out facts, which are then taken to show how facts go missing
 
     def is_stated(self, type_: str) -> bool:
         return type_ in self.stated if isinstance(self.stated, Mapping) else self.stated is not None
@@ -88,7 +91,8 @@ def calibrate(sample: Sample, graph: Graph, known: Known | None = None) -> tuple
     implications = Implications.of(graph.adjacency)
     if sample.held_out.all() or not sample.held_out.any():
         return PairScorer.unfitted(implications), None
-    fit = _Fit(_thinned(sample), graph, known or Known())
+    known = known or Known()
+    fit = _Fit(_thinned(replace(sample, whole_row=sample.whole_row & (not known.supplied))), graph, known)
     for _ in range(_PASSES):
         fit.improve()
     return fit.result(implications)
@@ -110,13 +114,18 @@ class _Fit:
     """A cell is a type and a kind of gap."""
 
     def __init__(self, sample: Sample, graph: Graph, known: Known) -> None:
-        self._sample, self._names, self._known, self._census = sample, graph.types, known, Census.of(graph)
+        self._sample, self._names, self._known, self._census = (
+            sample,
+            graph.types,
+            known,
+            Census.of(graph, not known.supplied),
+        )
         types, self._gaps, sizes = len(graph.types), gaps_of(sample.features), self._census.log_sizes
         cells, features = sample.types * GAPS + self._gaps, with_row_sizes(sample.features, sizes[sample.types])
         self._cells, self._types, self._gap_ids = map(torch.from_numpy, (cells, sample.types, self._gaps[:, None]))
         facts = features[sample.held_out]
-        self._mean, self._scale = facts.mean(0), STEADY / (facts.std(0) + 0.3)
-        self._x = torch.from_numpy((features - self._mean) * self._scale).float()
+        self._mean, self._scale = facts.mean(0), USED / (facts.std(0) + 0.3)
+        self._x = torch.from_numpy((features - self._mean) * self._scale[self._gaps]).float()
         self._base = torch.from_numpy(features @ prior_weights()).float()
         self._signs = torch.from_numpy(np.where(sample.held_out, -1, 1)).float()
         self._sizes = torch.from_numpy(np.pad(sizes, ((0, 0), (HEAD_HAS_NONE, 0))))
@@ -163,8 +172,8 @@ class _Fit:
         self._spreads["type odds"] = float(np.sqrt(np.append(squares, _SPREADS["type odds"] ** 2).mean()))
         cells = 3 * sample.types + np.maximum(self._gaps - HEAD_HAS_NONE + 1, 0)
         claimed = self._log_odds(self._parameters)[1].sigmoid().numpy()
-        levels = log_levels(self._parameters, self._most, self._census.facts).numpy()
-        floors = lowest_levels(levels, self._most, self._census.facts, cells[sample.held_out], claimed[sample.held_out])
+        levels = log_levels(self._parameters, self._census, self._most).numpy()
+        floors = lowest_levels(levels, self._census, cells[sample.held_out], claimed[sample.held_out])
         # What the user stated, or verdicts showed, is no assumption.
         floors[[self._known.is_stated(name) or name in self._known.reviewed for name in self._names]] = -np.inf
         self._floors = torch.from_numpy(floors)
@@ -211,17 +220,21 @@ class _Fit:
         return _pick(offsets, self._cells) + logsigmoid(z), z, missing
 
     def _loss(self, parameters: Parameters) -> Tensor:
-        log_odds, _, missing = self._log_odds(parameters)
+        (log_odds, _, missing), facts = self._log_odds(parameters), torch.from_numpy(self._census.facts).clamp(min=1)
         loss = (self._weights * self._independence * softplus(self._signs * log_odds)).sum(dtype=torch.float64)
-        levels = log_levels(parameters, self._most, self._census.facts)
+        levels = log_levels(parameters, self._census, self._most)
         departures = {name: value - self._prior[name] for name, value in parameters.items()}
-        departures["type rows"] = (levels[:, 1:] - parameters["rows"]) * torch.from_numpy(self._rate > 0)[:, None]
+        rates = (missing_in_rows(parameters, self._most) / facts[:, None] + 1e-9).log()
+        departures["type rows"] = (rates - parameters["rows"]) * torch.from_numpy(self._rate > 0)[:, None]
         for name, spread in self._spreads.items():
             squares = (departures[name] / spread).square() / 2
             loss = loss + (1.5 * squares.log1p() if name in _HEAVY_TAILED else squares).sum()
         loss = loss + parameters["type rows"].square().sum() / 50  # keeps them finite at their limits
         loss = loss + ((self._floors - levels).relu() / _FLOOR_SPREAD).square().sum() / 2
-        return loss + self._known.disagreement(missing, torch.from_numpy(self._census.facts).clamp(min=1), self._names)
+        # The blend was fitted to rank a row. If its shares could count less, a few sure links would undo that order.
+        gains = (parameters["weights"] + parameters["gap weights"]) * torch.from_numpy(self._scale)
+        loss = loss + ((-gains[:, [HEAD, TAIL]]).relu() / _SHARE_SPREAD).square().sum() / 2
+        return loss + self._known.disagreement(missing, facts, self._names)
 
     def _variances(self) -> tuple[Floats, Floats, float]:
         """By Laplace's method: of each type's log odds and bias, and of the log odds that all share."""
@@ -263,7 +276,7 @@ class _Fit:
         values = {name: value.numpy() for name, value in self._parameters.items()}
         weights, slopes = (
             (values["weights"] + values["gap weights"]) * self._scale,
-            values["slopes"] * self._scale[SHARES],
+            values["slopes"] * self._scale[0, SHARES],
         )
         biases = self._biases(self._parameters, self._missing(self._parameters)[1]).numpy()
         own, of_bias, shared = self._variances()
