@@ -8,6 +8,7 @@ PROVENANCE = (
     "kgQualifiers",
     "kgRule",
     "kgEvidence",
+    "kgReasons",
     "kgReviewedAt",
     "kgReviewedBy",
     "kgComments",

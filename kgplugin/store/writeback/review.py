@@ -27,7 +27,7 @@ _HAS_ID = f"{review_id('p')} = $id"
 # Under other names, so that it is never read as the fact's own confidence.
 _CLAIM = (
     f"x.kgId = {review_id('p')}, x.kgModel = p.model, x.kgRun = p.{RUN_MARK}, x.kgPredictedConfidence = p.confidence, "
-    "x.kgRule = p.rule, x.kgEvidence = p.evidence"
+    "x.kgRule = p.rule, x.kgEvidence = p.evidence, x.kgReasons = p.reasons"
 )
 _SIGNATURE = "x.kgReviewedAt = datetime(), x.kgReviewedBy = $reviewerName, x._kgReviewer = $reviewer"
 # `_kgStoredBefore` is on a link that the user had created when it was accepted.
