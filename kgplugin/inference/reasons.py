@@ -139,8 +139,8 @@ def _lifts(
 ) -> _End:
     """`lift` is the whole of it, over the row's median target."""
     rules = predictor.rule_member
-    evidence = rules.evidence(sources, relations, targets) if rules else None
-    evidence = [found or _NO_EVIDENCE for found in evidence or [None] * len(sources)]
+    offered = rules.evidence(sources, relations, targets) if rules else []
+    evidence = [found or _NO_EVIDENCE for found in offered] or [_NO_EVIDENCE] * len(sources)
     score, carried, best = np.array([found[:3] for found in evidence]).reshape(-1, 3).T
     with_paths, by_edge = predictor.contributions(sources, relations, targets, score, best)
     without, _ = predictor.contributions(sources, relations, targets, score - carried.clip(min=0), best)

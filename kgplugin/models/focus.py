@@ -19,6 +19,6 @@ def focused_shares(shares: Floats, targeted: Mask) -> Floats:
 
 def focused_pass(targeted: Mask) -> Ints:
     """The examples of one pass: each once, and the targeted several times."""
-    own = np.count_nonzero(targeted)
+    own = int(targeted.sum())
     repeats = (len(targeted) - own) / max(own, 1) * _SHARE_OF_DRAWS / (1 - _SHARE_OF_DRAWS)
     return np.repeat(np.arange(len(targeted)), np.where(targeted, np.clip(round(repeats), 1, _MOST_REPEATS), 1))

@@ -47,7 +47,7 @@ def evidence_columns(
             "rule": paths[0]["rule"] if paths else None,
             "evidence": list(map(names.pattern, steps[0])) if paths else None,
             "reasons": lines + [_line(weight, text) for weight, text in others if weight >= _WORTH_A_LINE],
-            "paths": paths,
+            "paths": paths or None,
             "elsewhere": round(reasons.elsewhere, 4),
         }
 

@@ -36,7 +36,7 @@ def test_every_verb_gives_a_link_the_same_reasons(kg_either):
     kg.complete.write(nodes=["p0"], types=["CITIZEN_OF"], top_k=1)
     [row] = kg.cypher("MATCH ()-[p:PREDICTED]->() RETURN p")
     assert all(row["p"][column] == guess[column] for column in ("rule", "evidence", "reasons", "elsewhere"))
-    assert kg.accept(row["p"].element_id)[0]["relationship"]["kgReasons"] == guess["reasons"]
+    assert kg.accept(row["p"]["kgId"])[0]["relationship"]["kgReasons"] == guess["reasons"]
 
 
 def test_the_commands_print_reasons_and_names_stay_text(kg, cli, tmp_path):
@@ -55,7 +55,7 @@ def test_a_model_without_rules_says_that_its_score_is_from_elsewhere(kg, method)
     create_towns(kg)
     train(kg, method=method, steps=10)
     [guess] = kg.predict("p0", "CITIZEN_OF", top_k=1)
-    assert (guess["rule"], guess["evidence"], guess["paths"], guess["elsewhere"]) == (None, None, [], 1)
+    assert (guess["rule"], guess["evidence"], guess["paths"], guess["elsewhere"]) == (None, None, None, 1)
     assert guess["reasons"][0].startswith(f"100%: elsewhere (what {method} learned")
 
 

@@ -73,7 +73,7 @@ def attribute(
         out.scores[link, 1] = buffers.scores[slot] - max(_prior(head, buffers, slot) - usual, 0.0)
         _split_among_rules(head, scratch, buffers, slot, parts)
         while parts.max() > out.shares[link].min():  # no path has more than its rule
-            rule = parts.argmax()
+            rule = as_int64(parts.argmax())
             length = head.bodies.lengths[rule]
             walk(index, head.bodies.steps[rule], length, source, scratch.paths)
             _keep_strongest(scratch.paths, length, target, rule, parts[rule], out, link)
