@@ -17,6 +17,7 @@ def page(pattern: str, explanation: Explanation) -> str:
         notice=escape(answer.row["notice"] or ""),
         pattern=escape(pattern.strip()),
         tree=_subtree(answer),
+        reasons="".join(map(_reasons, explanation.guesses())),
         candidates="".join(_candidates(variable, rows) for variable, rows in explanation.candidates.items()),
     )
 
@@ -39,6 +40,12 @@ def _edge(branch: Branch) -> str:
     else:
         style, type_ = f"{_kind(branch.row)} {'right' if branch.points_to_parent else 'left'}", branch.row["type"]
     return f'<div class="edge {style}"><b>{escape(type_)}</b><i></i><small>{escape(branch.status)}</small></div>'
+
+
+def _reasons(guess: Branch) -> str:
+    row, lines = guess.row, "".join(f"<li>{escape(reason)}</li>" for reason in guess.reasons)
+    link = f"({name_of(row['source'])})-[:{row['type']}]->({name_of(row['target'])})"
+    return f"<section><h3>{escape(link)}: {guess.status}</h3><ul>{lines}</ul></section>"
 
 
 def _candidates(variable: str, rows: list[Row]) -> str:

@@ -28,12 +28,20 @@ def show(rows: list[dict[str, Any]], style: str, empty: str) -> None:
         writer.writerow(shown(_spreadsheet_cell(column)) for column in rows[0])
         writer.writerows([shown(_spreadsheet_cell(row.get(column))) for column in rows[0]] for row in rows)
     else:
-        _print_table(rows)
+        _print_table([_in_brief(row) for row in rows])
 
 
 def printable(text: str) -> str:
     """Text that cannot drive a terminal."""
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def _in_brief(row: dict[str, Any]) -> dict[str, Any]:
+    """`reasons` says in words what these columns hold."""
+    if "reasons" not in row:
+        return row
+    brief = {column: value for column, value in row.items() if column not in ("evidence", "paths", "elsewhere")}
+    return brief | {"reasons": " | ".join(row["reasons"] or ())}
 
 
 def _print_table(rows: list[dict[str, Any]]) -> None:

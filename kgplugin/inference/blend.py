@@ -17,7 +17,7 @@ from kgplugin.graph.relations import inverse
 from kgplugin.graph.statistics.roles import roles_of
 from kgplugin.inference.columns import Cells, Columns
 from kgplugin.logic.projector import Projector
-from kgplugin.models.protocol import Evidence, Predictor
+from kgplugin.models.protocol import Predictor
 
 # The columns of a blend's weights: these for each member, then the target's and the pair's.
 MEMBER_FEATURES = "score less the best unstored one", "the part of it near the top"
@@ -130,9 +130,25 @@ class BlendPredictor(Predictor):
     def unknown_qualifiers(self, qualifiers: QualifierSet) -> QualifierSet:
         return tuple(sorted({pair for member in self._members for pair in member.unknown_qualifiers(qualifiers)}))
 
-    def evidence(self, sources: Ints, relations: Ints, targets: Ints) -> list[Evidence | None]:
-        by_member = [member.evidence(sources, relations, targets) for member in self._all_members]
-        return [next(filter(None, found), None) for found in zip(*by_member, strict=True)]
+    @property
+    def rule_member(self) -> Predictor | None:
+        """The member whose rules have a part in the scores."""
+        members = self._members if self._weights is None else self.scoring_members()
+        return next((member for member in members if member.blank is not None), None)
+
+    def contributions(
+        self, sources: Ints, relations: Ints, targets: Ints, of_rules: Floats, best: Floats
+    ) -> tuple[Floats, Floats]:
+        """What the rules' score adds to each link's, where `best` leads its row, and what another edge there would."""
+        rules, added = self.rule_member, np.zeros(len(sources))
+        if self._weights is None:
+            return of_rules, added
+        weights, blended = self._weights[relations], self._blendable[sources] & self._blendable[targets]
+        if rules in self._members:
+            of_all, of_top = weights.T[2 * self._members.index(rules) :][:2]
+            added = of_all * np.maximum(of_rules - best, _FLOOR) + of_top * np.maximum(of_rules - best, -_TOP)
+        by_edge = weights[:, PAIR_FEATURES.index("is linked to the source") - len(PAIR_FEATURES)]
+        return np.where(blended, added, of_rules * (rules is self._fallback)), by_edge * blended
 
     def estimate_confidence(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor | None:
         estimates = (member.estimate_confidence(heads, relations, tails) for member in self._all_members)

@@ -88,9 +88,9 @@ class Rows:
         np.maximum.at(self._stored_best, rows, values)
         np.logaddexp.at(self._stored_level, rows, values)
 
-    def log_shares(self) -> torch.Tensor:
+    def log_shares(self, columns: slice = slice(None)) -> torch.Tensor:
         """float32 [rows, width]; -inf where a target is stored or cannot be guessed."""
-        return self.competing - self.competing.new_tensor(np.nan_to_num(self._level, neginf=0.0))[:, None]
+        return self.competing[:, columns] - self.competing.new_tensor(np.nan_to_num(self._level, neginf=0.0))[:, None]
 
     def context(self) -> Floats:
         """[rows, CONTEXT]"""
@@ -111,9 +111,9 @@ class Rows:
                 best = np.maximum(best, np.where(hidden > 1, np.maximum(self._stored_best[rows], own), own))
                 stored = np.where(hidden > 1, -np.inf, stored + np.log1p(-np.exp(np.minimum(own - stored, 0))))
             share = np.nan_to_num(own - level, nan=LOWEST_LOG_SHARE).clip(LOWEST_LOG_SHARE, 0)
-        link = share, -np.log(1.002 - np.exp(share)), np.nan_to_num(of_rules, neginf=0.0)
+        link = link_features(share, np.nan_to_num(of_rules, neginf=0.0))
         context = self._context(rows, level, best, stored, 0 if hidden is None else hidden)
-        return np.column_stack([*link, context]), np.isfinite(own) & (own != self._predictor.blank)
+        return np.column_stack([link, context]), np.isfinite(own) & (own != self._predictor.blank)
 
     def _context(self, rows: Ints, level: Floats, best: Floats, stored: Floats, hidden: Ints | int) -> Floats:
         with np.errstate(invalid="ignore"):
@@ -122,6 +122,12 @@ class Rows:
             )
         structure = structure_of(self._graph.adjacency, self.sources[rows], self.relations[rows], hidden)
         return np.column_stack([np.nan_to_num(learned, neginf=_LOWEST_LOG).clip(min=_LOWEST_LOG), structure])
+
+
+def link_features(log_shares: Floats, of_rules: Floats) -> Floats:
+    """[links, LINK_FEATURES]"""
+    log_shares = np.minimum(log_shares, 0)
+    return np.column_stack([log_shares, -np.log(1.002 - np.exp(log_shares)), of_rules])
 
 
 def structure_of(adjacency: Adjacency, sources: Ints, relations: Ints, hidden: Ints | int = 0) -> Floats:

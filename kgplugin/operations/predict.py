@@ -12,9 +12,11 @@ from kgplugin.graph.arrays import Floats, Ints, best_first, distinct
 from kgplugin.graph.sets import EVERYTHING, EntitySet
 from kgplugin.graph.stored_edges import stored_edges
 from kgplugin.inference.candidates import Candidates
+from kgplugin.inference.reasons import ReasonMemo
 from kgplugin.logic.program import Hop
 from kgplugin.options import Count, Share
 from kgplugin.runtime.context import Context
+from kgplugin.runtime.evidence import NO_REASONS
 from kgplugin.runtime.links import link_columns
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.notices import cannot_use_qualifiers, require_confidences, unlearned, why_no_guesses
@@ -57,7 +59,7 @@ def predict(context: Context, node: object, type: str, config: PredictOptions) -
     np.maximum.at(known, stored, confidences if config.weigh_by_confidence else 1)
     listed = distinct(stored[wanted.contains(stored) & (known[stored] >= config.min_score) & config.include_known])
     rows = [
-        {"node": lookup.node(target), "known": True, "basis": None, "rule": None, "evidence": None}
+        {"node": lookup.node(target), "known": True, "basis": None, **NO_REASONS}
         | dict.fromkeys(("score", "low", "high"), float(known[target]))
         for target in best_first(known, listed).tolist()
     ]
@@ -65,10 +67,9 @@ def predict(context: Context, node: object, type: str, config: PredictOptions) -
         missing = (wanted & ~EntitySet.of(stored)).mask(graph.num_entities)
         candidates = Candidates(graph, lookup.withheld(values), config.any_label, missing)
         asked = np.array([source]), np.array([relation]), config.top_k, candidates, qualifiers, config.min_score
-        _, targets, scores = served.scorer.propose(*asked)
-        columns = link_columns(
-            context.database, served, np.full_like(targets, source), np.full_like(targets, relation), targets, scores
-        )
+        _, targets, scores = served.scorer.propose(*asked, memo := ReasonMemo(context.progress))
+        links = np.full_like(targets, source), np.full_like(targets, relation), targets
+        columns = link_columns(context.database, served, *links, scores, [qualifiers] * len(targets), memo)
         rows += (
             {"node": lookup.node(target), "score": score, "known": False} | more
             for target, score, more in zip(targets.tolist(), scores.tolist(), columns, strict=True)

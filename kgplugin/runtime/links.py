@@ -11,6 +11,7 @@ from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.vocabulary import index_in
 from kgplugin.inference.candidates import Candidates
 from kgplugin.inference.features import RowMemo
+from kgplugin.inference.reasons import ReasonMemo
 from kgplugin.progress import Progress
 from kgplugin.runtime.evidence import evidence_columns
 from kgplugin.runtime.lookup import Lookup
@@ -76,8 +77,15 @@ def interval_columns(served: Served, scores: Floats, relations: Ints) -> list[Ro
 
 
 def link_columns(
-    database: Database, served: Served, sources: Ints, relations: Ints, targets: Ints, scores: Floats
+    database: Database,
+    served: Served,
+    sources: Ints,
+    relations: Ints,
+    targets: Ints,
+    scores: Floats,
+    qualifiers: Sequence[QualifierSet],
+    memo: ReasonMemo,
 ) -> list[Row]:
     """For each guessed link: its interval, what that rests on, and its reasons."""
-    reasons = evidence_columns(database, served, sources, relations, targets)
+    reasons = evidence_columns(database, served, sources, relations, targets, qualifiers, memo)
     return [interval | why for interval, why in zip(interval_columns(served, scores, relations), reasons, strict=True)]

@@ -16,6 +16,7 @@ from kgplugin.graph.sets import EVERYTHING, EntitySet
 from kgplugin.graph.stored_edges import qualified_edges
 from kgplugin.inference.calibration.verdicts import review_sample
 from kgplugin.inference.candidates import Candidates
+from kgplugin.inference.reasons import ReasonMemo
 from kgplugin.inference.rows import batch_size
 from kgplugin.inference.withheld import Withheld
 from kgplugin.options import Options, Share
@@ -31,7 +32,7 @@ from kgplugin.store.writeback.verdicts import qualifiers_text
 from kgplugin.training.distributed import propose_shards
 
 _LINK = np.dtype([("confidence", "f8"), ("relation", "i4"), ("source", "i4"), ("target", "i4")])
-_BYTES_A_LINK = 1500  # as a row on its way to Neo4j
+_BYTES_A_LINK = 8000  # as a row on its way to Neo4j
 _SOURCES_A_SHARD = 256
 _DEFAULT_TOP_K, _MOST_ABOVE_THRESHOLD = 10, 100
 _LEAST_SAMPLED, _MOST_SAMPLED_FROM = 0.1, 2_000_000
@@ -100,11 +101,8 @@ class MissingLinks:
         if self._config.sample:
             best = best[review_sample(best["confidence"], self._config.sample)]
         ids, conflicts = self.served.snapshot.node_ids, self._conflicts(best)
-        more = link_columns(
-            self._context.database,
-            self.served,
-            *(best[name] for name in ("source", "relation", "target", "confidence")),
-        )
+        links = best["source"], best["relation"], best["target"], best["confidence"], [self._qualifiers] * len(best)
+        more = link_columns(self._context.database, self.served, *links, ReasonMemo(self._context.progress))
         return [
             {
                 "source": int(ids[source]),
