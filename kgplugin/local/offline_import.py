@@ -5,9 +5,10 @@ The new store is built beside the old one and swapped in when it is whole, so a 
 
 import csv
 import shutil
-from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from neo4j.exceptions import DriverError
@@ -16,7 +17,8 @@ from kgloaders.names import default_name
 from kgloaders.staging import Staging
 from kgplugin.local.server import LocalServer
 from kgplugin.store.bolt import BoltDatabase, translated_errors
-from kgplugin.store.layout import SCHEMA
+from kgplugin.store.layout import LAYOUT_VERSION, SCHEMA
+from kgplugin.store.loading.outcome import Outcome
 
 # Below this, starting the importer and restarting the server take longer than batches do.
 LEAST_LINKS = 3_000_000
@@ -25,9 +27,9 @@ _STORE_FOLDERS = "databases", "transactions"
 
 
 def import_offline(
-    server: LocalServer, database: BoltDatabase, has_jobs: Callable[[], bool], staging: Staging
-) -> tuple[Counter[str], str] | None:
-    """Import the links that have at most a confidence. Returns counts, and the condition that the rest meet."""
+    server: LocalServer, database: BoltDatabase, has_jobs: Callable[[], bool], staging: Staging, outcome: Outcome
+) -> str | None:
+    """Import the links that have at most a confidence. Returns the condition that the rest meet."""
     # The importer's CSV takes no line breaks.
     bare = rf"({staging.bare_links()} AND NOT regexp_matches(subject || predicate || object, '[\x00\r\n]'))"
     if staging.count("statements") < LEAST_LINKS or not _is_unused(database):
@@ -36,25 +38,58 @@ def import_offline(
         return None
     nodes_file, links_file = staging.folder / "nodes.csv", staging.folder / "links.csv"
     nodes = _write_files(staging, bare, nodes_file, links_file)
+    # The layout's node tells a later load that the Resource nodes are not the user's own.
+    layout_file = staging.folder / "layout.csv"
+    layout_file.write_text(f":ID,_kgLayout:boolean,_kgVersion:long\n{nodes},true,{LAYOUT_VERSION}\n")
     data = server.folder / "data"
     with server.lock:
         try:
             server.admin(
                 *("database", "import", "full", _SCRATCH, "--overwrite-destination", "--id-type=actual"),
-                *(f"--nodes=Resource={nodes_file}", f"--relationships={links_file}", "--bad-tolerance=0"),
+                *(f"--nodes=Resource={nodes_file}", f"--nodes=_Kg:_KgLayout={layout_file}"),
+                *(f"--relationships={links_file}", "--bad-tolerance=0"),
                 f"--report-file={staging.folder / 'import.report'}",
             )
             if not _is_unused(database) or has_jobs():
                 return None
-            server.stop()
-            _swap(data, database.name)
+            with _noting_the_restart():
+                server.stop()
+            with _uninterrupted():
+                _swap(data, database.name)
+                outcome.counts.update(nodesCreated=nodes, relationshipsCreated=links)
+                outcome.is_begun = True
         finally:
             for folder in _STORE_FOLDERS:
                 shutil.rmtree(data / folder / _SCRATCH, ignore_errors=True)
-        start_again(server, database)
+        with _noting_the_restart():
+            start_again(server, database)
     staging.report.note("The database was empty, so it was filled by neo4j-admin import and restarted.")
-    rest = "false" if links == staging.count("statements") else f"NOT {bare}"
-    return Counter(nodesCreated=nodes, relationshipsCreated=links), rest
+    return "false" if links == staging.count("statements") else f"NOT {bare}"
+
+
+@contextmanager
+def _noting_the_restart() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note("The local Neo4j was being restarted for the import. The next command starts it.")
+        raise
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C takes effect when the block ends."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if caught:
+        signal.raise_signal(signal.SIGINT)
 
 
 def start_again(server: LocalServer, database: BoltDatabase) -> None:

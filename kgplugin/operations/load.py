@@ -2,38 +2,54 @@
 
 import os
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, unquote
+
+from msgspec.structs import replace
 
 from kgloaders.limits import MAX_TYPES
 from kgloaders.names import RDF_TYPE
-from kgloaders.options import ReadOptions
 from kgloaders.properties import qualifier_key
+from kgloaders.property_graph.files import groups_of
+from kgloaders.property_graph.options import GraphOptions
+from kgloaders.property_graph.read import stage_graph
 from kgloaders.read import Input, as_list, stage
 from kgloaders.report import Report
 from kgloaders.source import Source
 from kgloaders.staging import IS_LINK, Staging
 from kgplugin.errors import InputError
+from kgplugin.operations.load_graph import graph_files, write_graph
 from kgplugin.options import Options
 from kgplugin.progress import Progress
 from kgplugin.runtime.context import Context
 from kgplugin.store.database import Database, Row
-from kgplugin.store.layout import Layout, create_schema
+from kgplugin.store.layout import Layout, check_resources_are_loaded, create_schema, mark_recorded
 from kgplugin.store.loading.batches import has_many_types_a_node
 from kgplugin.store.loading.bulk import BulkWriter
+from kgplugin.store.loading.matching import KnownNodes
+from kgplugin.store.loading.origins import origin_of
+from kgplugin.store.loading.outcome import Outcome
+from kgplugin.store.loading.provenance import Provenance
+from kgplugin.store.loading.reconcile import Reconciler
+from kgplugin.store.loading.versions import Versions
+from kgplugin.store.loading.withdrawal import Withdrawal
+from kgplugin.store.sync.defaults import tokens
 
-# Fills an empty database with some of the staged statements. Returns its counts and the SQL condition that the rest
-# meet, or None if it does not apply.
-Importer = Callable[[Staging], tuple[Counter[str], str] | None]
+# Fills an empty database with some of the staged statements. Returns the SQL condition that the rest meet, or None if
+# it does not apply.
+Importer = Callable[[Staging, Outcome], str | None]
 
 _READING_SHARE = 0.3
-_COUNTS = "nodesCreated", "relationshipsCreated", "relationshipsUpdated", "relationshipsDeleted"
+_COUNTS = [thing + change for thing in ("nodes", "relationships") for change in ("Created", "Updated", "Deleted")]
 
 
-class LoadOptions(ReadOptions, Options, rename="camel", kw_only=True):
+class LoadOptions(GraphOptions, Options, rename="camel", kw_only=True):
+    replace: bool = False  # make the graph match this version of the source
+    source: str | None = None  # its name; by default the files' paths
     dry_run: bool = False
     rejects: str | None = None  # where invalid records go; by default a new file named after the first input
 
@@ -42,7 +58,7 @@ class LoadConfig(LoadOptions, rename="camel", kw_only=True):
     labels: list[str] = []  # tables of keys and their labels
 
 
-def load(context: Context, file: str | list[str], config: LoadConfig) -> list[Row]:
+def load(context: Context, file: str | list[str] | None, config: LoadConfig) -> list[Row]:
     """Load one file or a list of files from Neo4j's import folder, as a job. Its result is the load's summary."""
     folder = context.database.import_folder
     if folder is None:
@@ -52,11 +68,24 @@ def load(context: Context, file: str | list[str], config: LoadConfig) -> list[Ro
         )
     if config.rejects:
         raise InputError("kg.load names the rejects file itself, in the import folder.")
-    names = as_list(file)
-    if not names or not all(isinstance(name, str) for name in names):
-        raise InputError("kg.load needs a file's name or a list of them.")
-    sources = [_confined(folder, name) for name in names]
-    labels = [_confined(folder, name) for name in config.labels]
+
+    def confined(name: Any) -> Source:
+        if not isinstance(name, str):
+            raise InputError("kg.load needs a file's name or a list of them.")
+        return _confined(folder, name)
+
+    def is_there(name: str) -> bool:
+        try:
+            return bool(confined(name))
+        except InputError:
+            return False
+
+    nodes, relationships = (groups_of(given, confined, is_there) for given in (config.nodes, config.relationships))
+    config = replace(config, nodes=nodes, relationships=relationships)
+    grouped = [source for group in nodes + relationships for source in group.sources]
+    sources = list(map(confined, [] if grouped and not file else as_list(file or None)))
+    labels = list(map(confined, config.labels))
+    names = [source.name for source in sources + grouped]
 
     def work(job: Context) -> Row:
         summary = load_inputs(job, sources, config, labels, rejects_folder=folder)
@@ -79,30 +108,64 @@ def _confined(folder: Path, name: str) -> Source:
 
 
 def load_inputs(
-    context: Context,
+    context: Context | Progress,
     inputs: Input | Sequence[Input],
     options: LoadOptions,
     labels: Sequence[Input] = (),
     importer: Importer | None = None,
     rejects_folder: Path = Path(),
 ) -> Row:
-    """Load paths, `-`, binary streams, data frames or rdflib graphs, read by this process. Returns the summary."""
-    started, database, progress = time.monotonic(), context.database, context.progress
-    layout = Layout.read(database)
-    report = Report(options.skip_invalid, _rejects_path([*as_list(inputs), *labels], options, rejects_folder))
-    with Staging(options, report, layout.predicates) as staging:
-        stage(inputs, staging, labels, lambda fraction: progress.report(fraction * _READING_SHARE, "reading"))
-        relations = staging.count_by_relation()
-        _name_everything(database, staging, layout)
-        counts = Counter[str]() if options.dry_run else _write(database, staging, layout, progress, importer)
+    """Load paths, `-`, binary streams, data frames or rdflib graphs, read by this process. Returns the summary.
+
+    A dry run needs no database, so a `Progress` can take the place of its context.
+    """
+    database, progress = (None, context) if isinstance(context, Progress) else (context.database, context.progress)
+    started, items, outcome = time.monotonic(), as_list(inputs), Outcome()
+    layout = Layout.read(database) if database else Layout()
+    report = Report(options.skip_invalid)
+    with Staging(options, report, layout.predicates) as staging, _saying_what_was_left(outcome):
+        files = graph_files(items, options, staging.folder, bool(layout.keys), lambda: progress.report(0, "reading"))
+        named = files.inputs(options) if files else [(options.relation, item) for item in [*items, *labels]]
+        if not named or (files and labels):
+            raise InputError("Name triples and any --labels, or else --nodes and --relationships.")
+        report.rejects_path = _rejects_path([item for _, item in named], options, rejects_folder)
+        if files:
+            provenance = _provenance(database, staging, named, options)
+            known = KnownNodes(provenance.database, staging, provenance) if provenance else lambda: iter(())
+            stage_graph(files, staging, options, known, layout.keys)
+            relations = dict(staging.sql("SELECT type, count(*) FROM relationships GROUP BY 1 ORDER BY 2 DESC, 1"))
+            _check_types(database, set(relations))
+            links = sum(relations.values())
+        else:
+            if database:
+                check_resources_are_loaded(database)
+            stage(inputs, staging, labels, lambda fraction: progress.report(fraction * _READING_SHARE, "reading"))
+            provenance = _provenance(database, staging, named, options)
+            relations, links = staging.count_by_relation(), staging.count("statements", IS_LINK)
+            _name_everything(database, staging, layout)
+
+        def on_progress(fraction: float) -> None:
+            progress.report(_READING_SHARE + (1 - _READING_SHARE) * fraction, "writing")
+
+        if provenance and not options.dry_run:
+            if files:
+                write_graph(provenance.database, staging, provenance, options.replace, outcome, on_progress)
+            else:
+                _write(provenance, staging, layout, options.replace, outcome, on_progress, importer)
         return {
             "read": report.read,
             "stored": report.stored,
             "skipped": report.skipped.total(),
             "rejected": report.rejected,
             "statements": sum(relations.values()),
-            "links": staging.count("statements", IS_LINK),
-            **{key: counts[key] for key in _COUNTS},
+            "links": links,
+            "nodes": staging.count("nodes") if files else None,
+            **{key: outcome.counts[key] for key in _COUNTS},
+            "source": provenance and provenance.origin.name,
+            "conflicts": len(outcome.conflicts),
+            "firstConflicts": list(outcome.conflicts.first.values()),
+            "differences": len(outcome.differences),
+            "firstDifferences": list(outcome.differences.first.values()),
             "seconds": round(time.monotonic() - started, 2),
             "dryRun": options.dry_run,
             "relations": relations,
@@ -112,6 +175,37 @@ def load_inputs(
             "firstRejects": report.first_rejects,
             "rejectsFile": str(report.rejects_path) if report.rejected and report.rejects_path else None,
         }
+
+
+def _provenance(
+    database: Database | None, staging: Staging, inputs: Sequence[tuple[str | None, Input]], options: LoadOptions
+) -> Provenance | None:
+    origin = origin_of(inputs, options.source, options.replace, staging)
+    provenance = Provenance(database, staging, origin) if database else None
+    if provenance and options.replace:
+        provenance.check_replaceable()
+    return provenance
+
+
+@contextmanager
+def _saying_what_was_left(outcome: Outcome) -> Iterator[None]:
+    """An interrupt gets a note."""
+    try:
+        yield
+    except (KeyboardInterrupt, RuntimeError) as error:
+        # DuckDB reports an interrupt as a RuntimeError.
+        if not isinstance(error, KeyboardInterrupt) and not isinstance(error.__context__, KeyboardInterrupt):
+            raise
+        interrupt = KeyboardInterrupt()
+        interrupt.add_note(
+            "The load was stopped. It leaves the batches that were committed: at least {nodesCreated:,} new nodes "
+            "and {relationshipsCreated:,} new relationships. Run it again to finish it.".format_map(outcome.counts)
+            if outcome.is_begun
+            else "The load was stopped before it wrote anything."
+        )
+        for note in getattr(error, "__notes__", ()):
+            interrupt.add_note(note)
+        raise interrupt from None
 
 
 def _rejects_path(inputs: list[Input], options: LoadOptions, folder: Path) -> Path | None:
@@ -129,15 +223,19 @@ def _rejects_path(inputs: list[Input], options: LoadOptions, folder: Path) -> Pa
     return next(path for path in paths if not os.path.lexists(path))
 
 
-def _name_everything(database: Database, staging: Staging, layout: Layout) -> None:
-    """Complete the layout's names, and refuse more of them than Neo4j can hold."""
-    types = {name for (name,) in staging.sql(f"SELECT DISTINCT predicate FROM statements WHERE {IS_LINK}")}
-    existing = database.read("CALL db.relationshipTypes() YIELD relationshipType AS type RETURN collect(type) AS types")
-    if (total := len(types.union(existing[0]["types"]))) > MAX_TYPES:
+def _check_types(database: Database | None, types: set[str]) -> None:
+    """Refuse more of them than Neo4j can hold."""
+    if (total := len(types.union(tokens(database, "relationshipType") if database else ()))) > MAX_TYPES:
         raise InputError(
             f"The database would have {total:,} relationship types, and the limit is {MAX_TYPES:,}. "
             "Check that the relation is in the column that it is read from."
         )
+
+
+def _name_everything(database: Database | None, staging: Staging, layout: Layout) -> None:
+    """Complete the layout's names."""
+    types = {name for (name,) in staging.sql(f"SELECT DISTINCT predicate FROM statements WHERE {IS_LINK}")}
+    _check_types(database, types)
     classes = f"""SELECT DISTINCT object FROM statements WHERE predicate = ? AND datatype IS NULL
         AND NOT starts_with(object, '_:') ORDER BY 1 LIMIT {MAX_TYPES + 1}"""
     for (key,) in staging.sql(classes, staging.predicates.find(RDF_TYPE)):
@@ -146,25 +244,41 @@ def _name_everything(database: Database, staging: Staging, layout: Layout) -> No
 
 
 def _write(
-    database: Database, staging: Staging, layout: Layout, progress: Progress, importer: Importer | None
-) -> Counter[str]:
-    by_type = has_many_types_a_node(staging)
-    counts, rest = (not by_type and importer and importer(staging)) or (Counter[str](), "true")
+    provenance: Provenance,
+    staging: Staging,
+    layout: Layout,
+    replaces: bool,
+    outcome: Outcome,
+    on_progress: Callable[[float], None],
+    importer: Importer | None,
+) -> None:
+    database, by_type = provenance.database, has_many_types_a_node(staging)
+    rest = (not by_type and importer and importer(staging, outcome)) or "true"
     total, written = staging.count("statements", rest) + staging.count("labels"), 0
-    if not total and not counts:
-        return counts
+    if not total and not outcome.is_begun:
+        return
 
-    def on_batch(size: int) -> None:
+    def on_batch(size: int = 0) -> None:
         nonlocal written
         written += size
-        progress.report(_READING_SHARE + (1 - _READING_SHARE) * written / total, "writing")
+        on_progress(written / max(total, 1))
 
     create_schema(database)
     layout.save(database)
-    writer = BulkWriter(database, staging, layout)
+    versions, reconciler = Versions(staging, provenance), Reconciler(layout, staging.options)
+    if rest != "true":
+        versions.own(f"NOT ({rest})")
+        mark_recorded(database)
+    if replaces:
+        Withdrawal(database, staging, versions, reconciler, outcome).run(on_batch)
+    writer = BulkWriter(database, staging, versions, reconciler, outcome)
     if by_type:
         writer.write("statements", staging.bare_links(), on_batch, by_type=True)
         rest = f"NOT {staging.bare_links()}"
     writer.write("statements", rest, on_batch)
     writer.write("labels", "true", on_batch)
-    return counts + writer.counts
+    versions.report_dropped(outcome)
+    if not layout.recorded:
+        versions.adopt(outcome)
+    for reason, count_ in outcome.skipped.items():
+        staging.report.skip_stored(reason, count_)

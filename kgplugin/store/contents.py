@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 from neo4j import spatial, time
 
 from kgloaders.limits import MAX_NAME_CHARACTERS
@@ -19,27 +18,13 @@ from kgloaders.rdf.annotations import in_order
 from kgloaders.statements import Qualifier, Statement, detail_json
 from kgloaders.wikidata.nodes import WKT
 from kgplugin.store.database import Database
+from kgplugin.store.elements import of_node, own_keys, pages
 from kgplugin.store.layout import STATEMENT, Layout
 from kgplugin.store.reserved import BOOKKEEPING_LABEL, PREDICTED, RUN_MARK, is_fact, is_reserved
 from kgplugin.store.statements import STATEMENT_FIELDS, link_of, properties_of, value_of
 
-_NODES_AT_ONCE = 20_000
-_ROWS_AT_ONCE = 50_000
-
-
-def _key(node: str) -> str:
-    return f"CASE WHEN {node}.uri IS :: STRING NOT NULL THEN {node}.uri ELSE '_:{0:016}n' + id({node}) END"
-
-
-_SIZES = f"""
-UNWIND range($first, $last) AS id MATCH (n) WHERE id(n) = id AND NOT n:{BOOKKEEPING_LABEL}
-RETURN collect([id, COUNT {{ (n)-->() }}]) AS rows"""
-_NODES = f"""
-UNWIND $ids AS id MATCH (n) WHERE id(n) = id RETURN collect([{_key("n")}, labels(n), properties(n)]) AS rows"""
-_LINKS = f"""
-UNWIND $ids AS id MATCH (a)-[r]->(b) WHERE id(a) = id AND NOT b:{BOOKKEEPING_LABEL}
-    AND ({is_fact("r")} OR ($predictions AND type(r) = '{PREDICTED}'))
-RETURN collect([{_key("a")}, type(r), {_key("b")}, properties(r)]) AS rows"""
+_URI = "CASE WHEN n.uri IS :: STRING NOT NULL THEN n.uri END"
+_KEY = f"coalesce({_URI}, KEY, '_:{0:016}n' + id(n))"
 _STATEMENTS = f"""
 UNWIND $keys AS key MATCH (s:{STATEMENT} {{_kgSubject: key}}) RETURN collect([{STATEMENT_FIELDS}]) AS rows"""
 
@@ -47,23 +32,22 @@ UNWIND $keys AS key MATCH (s:{STATEMENT} {{_kgSubject: key}}) RETURN collect([{S
 def read_contents(
     database: Database, layout: Layout, predictions: bool, on_progress: Callable[[float], None]
 ) -> Iterator[list[Statement]]:
-    """The statements of each node in turn."""
-    top = database.read("MATCH (n) RETURN coalesce(max(id(n)), -1) AS top")[0]["top"]
-    for first in range(0, top + 1, _NODES_AT_ONCE):
-        sizes = np.array(
-            database.read(_SIZES, {"first": first, "last": min(first + _NODES_AT_ONCE - 1, top)})[0]["rows"]
-        )
-        if len(sizes):
-            pages = np.cumsum(sizes[:, 1]) // _ROWS_AT_ONCE
-            for ids in np.split(sizes[:, 0], np.flatnonzero(np.diff(pages)) + 1):
-                on_progress(int(ids[0]) / (top + 1))
-                yield from _page(database, layout, ids.tolist(), predictions)
+    """The statements of each node in turn. A node without a `uri` goes by its own key, or is blank."""
+    has_others = database.read(f"MATCH (n) WHERE NOT n:{BOOKKEEPING_LABEL} AND {_URI} IS NULL RETURN 1 LIMIT 1")
+    key = own_keys(database, _KEY)[1] if has_others else None
+    start, end = (of_node(node, key) if key else f"{node}.uri" for node in "ab")
+    nodes = f"UNWIND $ids AS id MATCH (a) WHERE id(a) = id RETURN collect([{start}, labels(a), properties(a)]) AS rows"
+    links = f"""UNWIND $ids AS id MATCH (a)-[r]->(b) WHERE id(a) = id AND NOT b:{BOOKKEEPING_LABEL}
+        AND ({is_fact("r")} OR ($predictions AND type(r) = '{PREDICTED}'))
+        RETURN collect([{start}, type(r), {end}, properties(r)]) AS rows"""
+    for ids in pages(database, on_progress):
+        rows = (database.read(query, {"ids": ids, "predictions": predictions})[0]["rows"] for query in (nodes, links))
+        yield from _page(database, layout, *rows)
 
 
-def _page(database: Database, layout: Layout, ids: list[int], predictions: bool) -> Iterator[list[Statement]]:
-    nodes = database.read(_NODES, {"ids": ids})[0]["rows"]
+def _page(database: Database, layout: Layout, nodes: list[Any], links: list[Any]) -> Iterator[list[Statement]]:
     by_subject: dict[str, list[Statement]] = defaultdict(list)
-    for row in database.read(_LINKS, {"ids": ids, "predictions": predictions})[0]["rows"]:
+    for row in links:
         by_subject[row[0]].append(_link(layout, *row) if row[3] else Statement(*row[:3]))
     for row in database.read(_STATEMENTS, {"keys": [key for key, _, _ in nodes]})[0]["rows"]:
         by_subject[row[0]].append(Statement(*row))
@@ -104,7 +88,8 @@ def _about_node(
     expected = node_properties(literals) | {"uri": key}
     name = properties.get("name")
     if isinstance(name, str) and (
-        name == default_name(key) or any(text[:MAX_NAME_CHARACTERS] == name for _, text, _ in literals)
+        (name == default_name(key) and "uri" in properties)
+        or any(text[:MAX_NAME_CHARACTERS] == name for _, text, _ in literals)
     ):
         expected["name"] = name
     changed = _changed(expected, properties)

@@ -1,11 +1,12 @@
 """The layout that the loaders write, and the one node that records its version and its names."""
 
+import random
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from kgloaders.names import Names
-from kgplugin.errors import DatabaseError, InputError
+from kgplugin.errors import DatabaseError, InputError, RetryableError
 from kgplugin.store.database import Database, Row
 
 LAYOUT_VERSION = 1
@@ -22,10 +23,11 @@ SCHEMA = {
     "kg_layout": "CREATE CONSTRAINT kg_layout IF NOT EXISTS FOR (n:_KgLayout) REQUIRE n._kgLayout IS UNIQUE",
 }
 _INDEX_POLL_SECONDS = 0.05
+_SCHEMA_ATTEMPTS = 7
 
 # Setting a property takes the node's lock until the transaction ends, so batches of two loads take turns.
 _LOCK = """
-MERGE (n:_KgLayout {_kgLayout: true}) ON CREATE SET n:_Kg, n._kgVersion = $version
+MERGE (n:_KgLayout {_kgLayout: true}) ON CREATE SET n:_Kg, n._kgVersion = $version, n._kgRecorded = true
 SET n._kgLock = true REMOVE n._kgLock"""
 
 
@@ -34,6 +36,8 @@ class Layout:
     predicates: Names = field(default_factory=lambda: Names("predicates"))
     classes: Names = field(default_factory=lambda: Names("classes"))
     qualifiers: dict[str, bool] = field(default_factory=dict)  # property key -> whether it holds entities' uris
+    keys: list[str] = field(default_factory=list)  # the properties that node files gave as keys
+    recorded: bool = True  # whether every load so far has recorded its source
 
     @classmethod
     def read(cls, database: Database) -> "Layout":
@@ -51,6 +55,8 @@ class Layout:
             Names("predicates", pairs("_kgPredicates", "_kgPredicateIris")),
             Names("classes", pairs("_kgClasses", "_kgClassIris")),
             pairs("_kgQualifiers", "_kgQualifierIsEntity"),
+            list(stored.get("_kgKeys", ())),
+            not stored or "_kgRecorded" in stored,
         )
 
     def save(self, database: Database) -> None:
@@ -84,18 +90,55 @@ def lock(database: Database) -> None:
     database.write(_LOCK, {"version": LAYOUT_VERSION})
 
 
-def create_schema(database: Database) -> None:
+def save_keys(database: Database, keys: list[str]) -> None:
+    known = "coalesce(n._kgKeys, [])"
+    database.write(
+        f"{_LOCK} SET n._kgKeys = {known} + [key IN $keys WHERE NOT key IN {known}]",
+        {"version": LAYOUT_VERSION, "keys": keys},
+    )
+
+
+def mark_recorded(database: Database) -> None:
+    database.write("MATCH (n:_KgLayout) SET n._kgRecorded = true")
+
+
+def check_resources_are_loaded(database: Database) -> None:
+    """Refuse to put a constraint on the user's own `Resource` nodes."""
+    # Nodes first: a load that starts meanwhile makes its constraint before its first node.
+    if not database.read("MATCH (n:Resource) RETURN 1 LIMIT 1"):
+        return
+    by_statements = "MATCH (n:_KgLayout) WHERE n._kgClasses IS NOT NULL OR n._kgKeys IS NULL RETURN 1"
+    if not database.read(by_statements) and {"label": "Resource", "properties": ["uri"]} not in database.constraints():
+        raise InputError(
+            "This database has :Resource nodes of your own. A load of triples uses that label, and would put a "
+            "uniqueness constraint on their `uri`. Nothing was changed. To load into those nodes, first run "
+            f"`{SCHEMA['kg_resource_uri']}`. To keep them apart, give them another label, load into another database, "
+            "or load with --nodes and --relationships, which use your own labels."
+        )
+
+
+def create_schema(database: Database, names: Collection[str] = SCHEMA.keys()) -> None:
     """Returns once the indexes can be used."""
-    existing = {row["name"] for row in database.read("SHOW INDEXES YIELD name")}
-    for name, statement in SCHEMA.items():
-        try:
-            if name not in existing:
-                database.write(statement)
-        except DatabaseError as error:
-            raise DatabaseError(f"Loading needs `{statement}`, which Neo4j refused: {error}") from None
+    for name in names:
+        for attempt in range(1, _SCHEMA_ATTEMPTS + 1):
+            try:
+                if name not in _built(database):
+                    database.write(SCHEMA[name])
+                break
+            except (DatabaseError, RetryableError) as error:
+                # Even with IF NOT EXISTS, it fails while another load is creating the same one.
+                if attempt == _SCHEMA_ATTEMPTS:
+                    raise DatabaseError(f"Loading needs `{SCHEMA[name]}`, which Neo4j refused: {error}") from None
+                time.sleep(random.uniform(0, _INDEX_POLL_SECONDS * 2**attempt))
     query = "SHOW INDEXES YIELD name, state WHERE name IN $names AND state = 'POPULATING' RETURN name"
-    while database.read(query, {"names": list(SCHEMA)}):
+    while database.read(query, {"names": list(names)}):
         time.sleep(_INDEX_POLL_SECONDS)
+
+
+def _built(database: Database) -> set[str]:
+    """A constraint's index is listed before the constraint holds."""
+    rows = database.read("SHOW INDEXES YIELD name, owningConstraint")
+    return {row["name"] for row in rows if row["owningConstraint"] or "CONSTRAINT" not in SCHEMA.get(row["name"], "")}
 
 
 def qualifier_properties(database: Database) -> dict[str, bool]:

@@ -6,6 +6,7 @@ import msgspec
 
 from kgloaders.natives import Constructed, native
 from kgloaders.properties import Properties, statement_properties
+from kgloaders.property_graph.values import COORDINATES
 from kgloaders.statements import NO_VALUE, SOME_VALUE, Detail, Statement
 
 # Cypher for what `link_of` and `statement_of` take.
@@ -16,6 +17,10 @@ STATEMENT_FIELDS = (
 
 # Whether a statement denies a link, and its properties as `as_parameters` gives them.
 Creation = tuple[bool, dict[str, Any], list[list[Any]]]
+
+_COORDINATES = """[p IN [[part IN split(text, ' ') | toFloat(part)]] | CASE size(p)
+    WHEN 3 THEN point({srid: toInteger(p[0]), x: p[1], y: p[2]})
+    ELSE point({srid: toInteger(p[0]), x: p[1], y: p[2], z: p[3]}) END][0]"""
 
 _decode_value = msgspec.json.Decoder(tuple[str, str, str, str | None]).decode
 
@@ -80,6 +85,7 @@ def set_constructed(variable: str, constructed: str) -> str:
     """Cypher that sets what `as_parameters` could not give as plain values."""
     functions = "date", "datetime", "localdatetime", "time", "localtime", "duration"
     cases = " ".join(f"WHEN '{function}' THEN {function}(text)" for function in functions)
+    cases += f" WHEN '{COORDINATES}' THEN {_COORDINATES}"
     point = "point({latitude: toFloat(split(text, ' ')[0]), longitude: toFloat(split(text, ' ')[1])})"
     return f"""
     FOREACH (c IN {constructed} | FOREACH (values IN [[text IN c[2] | CASE c[1] {cases} ELSE {point} END]] |

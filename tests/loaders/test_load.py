@@ -106,7 +106,7 @@ def test_small_batches_and_a_cancelled_load_end_in_the_same_graph(kg, mixed, mon
 
 KILLED_IN_THE_THIRD_BATCH = """
 import os, signal, sys, kgplugin
-from kgplugin.store import batches, edits
+from kgplugin.store.loading import batches, edits
 batches.BATCH_ROWS, send, sent = 40, edits.Edits.send, []
 def send_then_die(self, database):
     sent.append(send(self, database))

@@ -33,6 +33,12 @@ def has_many_types_a_node(staging: Staging) -> bool:
             GROUP BY subject)""")
 
 
+def in_batch_order(statements: str, by_type: bool) -> str:
+    """A query, in the order of its subjects or grouped by type and then by subject."""
+    # Hashes keep equal keys together, and sort far faster than IRIs that share a long prefix.
+    return f"FROM ({statements}) ORDER BY {'predicate, hash(subject), hash(object)' if by_type else 'ALL'}"
+
+
 def batches_of(sorted_statements: Iterable[pa.RecordBatch], by_type: bool = False) -> Iterator[pa.Table]:
     """A subject's statements, or a type's, stay together unless they are very many. One triple's always do."""
     # Each batch of types walks every hub's list once, so these are fewer and larger.

@@ -5,7 +5,6 @@ and a load that was killed is finished by running it again.
 """
 
 import gc
-from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -15,37 +14,37 @@ from operator import itemgetter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgloaders.names import RDFS_LABEL, default_name
+from kgloaders.names import RDFS_LABEL
 from kgloaders.staging import Staging
+from kgloaders.statements import COPY, Statement
 from kgplugin.errors import DatabaseError
-from kgplugin.store.database import Database, Row, retrying
-from kgplugin.store.layout import Layout, lock
-from kgplugin.store.loading.batches import batches_of
+from kgplugin.store.database import Database
+from kgplugin.store.loading.batches import batches_of, in_batch_order
 from kgplugin.store.loading.edits import Edits
-from kgplugin.store.loading.prepared import Prepared, one_ahead
+from kgplugin.store.loading.entities import create_entities, find_entities
+from kgplugin.store.loading.outcome import Outcome
+from kgplugin.store.loading.prepared import Prepared, one_ahead, statements_of
 from kgplugin.store.loading.reconcile import Reconciler
 from kgplugin.store.loading.stored import Stored, read_stored
+from kgplugin.store.loading.transactions import commit
+from kgplugin.store.loading.versions import STATEMENTS, Versions, table_of, with_owned
 
-_FIND_NODES = """
-UNWIND $keys AS key OPTIONAL MATCH (n:Resource {uri: key}) RETURN collect(coalesce(id(n), -1)) AS ids"""
-_CREATE_NODES = """
-UNWIND range(0, size($keys) - 1) AS i CREATE (n:Resource {uri: $keys[i], name: $names[i]})
-RETURN collect(id(n)) AS ids"""
 _NOTHING_STORED = Stored()
 
 
 class BulkWriter:
-    def __init__(self, database: Database, staging: Staging, layout: Layout) -> None:
-        self.counts: Counter[str] = Counter()
-        self._database, self._staging = database, staging
+    def __init__(
+        self, database: Database, staging: Staging, versions: Versions, reconciler: Reconciler, outcome: Outcome
+    ) -> None:
+        self._database, self._staging, self._versions = database, staging, versions
+        self._reconciler, self._outcome = reconciler, outcome
         self._by_type = False
-        self._reconciler = Reconciler(layout, staging.options)
 
     def write(self, table: str, where: str, on_batch: Callable[[int], None], by_type: bool = False) -> None:
         """Write the `statements`, or the `labels`, which describe only entities that exist."""
         self._by_type = by_type
-        tables = batches_of(self._staging.sorted_batches(table, where, by_type), by_type)
-        with closing(one_ahead(map(self._prepare, tables))) as batches:
+        rows = self._staging.batches(in_batch_order(self._versions.with_recorded(table, where), by_type))
+        with closing(one_ahead(map(self._prepare, batches_of(rows, by_type)))) as batches:
             for batch in batches:
                 self._write_batch(batch, labels=table == "labels")
                 on_batch(batch.table.num_rows)
@@ -56,7 +55,7 @@ class BulkWriter:
 
     def _write_batch(self, batch: Prepared, labels: bool) -> None:
         try:
-            counts, skipped = retrying(partial(self._commit, batch, labels))
+            commit(self._database, self._outcome, partial(self._send, batch, labels))
         except DatabaseError as error:
             if "memory.transaction" not in str(error) or len(batch.subjects) == 1:
                 raise
@@ -64,40 +63,38 @@ class BulkWriter:
             first = pc.is_in(batch.table["subject"], pa.array(batch.subjects[: len(batch.subjects) // 2]))
             for half in first, pc.invert(first):
                 self._write_batch(self._prepare(batch.table.filter(half)), labels)
+
+    def _send(self, batch: Prepared, labels: bool, outcome: Outcome) -> None:
+        known = find_entities(self._database, batch.keys)
+        missing = [] if labels else [key for key in batch.keys if key not in known]
+        created = create_entities(self._database, missing, outcome)
+        stored = read_stored(self._database, batch, known, self._by_type)
+        edits = Edits(known | created, batch.creations, outcome)
+        bare, others = batch.split([statement for subject in stored.values() for statement in subject.statements])
+        edits.create_bare_links(bare)
+        unwritten, edited = self._versions.twins(batch, others, stored, outcome)
+        edits.found |= edited
+        if unwritten or edited:
+            others = [statement for statement in others if statement not in unwritten and statement not in edited]
+        for subject, group in groupby(others, itemgetter(0)):
+            incoming = list(group)
+            if labels and subject not in known:
+                label = self._staging.predicates.find(RDFS_LABEL)
+                outcome.skipped["labels no entity"] += sum(statement.predicate == label for statement in incoming)
+                unwritten.update(incoming)
+            elif not self._reconciler.reconcile(edits, stored.get(subject, _NOTHING_STORED), incoming, labels):
+                outcome.skipped["is from an older revision than the stored one"] += sum(bool(s.id) for s in incoming)
+                unwritten.update(incoming)
+        edits.send(self._database)
+        self._record(batch.table, edits, unwritten)
+
+    def _record(self, table: pa.Table, edits: Edits, unwritten: set[Statement]) -> None:
+        new = table.filter(pc.and_(pc.invert(table["recorded"]), pc.not_equal(table["predicate"], COPY)))
+        if not edits.found and not unwritten and not edits.annotated:
+            self._versions.provenance.append(STATEMENTS, with_owned(new, True))
             return
-        self.counts.update(counts)
-        for reason, count in skipped.items():
-            self._staging.report.skip_stored(reason, count)
-
-    def _commit(self, batch: Prepared, labels: bool) -> list[Row]:
-        """Returns what was changed, and what was skipped."""
-        counts: Counter[str] = Counter()
-        skipped: Counter[str] = Counter()
-        with self._database.transaction():
-            lock(self._database)
-            known = self._find_nodes(batch.keys)
-            created = {} if labels else self._create_nodes([key for key in batch.keys if key not in known])
-            counts["nodesCreated"] = len(created)
-            stored = read_stored(self._database, batch, known, self._by_type)
-            edits = Edits(known | created, batch.creations, counts)
-            bare, others = batch.split([statement for subject in stored.values() for statement in subject.statements])
-            edits.create_bare_links(bare)
-            for subject, group in groupby(others, itemgetter(0)):
-                incoming = list(group)
-                if labels and subject not in known:
-                    label = self._staging.predicates.find(RDFS_LABEL)
-                    skipped["labels no entity"] += sum(statement.predicate == label for statement in incoming)
-                elif not self._reconciler.reconcile(edits, stored.get(subject, _NOTHING_STORED), incoming, labels):
-                    skipped["is from an older revision than the stored one"] += sum(bool(s.id) for s in incoming)
-            edits.send(self._database)
-        return [counts, skipped]
-
-    def _find_nodes(self, keys: list[str]) -> dict[str, int]:
-        ids = self._database.write(_FIND_NODES, {"keys": keys})[0]["ids"]
-        return {key: id_ for key, id_ in zip(keys, ids, strict=True) if id_ >= 0}
-
-    def _create_nodes(self, keys: list[str]) -> dict[str, int]:
-        if not keys:
-            return {}
-        ids = self._database.write(_CREATE_NODES, {"keys": keys, "names": list(map(default_name, keys))})[0]["ids"]
-        return dict(zip(keys, ids, strict=True))
+        owned = dict.fromkeys(edits.annotated, False)
+        owned |= {
+            statement: statement not in edits.found for statement in statements_of(new) if statement not in unwritten
+        }
+        self._versions.provenance.append(STATEMENTS, with_owned(table_of(owned), list(owned.values())))

@@ -50,13 +50,15 @@ class Prepared:
 
 
 def statements_of(table: pa.Table) -> list[Statement]:
-    return list(map(Statement._make, tuples(table)))
+    return list(map(Statement._make, tuples(table.select(Statement._fields))))
 
 
 def one_ahead(items: Iterator[T]) -> Generator[T, None, None]:
     """Works on the next item in a thread, while the caller waits for Neo4j with this one."""
+    # The first item may need a long sort, which only the main thread can have interrupted.
+    item = next(items, None)
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
+        while item is not None:
             coming = pool.submit(next, items, None)
             yield item
+            item = coming.result()

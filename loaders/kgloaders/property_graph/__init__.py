@@ -1,0 +1,1 @@
+"""Node and relationship files: neo4j-admin's, APOC's and plain tables."""
