@@ -88,23 +88,10 @@ def load(context: Context, file: str | list[str] | None, config: LoadConfig) -> 
     names = [source.name for source in sources + grouped]
 
     def work(job: Context) -> Row:
-        summary = load_inputs(job, sources, config, labels, rejects_folder=folder)
+        summary = load_inputs(job, sources, config, labels, rejects_folder=folder, isolated=True)
         return summary | {"rejectsFile": summary["rejectsFile"] and Path(summary["rejectsFile"]).name}
 
     return [{"jobId": context.start_job("load", ", ".join(names), work)}]
-
-
-def _confined(folder: Path, name: str) -> Source:
-    """As for LOAD CSV, `file:///a.tsv` is relative to the import folder."""
-    relative = unquote(name.removeprefix("file:")).lstrip("/") if name.startswith("file:") else name
-    try:
-        path = (folder / relative).resolve()
-        if path.is_relative_to(folder.resolve()) and path.is_file():
-            # Relative IRIs must not give away the server's folders.
-            return Source(relative, path, f"file:///{quote(path.relative_to(folder.resolve()).as_posix())}")
-    except (OSError, ValueError, RuntimeError):
-        pass
-    raise InputError(f"There is no file '{name}' in Neo4j's import folder, and kg.load reads nothing outside it.")
 
 
 def load_inputs(
@@ -114,6 +101,7 @@ def load_inputs(
     labels: Sequence[Input] = (),
     importer: Importer | None = None,
     rejects_folder: Path = Path(),
+    isolated: bool = False,
 ) -> Row:
     """Load paths, `-`, binary streams, data frames or rdflib graphs, read by this process. Returns the summary.
 
