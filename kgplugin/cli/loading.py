@@ -31,12 +31,8 @@ def load(run: Invocation, files: tuple[str, ...], **flags: Any) -> None:
     if not files and not any(flags[name] for name in ("labels", "nodes", "relationships")):
         raise click.UsageError("Name at least one file, or - for standard input.")
     config = {name: list(value) if isinstance(value, tuple) else value for name, value in flags.items() if value != ()}
-    try:
-        with progress_bar("Loading") as progress:
-            summary = (_dry_run if flags["dry_run"] else run.kg.load)(list(files), progress=progress, **config)
-    except KeyboardInterrupt as interrupt:
-        click.echo("\n".join(getattr(interrupt, "__notes__", ["The load was stopped before it began."])), err=True)
-        raise
+    with progress_bar("Loading") as progress:
+        summary = (_dry_run if flags["dry_run"] else run.kg.load)(list(files), progress=progress, **config)
     if run.style == "table":
         click.echo(printable("\n".join(_report(summary))))
     else:

@@ -7,6 +7,7 @@ import csv
 import shutil
 import signal
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,7 +19,6 @@ from kgloaders.staging import Staging
 from kgplugin.local.server import LocalServer
 from kgplugin.store.bolt import BoltDatabase, translated_errors
 from kgplugin.store.layout import LAYOUT_VERSION, SCHEMA
-from kgplugin.store.loading.outcome import Outcome
 
 # Below this, starting the importer and restarting the server take longer than batches do.
 LEAST_LINKS = 3_000_000
@@ -27,7 +27,11 @@ _STORE_FOLDERS = "databases", "transactions"
 
 
 def import_offline(
-    server: LocalServer, database: BoltDatabase, has_jobs: Callable[[], bool], staging: Staging, outcome: Outcome
+    server: LocalServer,
+    database: BoltDatabase,
+    has_jobs: Callable[[], bool],
+    staging: Staging,
+    on_import: Callable[[Counter[str]], None],
 ) -> str | None:
     """Import the links that have at most a confidence. Returns the condition that the rest meet."""
     # The importer's CSV takes no line breaks.
@@ -56,8 +60,7 @@ def import_offline(
                 server.stop()
             with _uninterrupted():
                 _swap(data, database.name)
-                outcome.counts.update(nodesCreated=nodes, relationshipsCreated=links)
-                outcome.is_begun = True
+                on_import(Counter(nodesCreated=nodes, relationshipsCreated=links))
         finally:
             for folder in _STORE_FOLDERS:
                 shutil.rmtree(data / folder / _SCRATCH, ignore_errors=True)

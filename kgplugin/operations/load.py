@@ -2,15 +2,15 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Sequence
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
 
 from msgspec.structs import replace
 
+from kgloaders.isolation import stage_isolated
 from kgloaders.limits import MAX_TYPES
 from kgloaders.names import RDF_TYPE
 from kgloaders.properties import qualifier_key
@@ -31,19 +31,22 @@ from kgplugin.store.layout import Layout, check_resources_are_loaded, create_sch
 from kgplugin.store.loading.batches import has_many_types_a_node
 from kgplugin.store.loading.bulk import BulkWriter
 from kgplugin.store.loading.matching import KnownNodes
+from kgplugin.store.loading.node_labels import write_node_labels
 from kgplugin.store.loading.origins import origin_of
 from kgplugin.store.loading.outcome import Outcome
 from kgplugin.store.loading.provenance import Provenance
 from kgplugin.store.loading.reconcile import Reconciler
 from kgplugin.store.loading.versions import Versions
 from kgplugin.store.loading.withdrawal import Withdrawal
+from kgplugin.store.retry import retrying
 from kgplugin.store.sync.defaults import tokens
 
-# Fills an empty database with some of the staged statements. Returns the SQL condition that the rest meet, or None if
-# it does not apply.
-Importer = Callable[[Staging, Outcome], str | None]
+# Fills an empty database with some of the staged statements. It passes on its counts once they are in place,
+# and returns the SQL condition that the rest meet, or None if it does not apply.
+Importer = Callable[[Staging, Callable[[Counter[str]], None]], str | None]
 
 _READING_SHARE = 0.3
+_LEAVES = "What was committed stays. Run the same load again to finish it."
 _COUNTS = [thing + change for thing in ("nodes", "relationships") for change in ("Created", "Updated", "Deleted")]
 
 
@@ -72,7 +75,7 @@ def load(context: Context, file: str | list[str] | None, config: LoadConfig) -> 
     def confined(name: Any) -> Source:
         if not isinstance(name, str):
             raise InputError("kg.load needs a file's name or a list of them.")
-        return _confined(folder, name)
+        return Source.confined(folder, name)
 
     def is_there(name: str) -> bool:
         try:
@@ -103,16 +106,21 @@ def load_inputs(
     rejects_folder: Path = Path(),
     isolated: bool = False,
 ) -> Row:
-    """Load paths, `-`, binary streams, data frames or rdflib graphs, read by this process. Returns the summary.
+    """Load paths, `-`, binary streams, data frames or rdflib graphs. Returns the summary.
 
+    `isolated` reads them in a child process, as the engine must, since all users share it.
     A dry run needs no database, so a `Progress` can take the place of its context.
     """
     database, progress = (None, context) if isinstance(context, Progress) else (context.database, context.progress)
     started, items, outcome = time.monotonic(), as_list(inputs), Outcome()
     layout = Layout.read(database) if database else Layout()
     report = Report(options.skip_invalid)
-    with Staging(options, report, layout.predicates) as staging, _saying_what_was_left(outcome):
-        files = graph_files(items, options, staging.folder, bool(layout.keys), lambda: progress.report(0, "reading"))
+
+    def on_read(fraction: float) -> None:
+        progress.report(fraction * _READING_SHARE, "reading")
+
+    with Staging(options, report, layout.predicates) as staging:
+        files = graph_files(items, options, staging.folder, bool(layout.keys))
         named = files.inputs(options) if files else [(options.relation, item) for item in [*items, *labels]]
         if not named or (files and labels):
             raise InputError("Name triples and any --labels, or else --nodes and --relationships.")
@@ -120,25 +128,27 @@ def load_inputs(
         if files:
             provenance = _provenance(database, staging, named, options)
             known = KnownNodes(provenance.database, staging, provenance) if provenance else lambda: iter(())
-            stage_graph(files, staging, options, known, layout.keys)
+            stage_graph(files, staging, options, known, layout.keys, on_read, isolated)
             relations = dict(staging.sql("SELECT type, count(*) FROM relationships GROUP BY 1 ORDER BY 2 DESC, 1"))
             _check_types(database, set(relations))
             links = sum(relations.values())
         else:
             if database:
                 check_resources_are_loaded(database)
-            stage(inputs, staging, labels, lambda fraction: progress.report(fraction * _READING_SHARE, "reading"))
+            (stage_isolated if isolated else stage)(inputs, staging, labels, on_read)
             provenance = _provenance(database, staging, named, options)
             relations, links = staging.count_by_relation(), staging.count("statements", IS_LINK)
             _name_everything(database, staging, layout)
 
         def on_progress(fraction: float) -> None:
+            progress.leaves = _LEAVES
             progress.report(_READING_SHARE + (1 - _READING_SHARE) * fraction, "writing")
 
         if provenance and not options.dry_run:
             if files:
                 write_graph(provenance.database, staging, provenance, options.replace, outcome, on_progress)
             else:
+                progress.leaves = "Nothing was written."
                 _write(provenance, staging, layout, options.replace, outcome, on_progress, importer)
         return {
             "read": report.read,
@@ -173,27 +183,6 @@ def _provenance(
     if provenance and options.replace:
         provenance.check_replaceable()
     return provenance
-
-
-@contextmanager
-def _saying_what_was_left(outcome: Outcome) -> Iterator[None]:
-    """An interrupt gets a note."""
-    try:
-        yield
-    except (KeyboardInterrupt, RuntimeError) as error:
-        # DuckDB reports an interrupt as a RuntimeError.
-        if not isinstance(error, KeyboardInterrupt) and not isinstance(error.__context__, KeyboardInterrupt):
-            raise
-        interrupt = KeyboardInterrupt()
-        interrupt.add_note(
-            "The load was stopped. It leaves the batches that were committed: at least {nodesCreated:,} new nodes "
-            "and {relationshipsCreated:,} new relationships. Run it again to finish it.".format_map(outcome.counts)
-            if outcome.is_begun
-            else "The load was stopped before it wrote anything."
-        )
-        for note in getattr(error, "__notes__", ()):
-            interrupt.add_note(note)
-        raise interrupt from None
 
 
 def _rejects_path(inputs: list[Input], options: LoadOptions, folder: Path) -> Path | None:
@@ -241,9 +230,14 @@ def _write(
     importer: Importer | None,
 ) -> None:
     database, by_type = provenance.database, has_many_types_a_node(staging)
-    rest = (not by_type and importer and importer(staging, outcome)) or "true"
+
+    def imported(counts: Counter[str]) -> None:
+        outcome.counts.update(counts)
+        on_progress(0)
+
+    rest = (not by_type and importer and importer(staging, imported)) or "true"
     total, written = staging.count("statements", rest) + staging.count("labels"), 0
-    if not total and not outcome.is_begun:
+    if not total and rest == "true":
         return
 
     def on_batch(size: int = 0) -> None:
@@ -251,8 +245,9 @@ def _write(
         written += size
         on_progress(written / max(total, 1))
 
+    on_batch()
     create_schema(database)
-    layout.save(database)
+    retrying(lambda: layout.save(database))
     versions, reconciler = Versions(staging, provenance), Reconciler(layout, staging.options)
     if rest != "true":
         versions.own(f"NOT ({rest})")
@@ -264,9 +259,12 @@ def _write(
         writer.write("statements", staging.bare_links(), on_batch, by_type=True)
         rest = f"NOT {staging.bare_links()}"
     writer.write("statements", rest, on_batch)
+    write_node_labels(database, staging)
     writer.write("labels", "true", on_batch)
     versions.report_dropped(outcome)
     if not layout.recorded:
         versions.adopt(outcome)
     for reason, count_ in outcome.skipped.items():
         staging.report.skip_stored(reason, count_)
+    if not staging.report.stored and not staging.count("statements"):
+        raise staging.report.nothing_stored("the label files")

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,7 +10,7 @@ import pyarrow as pa
 from kgloaders.property_graph.files import Group, groups_of
 from kgloaders.property_graph.options import GraphOptions
 from kgloaders.property_graph.read import GraphFiles
-from kgloaders.read import Input, _source
+from kgloaders.read import Input, source_of
 from kgloaders.source import Source
 from kgloaders.staging import Staging
 from kgplugin.errors import InputError
@@ -23,28 +22,26 @@ from kgplugin.store.loading.provenance import Provenance
 from kgplugin.store.loading.relationships import RelationshipWriter
 
 
-def graph_files(
-    inputs: list[Input], options: GraphOptions, scratch: Path, has_loaded_nodes: bool, check: Callable[[], None]
-) -> GraphFiles | None:
-    """None if the inputs are triples. `check` is called while the files are read."""
+def graph_files(inputs: list[Input], options: GraphOptions, scratch: Path, has_loaded_nodes: bool) -> GraphFiles | None:
+    """None if the inputs are triples."""
     made: list[Source] = []
 
-    def source_of(item: Input) -> Source:
+    def opened(item: Input) -> Source:
         if hasattr(item, "iloc"):
             # Dates and lists in a pandas frame keep their types, unless a column mixes some.
             with suppress(pa.ArrowException):
                 item = pa.Table.from_pandas(item, preserve_index=False)
-        made.append(_source(item, scratch / f"input{len(made)}"))
-        return replace(made[-1], on_read=lambda position: check())
+        made.append(source_of(item, scratch / f"input{len(made)}", options.encoding))
+        return made[-1]
 
     def groups(given: object) -> list[Group]:
-        return groups_of(given, source_of, os.path.exists)
+        return groups_of(given, opened, os.path.exists)
 
     files = GraphFiles(groups(options.nodes), groups(options.relationships))
     by_flags = bool(files.nodes or files.relationships)
     if not by_flags and (options.format not in (None, "table") or options.subject or options.object):
         return None
-    rest = [item for item in inputs if not (_is_file(item) and files.add(source_of(item), options))]
+    rest = [item for item in inputs if not (_is_file(item) and files.add(opened(item), options))]
     if not by_flags and files.are_bare_edge_lists(options) and not (has_loaded_nodes and files.relationships):
         return None
     if rest:
@@ -76,6 +73,7 @@ def write_graph(
         on_progress(written / total)
 
     nodes = NodeWriter(database, staging, provenance, replaces, outcome)
+    on_batch()
     create_schema(database, ["kg_layout"])
     save_keys(database, [key for (key,) in staging.sql("SELECT DISTINCT key FROM nodes ORDER BY 1")])
     nodes.write(on_batch)

@@ -13,7 +13,7 @@ LAYOUT_VERSION = 1
 
 # Statements that are no relationship: quoted, deprecated, without a value, or with a literal and annotations.
 STATEMENT = "_KgStatement"
-# Those of them that say a link does not hold: Wikidata's deprecated and novalue statements.
+# Those of them that say a link does not hold: a table's negated rows, and Wikidata's deprecated and novalue statements.
 DENIAL = "_KgDenial"
 
 SCHEMA = {

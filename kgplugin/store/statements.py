@@ -63,8 +63,8 @@ def properties_of(statement: Statement, detail: Detail) -> Properties:
 
 
 def creation_of(statement: Statement, detail: Detail) -> Creation:
-    deprecated_link = statement.datatype is None and detail.rank == "deprecated"
-    denies = statement.datatype == NO_VALUE if statement.asserted else deprecated_link
+    denied_link = statement.datatype is None and detail.denies
+    denies = statement.datatype == NO_VALUE if statement.asserted else denied_link
     return denies, *as_parameters(properties_of(statement, detail))
 
 

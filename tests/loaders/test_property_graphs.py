@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from kgplugin.errors import InputError
-from kgplugin.local.offline_import import start_again
+from kgplugin.local import offline_import
 from tests.docs_examples import blocks, commands, statements
 from tests.loaders.graphs import graph, write
 from tests.loaders.support import clear, column, contents, load
@@ -22,7 +22,7 @@ PEOPLE_HEADER = (
 )
 PEOPLE = (
     '1," Ann ""A"", x",1970,Actor;Writer,b;a;b,3;1,0.1,0.1;2,true,2015-W30-2,2020-10-25T02:30,2020-01-02T03:04:05.006,'
-    '21:40:32+01:00,2140,P1.5M2DT3H0.25S,"{latitude:55.6, longitude:12.9}",1;-2,x\n'
+    '21:40:32+01:00,2140,P1Y1.5M,"{latitude:55.6, longitude:12.9}",1;-2,x\n'
     '2,"two\r\nlines",,,"",,,,FALSE,2015-07,2020-06-01T12:00+02:00,,12:00,,-PT0.5S,'
     '"{x:1, y:2, z:3, crs:cartesian-3d}"\n'
     '3,"",,, a; b,"",1e3,,,2015202,2020-10-25T02:30+01:00[Europe/Berlin]\n'
@@ -57,17 +57,21 @@ def test_the_graph_is_the_one_that_neo4j_admin_imports(kg, tmp_path):
     again = load(kg, [], nodes=nodes, relationships=relationships)
     assert (again["conflicts"], again["differences"], contents(kg)) == (0, 0, everything)
     assert keys(kg) == ["Film:=Second", "Film:First", "Person:1", "Person:2", "Person:3", "Person:4"]
+    # A copy of the graph under other labels goes through an export, so that one import checks both.
+    kg.cypher("MATCH (n:Entity) SET n:Copy, n.title = replace(n.title, '=', '')")
+    kg.cypher("MATCH (n:Copy) SET n.tags = CASE WHEN n.personId = 1 THEN n.tags END")
+    copy, pair = graph(kg), {"nodes": tmp_path / "n.csv", "relationships": tmp_path / "r.csv"}
+    assert kg.export(None, **pair)["notes"] == []
+    kg.server.admin(
+        *("database", "import", "full", offline_import._SCRATCH, "--overwrite-destination", "--multiline-fields=true"),
+        *(f"--nodes={group}" for group in [*nodes, pair["nodes"]]),
+        *(f"--relationships={group}" for group in [*relationships, pair["relationships"]]),
+        f"--report-file={tmp_path / 'report'}",
+    )
     kg.server.stop()
-    try:
-        kg.server.admin(
-            *("database", "import", "full", "neo4j", "--overwrite-destination", "--multiline-fields=true"),
-            *(f"--nodes={group}" for group in nodes),
-            *(f"--relationships={group}" for group in relationships),
-            f"--report-file={tmp_path / 'report'}",
-        )
-    finally:
-        start_again(kg.server, kg.database)
-    assert ours == graph(kg)
+    offline_import._swap(kg.server.folder / "data", kg.database.name)
+    offline_import.start_again(kg.server, kg.database)
+    assert sorted(ours + copy) == sorted(graph(kg))
 
 
 def test_id_spaces_keep_nodes_apart_with_no_flags(kg, cli, cases, tmp_path):
@@ -169,6 +173,7 @@ TWO_KINDS = {"user_csv": "id,name\n1,Ann\n", "item_csv": "id,name\n1,Pen\n"}
         ("id,kind,type\nx,A,B\ny,A,C\n", "source,target,type\nx,y,R\n", "--label-column", {"label_column": "kind"}),
         ("id,n\nx,1\ny,2\n", "a,b,type\nx,y,R\n", "--subject and --object", {"subject": "a", "object": "b"}),
         ("id,n\nx,1\ny,2\n", "source,target,type,label\nx,y,R,S\n", "--predicate", {"predicate": "type"}),
+        ("id,n\nx,1\ny,2\n", "from,to,type,valid\nx,y,R,yes\ny,x,R,no\n", "valid=no", {"negated": "valid=no"}),
         ("id,n\nx,1\ny,2\n", "source,target,type\nx,y,Directed\n", "TYPE=", {"relation": "R"}),
     ],
 )

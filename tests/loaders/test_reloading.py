@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -17,7 +16,7 @@ from kgplugin.store.loading import relationships as relationship_writer
 from tests.docs_examples import statements
 from tests.loaders.graphs import graph, write
 from tests.loaders.support import EX, PREFIXES, clear, column, load
-from tests.support import eventually, everything, wipe
+from tests.support import everything, wipe
 
 # Two versions of a source, in each kind of file.
 VERSIONS = {
@@ -153,6 +152,13 @@ def test_what_two_sources_state_goes_with_the_last_of_them(kg, tmp_path, header)
     assert reload("second_csv", "x,p,x") == [1, 1]
 
 
+def test_replace_removes_ends_that_were_given_labels(kg, tmp_path):
+    for rows in "1,1\n2,2\n", "1,1\n":
+        files = write(tmp_path, a_csv=f"source,target\n{rows}")
+        load(kg, files, relation="RATED", subject_label="User", object_label="Item", replace=True)
+    assert column(kg, "MATCH (n:Resource) RETURN n.uri ORDER BY n.uri") == ["Item:1", "User:1"]
+
+
 def test_a_source_is_known_by_its_path_or_by_a_name(kg, cli, tmp_path):
     (tmp_path / "v2").mkdir()
     (old,), (new,) = write(tmp_path, a_tsv="a\tp\tb\n"), write(tmp_path / "v2", a_tsv="a\tp\tc\n")
@@ -232,23 +238,6 @@ def test_a_dry_run_needs_no_server(cli, cases, tmp_path, monkeypatch):
     assert not (tmp_path / "home").exists()
 
 
-def test_ctrl_c_stops_a_load_that_waits_for_neo4j(kg, tmp_path):
-    load(kg, write(tmp_path, a_tsv="a\tp\tb\n"))
-    command = [sys.executable, "-m", "kgplugin", "load", *write(tmp_path, b_ttl="<urn:kgplugin:name:a> <x:age> 1 .")]
-    with kg.database.transaction():
-        kg.database.write("MATCH (n:Resource {uri: 'a'}) SET n.held = true")
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            try:
-                eventually(lambda: kg.cypher("SHOW TRANSACTIONS YIELD status WHERE status STARTS WITH 'Blocked'"), 60)
-                process.send_signal(signal.SIGINT)
-                said = process.communicate(timeout=60)[1]
-            finally:
-                process.kill()
-    assert process.returncode == 130
-    assert said.startswith("The load was stopped. It leaves the batches that were committed")
-    assert column(kg, "MATCH (n {uri: 'a'}) RETURN n.age") == [None]
-
-
 def test_ctrl_c_in_the_offline_import_leaves_the_database_empty(kg, cli, tmp_path, monkeypatch):
     if not kg.server:
         pytest.skip("needs the local server's files: unset KGPLUGIN_TEST_SERVER")
@@ -260,5 +249,5 @@ def test_ctrl_c_in_the_offline_import_leaves_the_database_empty(kg, cli, tmp_pat
         return communicate(importer, *arguments, **options)
 
     monkeypatch.setattr(subprocess.Popen, "communicate", interrupted)
-    assert "before it wrote anything" in cli("load", *write(tmp_path, a_tsv="a\tp\tb\n"), code=130).output
+    assert "Interrupted. Nothing was written." in cli("load", *write(tmp_path, a_tsv="a\tp\tb\n"), code=130).output
     assert everything(kg) == []

@@ -38,7 +38,6 @@ class Findings:
 
 @dataclass
 class Outcome:
-    is_begun: bool = False  # whether anything may have been written
     counts: Counter[str] = field(default_factory=Counter)
     skipped: Counter[str] = field(default_factory=Counter)  # records, by reason
     conflicts: Findings = field(default_factory=Findings)  # what someone else set, and was kept

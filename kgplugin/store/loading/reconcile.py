@@ -125,7 +125,8 @@ class Reconciler:
         keys |= {"name"} if any(s.datatype and s.predicate in self._label_ranks for s in stated) else set()
         # An earlier load may have named it in another language.
         texts = {s.object[:MAX_NAME_CHARACTERS] for s in stored.statements if s.predicate in self._label_ranks}
-        if (name := actual.get("name")) is None or (isinstance(name, str) and name in {*texts, default_name(subject)}):
+        texts |= {default_name(subject), subject.partition(":")[2]}  # the second if its end was given a label
+        if (name := actual.get("name")) is None or (isinstance(name, str) and name in texts):
             now["name"] = name if now["name"] == old["name"] else now["name"]
             old["name"] = name
         edits.found.update(

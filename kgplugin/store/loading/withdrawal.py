@@ -34,7 +34,7 @@ _GONE, _STAYS, _NEW = range(3)
 # An edge list's end labels are part of the key.
 _DELETE_UNUSED = f"""
 UNWIND $nodes AS node MATCH (n:Resource {{uri: node[0]}})
-WHERE n.name = node[1] AND all(key IN keys(n) WHERE key IN ['uri', 'name', '_kgRevision'])
+WHERE n.name IN node[1..] AND all(key IN keys(n) WHERE key IN ['uri', 'name', '_kgRevision'])
     AND all(label IN labels(n) WHERE label = 'Resource' OR n.uri STARTS WITH label + ':')
     AND NOT EXISTS {{ (n)-[r]-() WHERE {is_fact("r")} }} AND NOT EXISTS {{ (:{STATEMENT} {{_kgSubject: n.uri}}) }}
 DETACH DELETE n RETURN count(*) AS deleted"""
@@ -130,7 +130,7 @@ class Withdrawal:
         unused = f"FROM {_entities('dropped')} EXCEPT FROM {_entities(STAGED)} EXCEPT FROM {_entities(others)}"
 
         def delete(keys: list[str], outcome: Outcome) -> None:
-            nodes = [[key, default_name(key)] for key in keys]
+            nodes = [[key, default_name(key), key.partition(":")[2]] for key in keys]
             outcome.counts["nodesDeleted"] += self._database.write(_DELETE_UNUSED, {"nodes": nodes})[0]["deleted"]
 
         for batch in self._staging.batches(unused, BATCH_ROWS // 5):

@@ -58,7 +58,9 @@ def resolve_ends(table: Table, rows: str, start: End, end: End, known: KnownNode
     vague = [side for side, each in sides.items() if not (recognised[side] or general or each.is_explicit)]
     if vague and (len(vague) == 1 or not has_node_files):
         name = sides[vague[0]].column.name
-        raise table.question(f"cannot tell what kind of node '{name}' names", _ADVICE)
+        raise table.question(
+            f"cannot tell what kind of node '{name}' names", f"{_ADVICE}, or --shared-ids if both are of one kind"
+        )
     for side in vague:
         _match(table, rows, side, ["true"], known)
     for side in () if has_node_files else sides:

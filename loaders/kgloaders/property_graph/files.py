@@ -3,12 +3,10 @@
 import csv
 import io
 import math
-import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from statistics import median_low
 from typing import Any
 
 import msgspec
@@ -17,18 +15,18 @@ import pyarrow.parquet as pq
 
 from kgloaders.errors import InputError
 from kgloaders.limits import MAX_RECORD_BYTES
-from kgloaders.options import SEPARATOR_NAMES
+from kgloaders.options import SEPARATOR_NAMES, ReadOptions
 from kgloaders.property_graph.header import EXACT_COLUMN, is_admin, is_apoc
 from kgloaders.property_graph.values import from_json, from_python, text_of, to_json
 from kgloaders.report import excerpt
 from kgloaders.source import Source
 from kgloaders.staging import Buffer, Staging
-from kgloaders.tables.rows import SEPARATORS, read_rows
+from kgloaders.tables.header import find_start
+from kgloaders.tables.rows import MAX_COLUMNS, SEPARATORS, read_rows, too_wide
 
 Cells = list[Any]  # text, or None for no value
 Record = tuple[int, Cells]  # with its line
 
-MAX_COLUMNS = 2000
 _CELLS_AT_ONCE = 200_000
 _HEAD_ROWS = 200
 
@@ -71,6 +69,7 @@ class Table:
     header: list[str]
     sql_name: str
     typed: bool  # cells are values as JSON, not text
+    check: Callable[[], None] = lambda: None  # stops the work by raising
 
     @property
     def name(self) -> str:
@@ -96,19 +95,19 @@ class Table:
         return InputError(f"{self.name}: {problem}. Nothing was loaded. It starts:\n{shown}\n{advice}.")
 
 
-def own_header(source: Source, encoding: str | None, separator: str | None) -> tuple[int, str, list[str]] | None:
+def own_header(source: Source, separator: str | None) -> tuple[int, str, list[str]] | None:
     """The line, separator and cells of a header that is neo4j-admin's or APOC's."""
     if source.head(4) == b"PAR1":
         names = _parquet(source).schema_arrow.names
         return (0, "", names) if is_admin(names) else None
-    lines = _decoded(source.head(2**18), encoding).splitlines()[:_HEAD_ROWS]
+    lines = source.head(2**18).decode(errors="replace").replace("\r\n", "\n").split("\n")[:_HEAD_ROWS]
     separators = SEPARATOR_NAMES.get(separator, separator) if separator else SEPARATORS.replace(" ", "")
     wide = 0
     for number, line in enumerate(lines, 1):
         if line.lstrip().startswith(("#", "{", "<", "@")):
             continue
         splits = [
-            (each, next(csv.reader([line[:100_000].replace("\0", "")], delimiter=each), [])) for each in separators
+            (each, next(csv.reader([line[:100_000].partition("\r")[0]], delimiter=each), [])) for each in separators
         ]
         fitting = [(each, cells) for each, cells in splits if is_apoc(cells) or is_admin(cells)]
         filled = max(sum(map(bool, cells)) for _, cells in splits)
@@ -119,34 +118,41 @@ def own_header(source: Source, encoding: str | None, separator: str | None) -> t
     return None
 
 
-def _decoded(data: bytes, encoding: str | None) -> str:
-    try:
-        return data.decode(encoding or "utf-8", "replace")
-    except LookupError:
-        raise InputError(f"There is no encoding '{encoding}'. Try utf-8, utf-16, cp1252 or latin-1.") from None
+def copy_tables(
+    sources: list[Source],
+    staging: Staging,
+    labels: Sequence[Source],
+    on_progress: Callable[[float], None],
+    sizes: list[int],
+) -> list[tuple[list[str], str, bool]]:
+    """Called as `stage` is, so that it can run in a child process. The files come in groups of the given sizes.
+
+    Returns each group's `header`, which is empty if it has none, `sql_name` and `typed`.
+    """
+    tracked = (
+        replace(source, on_read=lambda _, at=at: on_progress(at / len(sources)))  # type: ignore[misc]
+        for at, source in enumerate(sources)
+    )
+    return [_copy_table(list(islice(tracked, size)), staging) for size in sizes]
 
 
-def stage_table(group: Group, staging: Staging) -> Table | None:
-    """None if the files hold not even a header."""
-    options, first = staging.options, group.sources[0]
-    if parquet := first.head(4) == b"PAR1":
-        header, by_file = _parquet_records(group.sources)
+def _copy_table(sources: list[Source], staging: Staging) -> tuple[list[str], str, bool]:
+    first, typed = sources[0], True
+    if first.head(4) == b"PAR1":
+        header, by_file = _parquet_records(sources)
+    elif first.head().lstrip().startswith((b"{", b"[")):
+        header, by_file = _json_records(sources, staging)
+    elif found := own_header(first, staging.options.separator):
+        (line, separator, header), typed = found, False
+        by_file = [_exact_records(source, separator, 0 if at else line) for at, source in enumerate(sources)]
     else:
-        sources = [_as_utf8(source, staging) for source in group.sources]
-        if json_lines := sources[0].head().lstrip().startswith((b"{", b"[")):
-            header, by_file = _json_records(sources, staging)
-        elif found := own_header(sources[0], None, options.separator):
-            line, separator, header = found
-            by_file = [_exact_records(source, separator, 0 if at else line) for at, source in enumerate(sources)]
-        else:
-            header, by_file = _plain_records(sources, staging)
-    if not header:
-        return None
+        (header, by_file), typed = _plain_records(sources, staging), False
     if len(header) > MAX_COLUMNS:
-        raise InputError(f"{first.name} has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}.")
-    table = Table(staging, group, header, f"cells_{uuid.uuid4().hex}", parquet or json_lines)
-    _append(table, by_file)
-    return table
+        raise too_wide(first, None)
+    table = Table(staging, Group(sources), header, f"cells_{uuid.uuid4().hex}", typed)
+    if header:
+        _append(table, by_file)
+    return header, table.sql_name, typed
 
 
 def _append(table: Table, by_file: list[Iterable[Record]]) -> None:
@@ -164,19 +170,6 @@ def _append(table: Table, by_file: list[Iterable[Record]]) -> None:
             elif any(cells) and cells != table.header:
                 rows.add((file, line, *cells[:width], *[None] * (width - len(cells))))
     rows.flush()
-
-
-def _as_utf8(source: Source, staging: Staging) -> Source:
-    if not (encoding := staging.options.encoding):
-        return source
-    _decoded(b" ", encoding)
-    path = staging.folder / uuid.uuid4().hex
-    with source.open() as stream, path.open("w", encoding="utf-8", newline="") as copy:
-        try:
-            shutil.copyfileobj(io.TextIOWrapper(stream, encoding, newline=""), copy)
-        except UnicodeError:
-            raise InputError(f"{source.name} is not {encoding} text. Check --encoding.") from None
-    return replace(source, path=path)
 
 
 def _exact_records(source: Source, separator: str, header_line: int) -> Iterator[Record]:
@@ -226,18 +219,15 @@ def _plain_records(sources: list[Source], staging: Staging) -> tuple[list[str], 
 
     first, *others = map(records, sources)
     head = list(islice(first, _HEAD_ROWS))
-    widths = [len(cells) for _, cells in head]
-    for at, (_, cells) in enumerate(head):
-        usual = median_low(widths[at + 1 :] or widths[at:])
-        is_title = len(cells) < usual or sum(map(bool, cells)) < min(2, max(widths))
-        if is_title or (cells[0] or "").startswith("#"):
-            continue
-        if at:
-            staging.report.note(f"{sources[0].name}: the {at} row(s) above the header were taken as its title.")
-        if staging.options.header is False:
-            return [f"column{number + 1}" for number in range(max(widths))], [chain(head[at:], first), *others]
-        return [cell or "" for cell in cells], [chain(head[at + 1 :], first), *others]
-    return [], []
+    if not head:
+        return [], []
+    at, _ = find_start([[cell or "" for cell in cells] for _, cells in head], ReadOptions(header=True))
+    if at:
+        staging.report.note(f"{sources[0].name}: the {at} row(s) above the header were taken as its title.")
+    if staging.options.header is False:
+        width = max(len(cells) for _, cells in head)
+        return [f"column{number + 1}" for number in range(width)], [chain(head[at:], first), *others]
+    return [cell or "" for cell in head[at][1]], [chain(head[at + 1 :], first), *others]
 
 
 def _cell(value: Any) -> str | None:

@@ -1,11 +1,13 @@
 """Decides what the columns of a plain node or edge table hold, or asks."""
 
 import re
+import shlex
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import islice
 
 import msgspec
+import pyarrow as pa
 
 from kgloaders.property_graph.files import Table
 from kgloaders.property_graph.header import Column, Role
@@ -13,6 +15,7 @@ from kgloaders.property_graph.options import GraphOptions
 from kgloaders.property_graph.values import Parser, Value, from_python, parser
 from kgloaders.report import excerpt
 from kgloaders.tables.cells import is_ambiguous, typed_value
+from kgloaders.tables.negation import is_negation_name, likely_marks
 
 _ID = re.compile(r"(?:(.*?)[\W_]+)?((?i:id|index|idx|key|uri|iri|curie|uuid|identifier))|(.*[a-z\d])(I[Dd]|Key)")
 _ANY_NODE = "", "node", "entity", "vertex"
@@ -30,7 +33,6 @@ _ENDS = {
 }
 _END_SUFFIX = re.compile(r"(node|entity)?(id|index|idx|key|uri|iri|curie|uuid|identifier|name)?")
 _TYPES = re.compile(r"predicate|metaedge|interaction|(edge|rel|relation|relationship)(type|label)?|type|label")
-_NEGATED = re.compile(r"(is)?(negated|negation|negative)|not")
 _EXPONENT = re.compile(r"-?\d(\.\d+[eE][+-]?|[eE][+-])\d{1,3}")
 _TYPE_OF_DATATYPE = {"integer": "long", "decimal": "double", "dateTime": "localdatetime"}
 _SAMPLE = 100
@@ -169,9 +171,9 @@ def relationship_columns(table: Table, options: GraphOptions, keys: Collection[s
         raise table.question("one column was chosen for two roles", "Check --subject, --predicate and --object")
     found = ", ".join(f"'{table.header[at]}' is the {role}" for at, role in roles.items())
     table.staging.report.note(f"{table.name}: {found}.")
-    for at in [at for at, name in enumerate(table.header) if _NEGATED.fullmatch(fold(name))][:1]:
-        roles.setdefault(at, "negated")
     columns = _columns(table, roles)
+    if negation := _negation(table, options, roles):
+        columns[negation.position], roles[negation.position] = negation, "negated"
     confidence = _position(table, options.confidence) if options.confidence not in (None, "none") else None
     if confidence is not None:
         columns[confidence] = replace(columns[confidence], name="confidence")
@@ -179,6 +181,25 @@ def relationship_columns(table: Table, options: GraphOptions, keys: Collection[s
         return columns
     kept = {*roles, confidence, *(_position(table, name) for name in options.qualifiers)}
     return [column for column in columns if column.position in kept]
+
+
+def _negation(table: Table, options: GraphOptions, taken: Collection[int]) -> Column | None:
+    if options.negated == "none":
+        return None
+    if options.negated:
+        name, _, mark = options.negated.partition("=")
+        return Column(_position(table, name), name, "negated", options={"mark": mark} if mark else {})
+    free = {at: name for at, name in enumerate(table.header) if at not in taken}
+    for at in (at for at, name in free.items() if is_negation_name(name)):
+        return Column(at, free[at], "negated")
+    for at, name in free.items():
+        if marks := likely_marks(name, pa.array(islice(table.distinct(at), _SAMPLE), pa.string())):
+            flag = shlex.quote(f"{name}={','.join(marks)}")
+            raise table.question(
+                f"the column '{name}' may say that a row does not hold",
+                f"If it does, give --negated {flag}, and else --negated none",
+            )
+    return None
 
 
 def _end_positions(table: Table, options: GraphOptions, keys: Collection[str]) -> tuple[int, int]:

@@ -1,12 +1,14 @@
 """Reads node and relationship files into the staged tables `nodes` and `relationships`."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
-from kgloaders.errors import InputError
+from kgloaders.isolation import stage_isolated
 from kgloaders.property_graph import plain
 from kgloaders.property_graph.ends import End, KnownNodes, resolve_ends
-from kgloaders.property_graph.files import Group, Table, own_header, stage_table
+from kgloaders.property_graph.files import Group, Table, copy_tables, own_header
 from kgloaders.property_graph.header import ROW_KEY, Column, admin_columns, apoc_columns, is_admin, is_apoc
 from kgloaders.property_graph.options import GraphOptions
 from kgloaders.property_graph.records import NODES, ROWS_OF_RELATIONSHIPS, Records
@@ -24,7 +26,7 @@ class GraphFiles:
 
     def add(self, source: Source, options: GraphOptions) -> bool:
         """Take a file if its header says what it holds."""
-        if not (found := own_header(source, options.encoding, options.separator)):
+        if not (found := own_header(source, options.separator)):
             return False
         is_edges = not is_apoc(found[2]) and _with_role(admin_columns(source.name, found[2]), "start")
         (self.relationships if is_edges else self.nodes).append(Group([source]))
@@ -38,7 +40,7 @@ class GraphFiles:
     def are_bare_edge_lists(self, options: GraphOptions) -> bool:
         """Whether they have no nodes, id spaces or types, so that they are also tables of triples."""
         sources = (group.sources[0] for group in self.relationships)
-        headers = (found[2] for source in sources if (found := own_header(source, options.encoding, options.separator)))
+        headers = (found[2] for source in sources if (found := own_header(source, options.separator)))
         columns = (column for header in headers for column in admin_columns("", header))
         return not self.nodes and not any(column.space or column.type not in (None, "string") for column in columns)
 
@@ -53,12 +55,18 @@ def stage_graph(
     options: GraphOptions,
     known: KnownNodes = lambda: iter(()),
     known_keys: Collection[str] = (),
+    on_progress: Callable[[float], None] = lambda fraction: None,
+    isolated: bool = False,
 ) -> None:
-    """`known` and `known_keys` are the database's nodes and the names of their keys."""
+    """`known` and `known_keys` are the database's nodes and the names of their keys. `isolated` parses in a child."""
+    groups = files.nodes + files.relationships
+    sources, sizes = [source for group in groups for source in group.sources], [len(g.sources) for g in groups]
+    copy: Callable[..., Any] = partial(stage_isolated, reader=copy_tables) if isolated else copy_tables
+    copied = zip(groups, copy(sources, staging, (), on_progress, sizes=sizes), strict=True)
+    tables = [Table(staging, group, *parts, partial(on_progress, 1)) for group, parts in copied]
     staging.sql(f"CREATE TABLE nodes ({NODES}); CREATE TABLE relationships ({_RELATIONSHIPS})")
     node_tables, edge_tables = (
-        [table for group in groups if (table := stage_table(group, staging))]
-        for groups in (files.nodes, files.relationships)
+        [table for table in some if table.header] for some in (tables[: len(files.nodes)], tables[len(files.nodes) :])
     )
     both = [table for table in node_tables + edge_tables if is_apoc(table.header)]
     for table in both + [table for table in node_tables if table not in both]:
@@ -70,12 +78,10 @@ def stage_graph(
         _stage_relationships(table, options, keys, known, bool(files.nodes or both))
     report = staging.report
     report.stored = report.read - report.rejected - report.skipped.total()
-    if not report.stored or report.rejected > report.read / 2:
-        first = f" The first is {report.first_rejects[0]}" if report.first_rejects else ""
-        raise InputError(
-            f"Nothing was loaded: of {report.read:,} records, {report.stored:,} could be stored and "
-            f"{report.rejected:,} are invalid.{first}"
-        )
+    names = ", ".join(source.name for source in sources)
+    report.check_rejects(names, 0, 0)
+    if not report.stored:
+        raise report.nothing_stored(names)
 
 
 def _apoc_rows(table: Table) -> str:
@@ -115,6 +121,8 @@ def _stage_relationships(
     Records(table, columns, options, is_admin(table.header) and where == "true").stage_relationships(
         "edges", default_type, where
     )
+    shared = options.shared_ids and not is_admin(table.header)
+    columns = [replace(column, space="") if shared else column for column in columns]
     start = End(_with_role(columns, "start")[0], options.subject_label)
     end = End(_with_role(columns, "end")[0], options.object_label)
     resolve_ends(table, "edges", start, end, known, has_node_files)

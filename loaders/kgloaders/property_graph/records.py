@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
+import pyarrow as pa
 
 from kgloaders.errors import InputError
 from kgloaders.limits import MAX_KEY_BYTES, MAX_NAME_CHARACTERS
@@ -25,6 +26,7 @@ from kgloaders.property_graph.values import (
 )
 from kgloaders.report import excerpt
 from kgloaders.staging import Buffer
+from kgloaders.tables.negation import Negation
 
 # A node is known in its files by `space` and `id`, and in the database by `labels` and the `value` of its property
 # `key`. It is `implied` if only a relationship names it.
@@ -32,7 +34,6 @@ NODES = """file TEXT, line BIGINT, space TEXT, id TEXT, key TEXT, value TEXT, la
     implied BOOLEAN DEFAULT false"""
 ROWS_OF_RELATIONSHIPS = "file TEXT, line BIGINT, start_id TEXT, type TEXT, end_id TEXT, properties TEXT"
 
-_TRUTH = {"true": True, "yes": True, "y": True, "t": True, "1": True} | dict.fromkeys(("false", "no", "n", "f", "0"))
 _GUARD = re.compile(r"^'(?='*[=+@-])")
 _CACHED_CELLS = 1024
 
@@ -138,7 +139,7 @@ class Records:
             except _Invalid as invalid:
                 staging.report.reject(sources[file].name, line, str(invalid), "\t".join(cell or "" for cell in cells))
             if not staging.report.read % 10_000:
-                sources[file].on_read(sources[file].path.stat().st_size)
+                self._table.check()
         buffer.flush()
 
     def stage_nodes(self, labels: list[str], where: str = "true") -> None:
@@ -161,12 +162,18 @@ class Records:
         self._stage("nodes", "space id key value labels properties", convert, where)
 
     def stage_relationships(self, into: str, default_type: str | None, where: str = "true") -> None:
+        denying, unclear = set(), set()
+        for column in self._columns("negated"):
+            marks = pa.array(self._table.distinct(column.position), pa.string())
+            masks = Negation(column.position, column.options.get("mark")).read(marks)
+            denying, unclear = (set(marks.filter(mask).to_pylist()) for mask in masks)
+
         def convert(cells: Sequence[Any], place: str) -> tuple | None:
-            if (negated := self._text(cells, "negated")) and negated.lower() not in _TRUTH:
+            if (negated := self._text(cells, "negated")) in unclear:
                 raise _Invalid(f"{excerpt(negated)} does not say whether the row is negated; write true or false")
             start, end = (_checked_id(role, self._text(cells, role)) for role in _ENDS)
             type_ = _checked_name("type", self._text(cells, "type") or default_type or "")
-            if _TRUTH.get(negated.lower()):
+            if negated in denying:
                 self._table.staging.report.skip("is negated, so it is no relationship")
                 return None
             return start, type_, end, properties_to_json(self._properties(cells))

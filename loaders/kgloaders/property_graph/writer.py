@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kgloaders.names import is_reserved
-from kgloaders.property_graph.files import MAX_COLUMNS
 from kgloaders.property_graph.header import EXACT_COLUMN, EXACT_LABELS, KEY_COLUMN
 from kgloaders.property_graph.values import Value, properties_from_json, properties_to_json, text_of, type_of
 from kgloaders.tables.cells import with_formula_guard
+from kgloaders.tables.rows import MAX_COLUMNS
 
 NODE_COLUMNS = ":ID", ":LABEL", KEY_COLUMN
 RELATIONSHIP_COLUMNS = ":START_ID", ":END_ID", ":TYPE"
