@@ -39,7 +39,8 @@ def graph_files(inputs: list[Input], options: GraphOptions, scratch: Path, has_l
 
     files = GraphFiles(groups(options.nodes), groups(options.relationships))
     by_flags = bool(files.nodes or files.relationships)
-    if not by_flags and (options.format not in (None, "table") or options.subject or options.object):
+    as_triples = options.format not in (None, "table") or options.subject or options.object or options.header is False
+    if as_triples and not by_flags:
         return None
     rest = [item for item in inputs if not (_is_file(item) and files.add(opened(item), options))]
     if not by_flags and files.are_bare_edge_lists(options) and not (has_loaded_nodes and files.relationships):

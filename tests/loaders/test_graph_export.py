@@ -43,8 +43,10 @@ SCALARS = [
 ]
 VALUES = st.one_of(*SCALARS, *(st.lists(scalar, max_size=3) for scalar in SCALARS[:-2]), st.binary(max_size=3))
 PROPERTIES = st.dictionaries(NAMES, VALUES, max_size=4)
-NODES = st.lists(st.tuples(st.sets(NAMES | st.just("Person"), max_size=2), PROPERTIES), min_size=1, max_size=6)
-LINKS = st.lists(st.tuples(st.integers(0, 5), NAMES, st.integers(0, 5), PROPERTIES, st.integers(1, 2)), max_size=6)
+NODES = st.lists(st.tuples(st.sets(NAMES | st.just("Person"), max_size=2), PROPERTIES), min_size=6, max_size=12)
+LINKS = st.lists(
+    st.tuples(st.integers(0, 5), NAMES, st.integers(0, 5), PROPERTIES, st.integers(1, 2)), min_size=8, max_size=12
+)
 SET = f"SET x += $plain {set_constructed('x', '$constructed')}"
 
 
@@ -60,7 +62,7 @@ def create(kg, nodes, links):
             run(query, properties, a=ids[start % len(ids)], b=ids[end % len(ids)], type=type_)
 
 
-@settings(max_examples=20, phases=[Phase.generate])
+@settings(max_examples=6, phases=[Phase.generate])
 @given(NODES, LINKS, st.sampled_from(["csv", "tsv.gz", "parquet"]))
 def test_any_graph_comes_back_equal(client, tmp_path_factory, nodes, links, suffix):
     clear(client)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 from datetime import date
 
 import pandas as pd
@@ -71,7 +72,7 @@ def test_the_graph_is_the_one_that_neo4j_admin_imports(kg, tmp_path):
     kg.server.stop()
     offline_import._swap(kg.server.folder / "data", kg.database.name)
     offline_import.start_again(kg.server, kg.database)
-    assert sorted(ours + copy) == sorted(graph(kg))
+    assert Counter(ours + copy) == Counter(graph(kg))
 
 
 def test_id_spaces_keep_nodes_apart_with_no_flags(kg, cli, cases, tmp_path):

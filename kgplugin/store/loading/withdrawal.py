@@ -14,7 +14,7 @@ from kgloaders.merge import is_wikidata, merged
 from kgloaders.names import default_name
 from kgloaders.staging import COLUMNS, Staging
 from kgloaders.statements import Statement
-from kgloaders.wikidata.values import STATEMENT as WIKIDATA_STATEMENT
+from kgloaders.wikidata.values import STATEMENT as WIKIDATA_STATEMENTS
 from kgplugin.store.database import Database
 from kgplugin.store.layout import STATEMENT
 from kgplugin.store.loading.batches import BATCH_ROWS, batches_of
@@ -75,8 +75,8 @@ class Withdrawal:
     def _touched(self, others: str) -> str:
         """All that any source says of the dropped triples. Wikidata's statements are updated by their ids later."""
         earlier = self._versions.earlier
-        renewed = f"SELECT id FROM statements WHERE starts_with(id, '{WIKIDATA_STATEMENT}')"
-        self._staging.replace("gone", f"FROM dropped WHERE id IS NULL OR id NOT IN ({renewed})")
+        renewed = f"SELECT id FROM statements WHERE {' OR '.join(['starts_with(id, ?)'] * len(WIKIDATA_STATEMENTS))}"
+        self._staging.replace("gone", f"FROM dropped WHERE id IS NULL OR id NOT IN ({renewed})", *WIKIDATA_STATEMENTS)
         return f"""FROM (
             SELECT {COLUMNS}, {_GONE} AS role FROM gone
             UNION ALL SELECT {COLUMNS}, {_STAYS} FROM {others}

@@ -167,7 +167,7 @@ def _append(table: Table, by_file: list[Iterable[Record]]) -> None:
                 shown = " | ".join(cell or "" for cell in cells)
                 reason = f"expected {width} fields, found {len(cells)} in {excerpt(shown)}"
                 staging.report.reject(table.group.sources[file].name, line, reason, shown)
-            elif any(cells) and cells != table.header:
+            elif any(cell and not cell.isspace() for cell in cells) and cells != table.header:
                 rows.add((file, line, *cells[:width], *[None] * (width - len(cells))))
     rows.flush()
 

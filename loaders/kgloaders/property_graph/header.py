@@ -59,7 +59,8 @@ def is_admin(header: list[str]) -> bool:
     columns = [_admin_column(*pair) for pair in enumerate(header)]
     if any(re.search(r":(START_|END_)?ID\b|^:LABEL$", cell) and _FIELD.fullmatch(cell.strip()) for cell in header):
         return True
-    return any(column.role in ("id", "start") for column in columns) and all(map(_is_known, columns))
+    ids = [column for column in columns if column.role in ("id", "start")]
+    return any(column.space or not (column.name and column.position) for column in ids) and all(map(_is_known, columns))
 
 
 def admin_columns(file: str, header: list[str]) -> list[Column]:

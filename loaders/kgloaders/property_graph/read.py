@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from kgloaders.formats import BY_SUFFIX
 from kgloaders.isolation import stage_isolated
 from kgloaders.property_graph import plain
 from kgloaders.property_graph.ends import End, KnownNodes, resolve_ends
@@ -26,7 +27,7 @@ class GraphFiles:
 
     def add(self, source: Source, options: GraphOptions) -> bool:
         """Take a file if its header says what it holds."""
-        if not (found := own_header(source, options.separator)):
+        if BY_SUFFIX.get(source.suffix, "table") != "table" or not (found := own_header(source, options.separator)):
             return False
         is_edges = not is_apoc(found[2]) and _with_role(admin_columns(source.name, found[2]), "start")
         (self.relationships if is_edges else self.nodes).append(Group([source]))
