@@ -48,11 +48,11 @@ def test_the_graph_is_the_one_that_neo4j_admin_imports(kg, tmp_path):
         people_csv=PEOPLE,
         more_csv="4,Zoë\n",
         films_csv=":ID(Film){label:Work},title,year:long\n1,First,1999\n2,=Second,-5\n",
-        roles_csv=":START_ID(Person),roles:string[],:END_ID(Film),:TYPE\n1,A;B,1,ACTED_IN\n1,A;B,1,ACTED_IN\n2,,2,\n",
+        roles_csv=":START_ID(Person),roles:string[],:END_ID(Film),:TYPE\n1,A;B,1,ACTED_IN\n1,A;B,1,ACTED_IN\n2,,2,MADE\n",
         likes_csv=":START_ID(Person),:END_ID(Person),since:date\n4,4,2020-01-01\n3,1\n",
     )
     nodes = [f"Person:Entity={header},{people},{more}", f"Film:Entity={films}"]
-    relationships = [f"MADE={roles}", f"LIKES={likes}"]
+    relationships = [roles, f"LIKES={likes}"]
     assert load(kg, [], nodes=nodes, relationships=relationships)["stored"] == 11
     ours, everything = graph(kg), contents(kg)
     again = load(kg, [], nodes=nodes, relationships=relationships)
