@@ -153,8 +153,8 @@ def test_filters(dump, cases):
     assert sorted(report.skipped.values()) == [1, 3]
     assert {"One", "Eins"} < {statement.object for statement in staged(path, languages=["all"])[0]}
     for options in {"classes": ["Q5"]}, {"properties": ["P2"]}:
-        statements, report = staged(cases / "14_wd_rdf_statement.ttl", **options)
-        assert (statements, report.stored) == ([], 0)
+        with pytest.raises(InputError, match="nothing to load"):
+            staged(cases / "14_wd_rdf_statement.ttl", **options)
 
 
 def test_broken_entities_and_statements(dump):

@@ -68,7 +68,7 @@ def test_verdicts_outlast_reruns_and_undo(kg_either, hidden):
     good, bad, *_ = kg.cypher(PREDICTIONS)
     fact = kg.accept(good["p"])[0]["relationship"]
     assert (fact.type, fact["kgModel"], fact["kgRun"], fact["confidence"]) == ("CITIZEN_OF", "m", first, None)
-    assert kg.reject(bad["p"].element_id)[0]["verdict"] == "rejected"
+    assert kg.reject(bad["p"]["kgId"])[0]["verdict"] == "rejected"
     with pytest.raises(InputError, match="not an unreviewed PREDICTED"):
         kg.reject(fact)
     second = kg.complete.write()[0]["run"]
@@ -162,8 +162,8 @@ def test_the_awkward_property_graph(kg, cases):
     assert kg.cypher("RETURN COUNT { () } AS nodes, COUNT { ()-->() } AS edges") == [{"nodes": 7, "edges": 8}]
 
 
-def test_a_large_graph_is_completed_region_by_region(kg_bolt, hidden, monkeypatch):
-    monkeypatch.setattr("kgplugin.inference.bounded.MAX_UNBOUNDED", 0)
+def test_a_large_graph_is_completed_on_sampled_rows(kg_bolt, hidden, monkeypatch):
+    monkeypatch.setattr("kgplugin.inference.columns.MAX_DENSE", 0)
     kg_bolt.complete.write(limit=1)
     [rejected] = links(kg_bolt.reject(kg_bolt.cypher(PREDICTIONS)[0]["p"]))
     assert set(links(kg_bolt.complete.stream())) == hidden - {rejected}

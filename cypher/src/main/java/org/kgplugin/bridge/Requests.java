@@ -89,11 +89,15 @@ final class Requests {
             case "read":
                 return inFresh(false, fresh -> execute(fresh, request));
             case "write":
-                return open != null ? execute(open, request) : inFresh(true, fresh -> execute(fresh, request));
+                return execute(open, request);
+            case "writeApart":
+                return inFresh(true, fresh -> execute(fresh, request));
             case "topology":
                 return inFresh(false, fresh -> Ids.scan(fresh, (List<?>) request.get("types"), sink));
             case "constraints":
                 return inFresh(false, Requests::constraints);
+            case "users":
+                return new Accounts(database).users();
             case "hasWritten":
                 return callers instanceof InternalTransaction internal
                         && internal.kernelTransaction() instanceof TxStateHolder state
