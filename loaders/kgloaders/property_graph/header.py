@@ -14,7 +14,7 @@ KEY_COLUMN = "_kgKey:IGNORE"  # the name of the property that is the node's key
 EXACT_COLUMN = "_kgExact:IGNORE"  # as JSON, the properties that the other columns cannot hold
 EXACT_LABELS = "_kgLabels"
 # The property that identifies a node whose file gives it no key.
-ROW_KEY = "_kgKey"
+ROW_KEY = "_kgRowKey"
 
 _ROLES: dict[str, Role] = {
     "id": "id",
