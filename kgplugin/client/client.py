@@ -112,7 +112,7 @@ class Client:
             raise Cancelled(f"Job {job_id} was cancelled.")
         return job["result"]
 
-    def load(self, inputs: Any, /, *, progress: Progress | None = None, **config: Any) -> Row:
+    def load(self, inputs: Any = (), /, *, progress: Progress | None = None, **config: Any) -> Row:
         """Load a path, a data frame, an rdflib graph or a list of them, read by this process. Returns the summary."""
         from kgloaders.read import as_list
         from kgplugin.local.offline_import import import_offline
@@ -126,8 +126,10 @@ class Client:
     def _has_running_jobs(self) -> bool:
         return any(job["status"] == "running" for job in self.call("job.list"))
 
-    def export(self, file: str | os.PathLike[str], /, *, progress: Progress | None = None, **config: Any) -> Row:
-        """Write the graph to a file as RDF 1.2, a table or statements. Returns the summary."""
+    def export(
+        self, file: str | os.PathLike[str] | None = None, /, *, progress: Progress | None = None, **config: Any
+    ) -> Row:
+        """Write RDF 1.2, a table or statements to a file, or else `nodes` and `relationships`. Returns the summary."""
         from kgplugin.operations.export import ExportOptions, export
 
         return export(self.context(progress), file, parse_options(ExportOptions, _config_map(config)))

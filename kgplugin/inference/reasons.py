@@ -96,7 +96,8 @@ def find_reasons(
 
     head = end(describer.forward, HEAD, heads, directed(types), tails)
     tail = head if describer.one_way else end(describer.backward, TAIL, tails, directed(types, True), heads)
-    weights = _weights(scorer, features, types, head, tail)
+    qualified = np.array([*map(bool, qualifiers)]) if qualifiers else None
+    weights = _weights(scorer, features, types, qualified, head, tail)
     premises = _premises(scorer, Links(heads, types, tails), np.flatnonzero(weights[:, 2]))
 
     found, families = [], _twin_families(scorer.pair_scorer.implications)
@@ -150,7 +151,9 @@ def _lifts(
     return _End(by_rules, by_edge, np.maximum(lift - by_rules - by_edge, 0), evidence)
 
 
-def _weights(scorer: LinkScorer, features: Floats, types: Ints, head: _End, tail: _End) -> Floats:
+def _weights(
+    scorer: LinkScorer, features: Floats, types: Ints, qualified: Mask | None, head: _End, tail: _End
+) -> Floats:
     """[links, 4]: of the rules from the head and from the tail, the edge between the ends, and the rest."""
     # Where one end stands for both, its rules count at both.
     ends = [[HEAD, TAIL], []] if head is tail else [[HEAD], [TAIL]]
@@ -164,8 +167,8 @@ def _weights(scorer: LinkScorer, features: Floats, types: Ints, head: _End, tail
             without[2, :, own] = link_features(share - end.by_edge, of_rules)
             without[3, :, own] = link_features(share - end.by_rest, of_rules)
     without[2, :, PAIR] = 0
-    logits = scorer.pair_scorer.logits(features, types)
-    falls = np.column_stack([logits - scorer.pair_scorer.logits(less, types) for less in without])
+    logits = scorer.pair_scorer.logits(features, types, qualified)
+    falls = np.column_stack([logits - scorer.pair_scorer.logits(less, types, qualified) for less in without])
     falls[falls < 1e-9] = 0
     if scorer.predictor.blank is not None:  # rules alone guess nothing without a path, however low it scores
         fired = np.array([[bool(found.paths) for found in end.evidence] for end in (head, tail)]).reshape(2, -1).T

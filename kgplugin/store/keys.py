@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from kgloaders.property_graph.header import ROW_KEY
 from kgplugin.store.database import Database, quote
+from kgplugin.store.layout import Layout
 from kgplugin.store.reserved import BOOKKEEPING_LABEL, is_reserved
 
 Key = str | dict[str, str]
@@ -41,17 +43,25 @@ def _prefix(label: str) -> str:
 
 
 def choose_key(database: Database, labels: Sequence[str] | None) -> tuple[Key, list[str]]:
-    """Keys from uniqueness constraints, else from properties that are unique in the data, with notes that say so."""
-    chosen = _constrained(database, labels)
+    """Keys from uniqueness constraints, else from properties that are unique in the data, with notes that say so.
+
+    Of those, the keys of node files come first, and the ids that such files did not store come last.
+    """
+    chosen, loaded = _constrained(database, labels), Layout.read(database).keys
     notes = []
-    if not chosen and (name := _unique_property(database, is_entity(labels))):
-        return name, [f"No uniqueness constraint applies, so the key is '{name}', which is unique in the data."]
-    for row in database.read(f"MATCH (n) WHERE {_keyless(labels, chosen)} {_LABELS_BY_SIZE}"):
-        label = row["label"]
-        uncovered = database.read(f"MATCH (n:{quote(label)}) WHERE {_keyless(labels, chosen)} RETURN 1 LIMIT 1")
-        if uncovered and (name := _unique_property(database, is_entity(labels), label)):
-            chosen[label] = name
-            notes.append(f"The key of :{label} is '{name}', which is unique in the data.")
+    stages: list[list[str] | None] = [[name for name in loaded if name != ROW_KEY], None]
+    if ROW_KEY in loaded:
+        # Nodes without a label can have no key by label.
+        stages.insert(1 if database.read("MATCH (n:!%) RETURN 1 LIMIT 1") else 2, [ROW_KEY])
+    for names in (stage for stage in stages if stage != []):
+        if not chosen and (name := _unique_property(database, is_entity(labels), names=names)):
+            return name, [f"No uniqueness constraint applies, so the key is '{name}', which is unique in the data."]
+        for row in database.read(f"MATCH (n) WHERE {_keyless(labels, chosen)} {_LABELS_BY_SIZE}"):
+            label = row["label"]
+            uncovered = database.read(f"MATCH (n:{quote(label)}) WHERE {_keyless(labels, chosen)} RETURN 1 LIMIT 1")
+            if uncovered and (name := _unique_property(database, is_entity(labels), label, names)):
+                chosen[label] = name
+                notes.append(f"The key of :{label} is '{name}', which is unique in the data.")
     return chosen, notes
 
 
@@ -81,22 +91,27 @@ def _constrained(database: Database, labels: Sequence[str] | None) -> dict[str, 
     return chosen
 
 
-def _unique_property(database: Database, condition: str, label: str | None = None) -> str | None:
+def _unique_property(
+    database: Database, condition: str, label: str | None = None, names: list[str] | None = None
+) -> str | None:
+    """One of `names`, if they are given."""
     match = f"MATCH (n{':' + quote(label) if label else ''}) WHERE {condition}"
-    for name in _unique_in_sample(database, match):
+    for name in _unique_in_sample(database, match, names):
         unique = f"{match} RETURN count(n) = count(DISTINCT {key_expression(name)}) AS unique"
         if database.read(unique)[0]["unique"]:
             return name
     return None
 
 
-def _unique_in_sample(database: Database, match: str) -> list[str]:
+def _unique_in_sample(database: Database, match: str, among: list[str] | None = None) -> list[str]:
     sample = database.read(
         f"{match} WITH n LIMIT {_SAMPLE} WITH collect(n) AS nodes UNWIND nodes AS n "
         "UNWIND keys(n) AS name WITH size(nodes) AS size, name, n[name] AS value WHERE value IS :: STRING | INTEGER "
         "WITH size, name, count(DISTINCT value) AS values, count(toIntegerOrNull(value) = value OR null) AS numbers "
         "WHERE values = size RETURN name, numbers"
     )
+    if among:
+        return sorted((row["name"] for row in sample if row["name"] in among), key=_preference)
     # A number that merely happens to be unique, such as a rank or an age, would pass from one node to another.
     names = [row["name"] for row in sample if not row["numbers"] or _preference(row["name"])[0] <= len(_PREFERRED)]
     return sorted((name for name in names if not is_reserved(name)), key=_preference)[:_MOST_TRIED]

@@ -32,12 +32,13 @@ def stage_isolated(
     labels: Sequence[Input] = (),
     on_progress: Callable[[float], None] = lambda fraction: None,
     memory: int = MAX_READER_BYTES,
+    reader: Callable[..., Any] = stage,
     **more: Any,
-) -> None:
-    """As `stage`, for paths and sources. `on_progress` is called many times a second, and cancels by raising."""
+) -> Any:
+    """As `reader`, for paths and sources. `on_progress` is called many times a second, and cancels by raising."""
     folder = staging.folder / "reader"
     folder.mkdir()
-    _save(folder / "request", (_state(staging), inputs, labels, more))
+    _save(folder / "request", (_state(staging), reader, inputs, labels, more))
     fraction = np.memmap(folder / "progress", np.float64, "w+", shape=1)
     memory = min(memory, psutil.virtual_memory().available // 2)
     status = _run(folder, memory, lambda: on_progress(float(fraction[0])))
@@ -47,7 +48,7 @@ def stage_isolated(
     result = pickle.loads((folder / "result").read_bytes())
     if isinstance(result, KgError):
         raise result
-    state, tables = result
+    state, tables, returned = result
     _restore(staging, state)
     for (table,) in staging.sql(_TABLES):
         staging.sql(f'DROP TABLE "{table}"')
@@ -56,6 +57,7 @@ def stage_isolated(
         path = folder / f"{number}.parquet"
         staging.replace(f'"{table}"', "FROM read_parquet(?, hive_partitioning = false)", str(path))
         path.unlink()
+    return returned
 
 
 def _run(folder: Path, memory: int, on_poll: Callable[[], None]) -> int | None:
@@ -125,18 +127,18 @@ def _serve(folder: Path) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with suppress(OSError):  # when a container runs out of memory, Linux then ends this process and not its parent
         Path("/proc/self/oom_score_adj").write_text("1000")
-    state, inputs, labels, more = pickle.loads((folder / "request").read_bytes())
+    state, reader, inputs, labels, more = pickle.loads((folder / "request").read_bytes())
     fraction = np.memmap(folder / "progress", np.float64, "r+")
     try:
         with Staging(state["options"]) as staging:
             _restore(staging, state)
-            stage(inputs, staging, labels, fraction.fill, **more)
+            returned = reader(inputs, staging, labels, fraction.fill, **more)
             tables = [table for (table,) in staging.sql(_TABLES)]
             for number, table in enumerate(tables):
                 # Small row groups keep within the memory that staging has.
                 path = str(folder / f"{number}.parquet")
                 staging.sql(f'COPY "{table}" TO ? (FORMAT parquet, ROW_GROUP_SIZE 16384)', path)
-            _save(folder / "result", (_state(staging), tables))
+            _save(folder / "result", (_state(staging), tables, returned))
     except KgError as error:
         _save(folder / "result", error)
 

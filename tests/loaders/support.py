@@ -31,8 +31,8 @@ def load(kg, inputs, **options):
 
 
 def contents(kg):
-    """Everything in the database, whatever its internal ids."""
-    nodes = kg.cypher("MATCH (n) RETURN labels(n) AS labels, properties(n) AS properties")
+    """Everything in the database, whatever its internal ids and the names of its sources."""
+    nodes = kg.cypher("MATCH (n:!_KgSource) RETURN labels(n) AS labels, properties(n) AS properties")
     links = kg.cypher("MATCH (a)-[r]->(b) RETURN a.uri AS a, type(r) AS type, b.uri AS b, properties(r) AS properties")
     return sorted(repr((sorted(row["labels"]), sorted(row["properties"].items()))) for row in nodes) + sorted(
         repr((row["a"], row["type"], row["b"], sorted(row["properties"].items()))) for row in links

@@ -48,6 +48,8 @@ def test_every_trainer_of_a_training_is_told_the_target(method, kind, monkeypatc
     model = train(graph, method=method, steps=10, minutes=0.1, target=["CITIZEN_OF"])
     wanted = [graph.relation("CITIZEN_OF", backwards) for backwards in (False, True)]
     assert stepped and all(np.flatnonzero(focused[trainer]).tolist() == wanted for trainer in stepped)
-    less = graph.select(np.flatnonzero((graph.head != entity(graph, "p0")) | (graph.type != graph.types.index("BORN_IN"))))
+    less = graph.select(
+        np.flatnonzero((graph.head != entity(graph, "p0")) | (graph.type != graph.types.index("BORN_IN")))
+    )
     link = np.array([[entity(graph, "p0")], [graph.relation("BORN_IN")], [entity(graph, "t0")]])
     assert model.bind(less).score(*link)[0] > 0
