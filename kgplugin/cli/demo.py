@@ -59,7 +59,7 @@ Then your own graph: kgplugin load FILE, and kgplugin train MODEL.""",
     )
 
 
-def tour(run: Invocation, kg: "Client", seconds: float) -> None:
+def tour(run: Invocation, kg: "Client", seconds: float, steps: int | None = None) -> None:
     loaded = kg.load(Path(__file__).with_name("countries.ttl"))
     kg.cypher(
         "MATCH (source)-[r]->(target) WHERE [source.name, type(r), target.name] IN $facts DELETE r", facts=_HIDDEN
@@ -69,7 +69,7 @@ def tour(run: Invocation, kg: "Client", seconds: float) -> None:
 
     _say(run, f"CALL kg.train('countries'), for up to {seconds:g} seconds")
     with progress_bar("Training") as progress:
-        kg.wait(kg.call("train", "countries", minutes=seconds / 60)[0]["jobId"], progress)
+        kg.wait(kg.call("train", "countries", minutes=seconds / 60, steps=steps)[0]["jobId"], progress)
 
     _say(run, f"Which of Brazil's neighbours speak Spanish? In plain Cypher:\n{_QUESTION}")
     run.show(kg.cypher(_QUESTION))
@@ -77,8 +77,8 @@ def tour(run: Invocation, kg: "Client", seconds: float) -> None:
     answers = kg.call("query", _QUESTION, top_k=4)
     run.show([{"country": row["node"], "score": row["score"], "known": row["known"]} for row in answers])
 
-    [written] = kg.call("complete.write", limit=10)
-    _say(run, f"CALL kg.complete.write({{limit: 10}}) wrote these PREDICTED links, as run {written['run']}")
+    [written] = kg.call("complete.write", limit=15)
+    _say(run, f"CALL kg.complete.write({{limit: 15}}) wrote these PREDICTED links, as run {written['run']}")
     run.show(
         kg.cypher(
             "MATCH (source)-[p:PREDICTED]->(target) RETURN source, p.type AS type, target, p.confidence AS confidence, "
