@@ -23,7 +23,7 @@ def test_edits_in_cypher_show_in_the_export(kg, tmp_path):
 
 def test_a_plain_property_graph_keeps_its_own_keys(kg, tmp_path):
     kg.cypher("CREATE (:Person {name: 'Sam', born: date('2000-01-02')})-[:KNOWS {since: 2001}]->({tall: true})")
-    expected = """kg:Person%3ASam a kg:Person ; kg:name "Sam" ; kg:born "2000-01-02"^^xsd:date ;
+    expected = """<Person:Sam> a kg:Person ; kg:name "Sam" ; kg:born "2000-01-02"^^xsd:date ;
         kg:KNOWS _:b {| kg:since 2001 |} . _:b kg:tall true ."""
     assert canonical(exported(kg, tmp_path)) == turtle(expected)
 

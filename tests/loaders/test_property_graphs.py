@@ -58,7 +58,7 @@ def test_the_graph_is_the_one_that_neo4j_admin_imports(kg, tmp_path):
     again = load(kg, [], nodes=nodes, relationships=relationships)
     assert (again["conflicts"], again["differences"], contents(kg)) == (0, 0, everything)
     assert keys(kg) == ["Film:=Second", "Film:First", "Person:1", "Person:2", "Person:3", "Person:4"]
-    # A copy of the graph under other labels goes through an export, so that one import checks both.
+    # A copy of the graph with a further label goes through an export, so that one import checks both.
     kg.cypher("MATCH (n:Entity) SET n:Copy, n.title = replace(n.title, '=', '')")
     kg.cypher("MATCH (n:Copy) SET n.tags = CASE WHEN n.personId = 1 THEN n.tags END")
     copy, pair = graph(kg), {"nodes": tmp_path / "n.csv", "relationships": tmp_path / "r.csv"}

@@ -144,7 +144,6 @@ class Records:
 
     def stage_nodes(self, labels: list[str], where: str = "true") -> None:
         ids = self._columns("id")
-        labels = labels + [column.options["label"] for column in ids if "label" in column.options]
         own_key = ids[0].name if len(ids) == 1 and ids[0].name and not is_reserved(ids[0].name) else None
         # Nodes without ids can be no relationship's end.
         space = ids[0].space if ids else f"_kg {self._table.name}"
