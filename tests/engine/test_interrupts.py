@@ -57,8 +57,9 @@ def test_a_load_that_waits_for_neo4j_stops_and_can_be_finished(kg, tmp_path, mon
 def test_a_completion_names_the_run_that_it_left(kg, cli):
     towns_with_model(kg, "complex")
     before = everything(kg)
+    kg.cypher("CREATE (:_Kg:_KgLock)")
     with ExitStack() as stack:
-        with holding_locks(kg, "MATCH (n:Person {name: 'p119'})"):
+        with holding_locks(kg, "MATCH (n:_KgLock)"):
             command = stack.enter_context(started("complete", "--write", "--top-k", "1"))
             eventually(lambda: blocked_users(kg), seconds=60)
             command.send_signal(signal.SIGINT)

@@ -1,6 +1,5 @@
 """Loading over existing data: the user's edits, new versions of a source, loads at once and interrupts."""
 
-import os
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -238,14 +237,17 @@ def test_a_dry_run_needs_no_server(cli, cases, tmp_path, monkeypatch):
     assert not (tmp_path / "home").exists()
 
 
-def test_ctrl_c_in_the_offline_import_leaves_the_database_empty(kg, cli, tmp_path, monkeypatch):
+def test_ctrl_c_in_the_offline_import_leaves_the_database_empty(kg, cli, tmp_path, monkeypatch, request):
     if not kg.server:
         pytest.skip("needs the local server's files: unset KGPLUGIN_TEST_SERVER")
     monkeypatch.setattr(offline_import, "LEAST_LINKS", 1)
+    # A shell's background job starts with the signal ignored.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     communicate = subprocess.Popen.communicate
 
     def interrupted(importer, *arguments, **options):
-        os.kill(os.getpid(), signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
         return communicate(importer, *arguments, **options)
 
     monkeypatch.setattr(subprocess.Popen, "communicate", interrupted)

@@ -252,8 +252,8 @@ def test_page_data_and_sitelinks_follow_the_filters(turtle):
 
 def test_filters_leave_nothing_of_other_entities_in_real_files(data):
     for path in (data / "wikidata-rdf").iterdir():
-        statements, report = staged(path, classes=["Q900000000"])
-        assert (statements, report.stored) == ([], 0)
+        with pytest.raises(InputError, match="nothing to load"):
+            staged(path, classes=["Q900000000"])
         assert all(statement.subject.startswith(WD) for statement in staged(path, properties=["P31"])[0])
 
 
