@@ -64,9 +64,9 @@ def test_a_completion_names_the_run_that_it_left(kg, cli):
             eventually(lambda: blocked_users(kg), seconds=60)
             command.send_signal(signal.SIGINT)
             eventually(lambda: "stopping" in kg.job.list()[0]["message"])
-        assert (named := re.search(r"`kgplugin undo (\w+)`", said := last_words(command))), said
+        [run] = re.findall(r"unfinished. `kgplugin undo (\w+)`", last_words(command))
     assert everything(kg) != before
-    cli("undo", named[1])
+    cli("undo", run)
     assert everything(kg) == before
 
 
