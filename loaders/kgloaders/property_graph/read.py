@@ -64,7 +64,8 @@ def stage_graph(
     sources, sizes = [source for group in groups for source in group.sources], [len(g.sources) for g in groups]
     copy: Callable[..., Any] = partial(stage_isolated, reader=copy_tables) if isolated else copy_tables
     copied = zip(groups, copy(sources, staging, (), on_progress, sizes=sizes), strict=True)
-    tables = [Table(staging, group, *parts, partial(on_progress, 1)) for group, parts in copied]
+    check = partial(on_progress, 1)
+    tables = [Table(staging, group, header, name, typed, check) for group, (header, name, typed) in copied]
     staging.sql(f"CREATE TABLE nodes ({NODES}); CREATE TABLE relationships ({_RELATIONSHIPS})")
     node_tables, edge_tables = (
         [table for table in some if table.header] for some in (tables[: len(files.nodes)], tables[len(files.nodes) :])
