@@ -59,6 +59,6 @@ def with_qualified_terms(scorer: PairScorer, links: Sample, probabilities: Float
 
     def gap(constant: float) -> float:
         claimed = shifted(constant).probabilities(links.features, links.types, everywhere)
-        return abs(np.log((links.weights @ claimed + 1e-9) / (links.weights @ probabilities + 1e-9)))
+        return float(abs(np.log((links.weights @ claimed + 1e-9) / (links.weights @ probabilities + 1e-9))))
 
     return shifted(minimize_scalar(gap, bounds=(-30, 30), options={"xatol": 0.05}).x)
