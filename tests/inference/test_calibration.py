@@ -65,7 +65,7 @@ def test_confidences_hold_although_facts_are_missing(world, hidden, stated, most
     confidence, true, _ = proposals(truth, graph, table, pair_scorer)
     assert calibration_error(confidence, true) < most_error
     assert reliability.bins[-1].held_out < 0.7 < reliability.bins[-1].precision < 1  # a naive fit states the first
-    assert true[confidence >= reliability.threshold(0.8)].mean() > 0.75
+    assert true[confidence >= reliability.threshold(0.8)].mean() > 0.8 - most_error
     with pytest.raises(InputError, match="does not reach a precision of 1"):
         reliability.threshold(1.0)
 

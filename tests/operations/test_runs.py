@@ -98,7 +98,7 @@ def test_further_columns_are_stored_replaced_and_restored(kg_bolt, hidden, monke
     kg.complete.write()
     before = everything(kg)
     assert stored() == [0.25, None, "stated", ["a"], None, "m"]
-    columns = {"low": 0.5, "high": 0.75}
+    columns = {"low": 0.5, "high": 0.75, "basis": None}
     second = kg.complete.write()[0]["run"]
     assert stored() == [0.5, 0.75, None, None, None, "m"]
     kg.undo(second)
