@@ -24,6 +24,7 @@ _HIDDEN = [
     ["Honduras", "MEMBER_OF", "OAS"],
     ["Austria", "BORDERS", "Germany"],
 ]
+_COMPLETENESS = 0.98  # nine facts of 550 are hidden, which so small a graph cannot show
 _QUESTION = "MATCH ({name: 'Brazil'})<-[:BORDERS]-(country)-[:SPEAKS]->({name: 'Spanish'}) RETURN country"
 
 
@@ -67,9 +68,12 @@ def tour(run: Invocation, kg: "Client", seconds: float, steps: int | None = None
     _say(run, f"Loaded {loaded['links']} facts about countries, and deleted these")
     run.show([dict(zip(("source", "type", "target"), fact, strict=True)) for fact in _HIDDEN])
 
-    _say(run, f"CALL kg.train('countries'), for up to {seconds:g} seconds")
+    _say(run, f"CALL kg.train('countries', {{completeness: {_COMPLETENESS}}}), for up to {seconds:g} seconds")
     with progress_bar("Training") as progress:
-        kg.wait(kg.call("train", "countries", minutes=seconds / 60, steps=steps)[0]["jobId"], progress)
+        kg.wait(
+            kg.call("train", "countries", minutes=seconds / 60, steps=steps, completeness=_COMPLETENESS)[0]["jobId"],
+            progress,
+        )
 
     _say(run, f"Which of Brazil's neighbours speak Spanish? In plain Cypher:\n{_QUESTION}")
     run.show(kg.cypher(_QUESTION))
