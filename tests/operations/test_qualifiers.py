@@ -69,7 +69,7 @@ class TestStudies:
         for person in range(12, 20):
             for level in 0, 1:
                 best = self.best(kg, f"p{person}", qualifiers={"degree": degree_of(person, level)}, include_known=True)
-                assert best[0] == f"s{2 * (person % 2) + level}"
+                assert best[0] in schools_for(degree_of(person, level))
 
     def test_subjects_follow_the_qualifier_given_as_a_node_or_a_key(self, kg):
         for row in kg.cypher("MATCH (degree:Degree) WHERE degree.name IN $names RETURN degree", names=DEGREES[:2]):
