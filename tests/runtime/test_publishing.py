@@ -8,7 +8,7 @@ from kgplugin.errors import InputError
 from kgplugin.runtime.serving import serve
 from tests.docs_examples import commands, statements
 from tests.runtime.support import guesses, models
-from tests.support import towns_with_model, train
+from tests.support import everything, towns_with_model, train
 
 
 def test_others_answer_with_a_published_model_until_it_is_withdrawn(kg, team, cli):
@@ -64,6 +64,30 @@ def test_each_answers_on_what_they_may_read_with_one_copy_of_the_model(kg_bolt, 
     assert "BORN_IN" not in str([bob.rules.stream(), bob.model.list(), bob.complete.stream()])
     with pytest.raises(InputError, match="Only an administrator"):
         bob.model.unpublish("m")
+
+
+def test_others_writes_replace_a_published_models_predictions(kg, team):
+    hidden = towns_with_model(kg)
+    kg.model.publish("m")
+    bob, before = team.add("bob"), everything(kg)
+    runs = [user.complete.write()[0]["run"] for user in (kg, bob)]
+    assert len(kg.prediction.list()) == len(hidden)
+    bob.undo(runs[1])
+    assert {row["relationship"]["run"] for row in kg.prediction.list()} == {runs[0]}
+    kg.undo(runs[0])
+    assert everything(kg) == before
+
+
+def test_a_run_is_undone_only_by_its_owner_or_an_administrator(kg_bolt, team):
+    towns_with_model(kg_bolt)
+    kg_bolt.model.publish("m")
+    bob, eve = team.restricted("bob"), team.restricted("eve")
+    for undoer in bob, kg_bolt:
+        run = bob.complete.write()[0]["run"]
+        with pytest.raises(InputError, match="Only its owner, bob, or an administrator"):
+            eve.undo(run)
+        undoer.undo(run)
+        assert kg_bolt.prediction.list() == []
 
 
 def test_a_users_query_never_runs_as_someone_else(kg, team):
