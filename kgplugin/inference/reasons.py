@@ -20,7 +20,7 @@ from kgplugin.graph.statistics.implications import IMPLIED, Implications
 from kgplugin.inference.blend import BlendPredictor
 from kgplugin.inference.features import HEAD, PAIR, TAIL, Links, RowKey, RowMemo
 from kgplugin.inference.rows import LINK_FEATURES, SHARE, Rows, link_features
-from kgplugin.inference.scorer import LinkScorer
+from kgplugin.inference.scorer import LinkScorer, is_qualified
 from kgplugin.models.protocol import Evidence
 from kgplugin.progress import Progress
 
@@ -85,7 +85,7 @@ def find_reasons(
     sources, relations, targets = (np.asarray(ids, np.int64) for ids in (sources, relations, targets))
     (heads, tails), types = oriented(relations, sources, targets), type_of(relations)
     describer, memo = scorer.describer, memo or ReasonMemo()
-    qualifiers = qualifiers if scorer.predictor.uses_qualifiers and qualifiers and any(qualifiers) else None
+    qualifiers = scorer.usable_qualifiers(qualifiers)
     features, _ = describer.describe(Links(heads, types, tails), qualifiers, memo)
 
     def end(predictor: BlendPredictor, start: int, *asked: Ints) -> _End:
@@ -96,8 +96,7 @@ def find_reasons(
 
     head = end(describer.forward, HEAD, heads, directed(types), tails)
     tail = head if describer.one_way else end(describer.backward, TAIL, tails, directed(types, True), heads)
-    qualified = np.array([*map(bool, qualifiers)]) if qualifiers else None
-    weights = _weights(scorer, features, types, qualified, head, tail)
+    weights = _weights(scorer, features, types, is_qualified(qualifiers), head, tail)
     premises = _premises(scorer, Links(heads, types, tails), np.flatnonzero(weights[:, 2]))
 
     found, families = [], _twin_families(scorer.pair_scorer.implications)

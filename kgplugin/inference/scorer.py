@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.arrays import Floats, Ints, Mask
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.relations import oriented, type_of
@@ -34,6 +34,10 @@ def shortlist_size(wanted: int) -> int:
     return wanted + max(wanted // 2, 6) if wanted else 0
 
 
+def is_qualified(qualifiers: Sequence[QualifierSet] | None) -> Mask | None:
+    return np.array([*map(bool, qualifiers)]) if qualifiers else None
+
+
 class LinkScorer:
     """All ids are the graph's. Several threads may call it at once."""
 
@@ -55,10 +59,9 @@ class LinkScorer:
         """The probability of each unstored link, if it may be guessed at all. It is 0 where there is no evidence."""
         heads, tails = oriented(relations, sources, targets)
         links = Links(heads, type_of(relations), tails)
-        qualifiers = self._usable(qualifiers)
+        qualifiers = self.usable_qualifiers(qualifiers)
         features, guessable = self.describer.describe(links, qualifiers, memo or RowMemo())
-        qualified = np.array([*map(bool, qualifiers)]) if qualifiers else None
-        return self.pair_scorer.probabilities(features, links.types, qualified) * guessable
+        return self.pair_scorer.probabilities(features, links.types, is_qualified(qualifiers)) * guessable
 
     def uncertainty(self, probabilities: Floats, relations: Ints) -> tuple[Floats, Floats, list[Basis]]:
         """The ends of each link's 90% interval, and what its probability rests on."""
@@ -78,7 +81,7 @@ class LinkScorer:
 
         A link that is stored, or not among the candidates, has -inf.
         """
-        for positions, rows in self.describer.rows(sources, relations, self._usable(qualifiers), memo, quick):
+        for positions, rows in self.describer.rows(sources, relations, self.usable_qualifiers(qualifiers), memo, quick):
             logits = rows.log_shares()
             slopes, offsets = map(logits.new_tensor, self.pair_scorer.rough_terms(rows.context(), rows.relations))
             logits = logits.mul_(slopes[:, None]).add_(offsets[:, None]).cpu()
@@ -156,7 +159,7 @@ class LinkScorer:
             allowed &= likely
         return np.flatnonzero(allowed)
 
-    def _usable(self, qualifiers: Sequence[QualifierSet] | None) -> Sequence[QualifierSet] | None:
+    def usable_qualifiers(self, qualifiers: Sequence[QualifierSet] | None) -> Sequence[QualifierSet] | None:
         return qualifiers if qualifiers and self.predictor.uses_qualifiers and any(qualifiers) else None
 
     def _raise_implied(self, rows: Rows, logits: Floats) -> None:

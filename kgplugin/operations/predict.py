@@ -19,7 +19,7 @@ from kgplugin.runtime.context import Context
 from kgplugin.runtime.evidence import NO_REASONS
 from kgplugin.runtime.links import link_columns
 from kgplugin.runtime.lookup import Lookup
-from kgplugin.runtime.notices import cannot_use_qualifiers, require_confidences, unlearned, why_no_guesses
+from kgplugin.runtime.notices import qualifiers_refused, require_confidences, unlearned, why_no_guesses
 from kgplugin.runtime.patterns import GuessOptions
 from kgplugin.runtime.serving import serve
 from kgplugin.store.database import Row, quote
@@ -42,7 +42,7 @@ def predict(context: Context, node: object, type: str, config: PredictOptions) -
     if config.weigh_by_confidence:
         require_confidences(served)
     if config.qualifiers and not served.predictor.uses_qualifiers:
-        raise InputError(f"{cannot_use_qualifiers(served)}. Use a model that does, such as 'stare'.")
+        raise qualifiers_refused(served)
     values = lookup.given_qualifiers(config.qualifiers)
     qualifiers = lookup.qualifier_set(values)
     labels = [config.labels] if isinstance(config.labels, str) else config.labels

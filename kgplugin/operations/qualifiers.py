@@ -13,7 +13,7 @@ from kgplugin.models.protocol import QualifierScorer
 from kgplugin.options import Count, Options, Share
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.lookup import Lookup
-from kgplugin.runtime.notices import cannot_use_qualifiers
+from kgplugin.runtime.notices import qualifiers_refused
 from kgplugin.runtime.serving import Served, choose_model, serve
 from kgplugin.store.database import RelationshipRef, Row
 
@@ -53,7 +53,7 @@ def predict_qualifier(context: Context, statement: object, name: str, config: Qu
 def _scorer_of(served: Served) -> QualifierScorer:
     if scorer := served.predictor.qualifier_scorer:
         return scorer
-    raise InputError(f"{cannot_use_qualifiers(served)}. Use a model that does, such as 'stare'.")
+    raise qualifiers_refused(served)
 
 
 def _qualifiers_of(graph: Graph, statement: int) -> set[tuple[int, int]]:

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from kgplugin.errors import InputError
 from kgplugin.graph.relations import type_of
 from kgplugin.graph.stored_edges import qualified_edges
 from kgplugin.inference.candidates import Candidates
@@ -12,7 +11,7 @@ from kgplugin.options import Options
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.links import guess_links, interval_columns, read_links
 from kgplugin.runtime.lookup import Lookup
-from kgplugin.runtime.notices import cannot_use_qualifiers, why_not_this_link
+from kgplugin.runtime.notices import qualifiers_refused, why_not_this_link
 from kgplugin.runtime.serving import serve
 from kgplugin.store.database import Row
 
@@ -33,7 +32,7 @@ def score(context: Context, links: object, config: ScoreOptions) -> list[Row]:
     served = serve(context, config.model)
     graph, lookup = served.snapshot.graph, Lookup(context, served.snapshot)
     if config.qualifiers and not served.predictor.uses_qualifiers:
-        raise InputError(f"{cannot_use_qualifiers(served)}. Use a model that does, such as 'stare'.")
+        raise qualifiers_refused(served)
     values = lookup.given_qualifiers(config.qualifiers)
     qualifiers, (sources, relations, targets) = lookup.qualifier_set(values), read_links(lookup, links)
 

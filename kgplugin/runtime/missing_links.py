@@ -14,6 +14,7 @@ from kgplugin.graph.arrays import Ints, Mask, find_sorted
 from kgplugin.graph.relations import forwards, oriented, type_of
 from kgplugin.graph.sets import EVERYTHING, EntitySet
 from kgplugin.graph.stored_edges import qualified_edges
+from kgplugin.inference.calibration.reliability import LOWEST_PROPOSED
 from kgplugin.inference.calibration.verdicts import review_sample
 from kgplugin.inference.candidates import Candidates
 from kgplugin.inference.reasons import ReasonMemo
@@ -23,7 +24,7 @@ from kgplugin.options import Options, Share
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.links import link_columns
 from kgplugin.runtime.lookup import Lookup
-from kgplugin.runtime.notices import cannot_use_qualifiers
+from kgplugin.runtime.notices import qualifiers_refused
 from kgplugin.runtime.serving import serve
 from kgplugin.store.database import Row
 from kgplugin.store.writeback.predictions import Target
@@ -35,7 +36,7 @@ _LINK = np.dtype([("confidence", "f8"), ("relation", "i4"), ("source", "i4"), ("
 _BYTES_A_LINK = 8000  # as a row on its way to Neo4j
 _SOURCES_A_SHARD = 256
 _DEFAULT_TOP_K, _MOST_ABOVE_THRESHOLD = 10, 100
-_LEAST_SAMPLED, _MOST_SAMPLED_FROM = 0.1, 2_000_000
+_MOST_SAMPLED_FROM = 2_000_000
 _DEFAULT_CONFIDENCE = 0.5
 _SINGLE_VALUED_SHARE = 0.95
 
@@ -62,11 +63,8 @@ class MissingLinks:
         self._context, self._config = context, config
         self.served = served = serve(context, config.model)
         self._graph, lookup = served.snapshot.graph, Lookup(context, served.snapshot)
-        for name in "types", "labels", "nodes", "targets", "target_labels":
-            if getattr(config, name) == []:
-                raise InputError(f"'{name.replace('_l', 'L')}' is empty. Leave it out to take all.")
         if config.qualifiers and not served.predictor.uses_qualifiers:
-            raise InputError(f"{cannot_use_qualifiers(served)}. Use a model that does, such as 'stare'.")
+            raise qualifiers_refused(served)
         qualifiers = lookup.given_qualifiers(config.qualifiers)
         self._qualifiers = lookup.qualifier_set(qualifiers)
         if unlearned := served.predictor.unknown_qualifiers(self._qualifiers):
@@ -154,7 +152,7 @@ class MissingLinks:
         if config.min_confidence is not None:
             return config.min_confidence
         if config.sample:
-            return _LEAST_SAMPLED
+            return LOWEST_PROPOSED
         return _DEFAULT_CONFIDENCE if config.top_k is None and config.limit is None else 0.0
 
     def _most_links(self) -> int:

@@ -56,6 +56,10 @@ def cannot_use_qualifiers(served: Served) -> str:
     return f"The model '{served.name}' cannot use qualifiers"
 
 
+def qualifiers_refused(served: Served) -> InputError:
+    return InputError(f"{cannot_use_qualifiers(served)}. Use a model that does, such as 'stare'.")
+
+
 def require_confidences(served: Served) -> None:
     if served.snapshot.graph.confidence is None:
         raise InputError(

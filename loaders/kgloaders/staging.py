@@ -122,13 +122,9 @@ class Staging:
     def rows(self, sql: str) -> Iterator[tuple[Any, ...]]:
         return chain.from_iterable(map(tuples, self.batches(sql)))
 
-    def sorted_batches(
-        self, table: str = "statements", where: str = "true", by_type: bool = False
-    ) -> Iterator[pa.RecordBatch]:
-        """Statements in the order of their subjects, or grouped by type and then by subject."""
-        # Hashes keep equal keys together, and sort far faster than IRIs that share a long prefix.
-        order = "predicate, hash(subject), hash(object)" if by_type else "ALL"
-        return self.batches(f"SELECT {COLUMNS} FROM {table} WHERE {where} ORDER BY {order}")
+    def sorted_batches(self) -> Iterator[pa.RecordBatch]:
+        """Statements in the order of their subjects."""
+        return self.batches(f"SELECT {COLUMNS} FROM statements ORDER BY ALL")
 
     def bare_links(self) -> str:
         """The SQL condition for links that have at most a confidence and give no label."""

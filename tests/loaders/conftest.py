@@ -17,3 +17,12 @@ def kg(client):
     """An empty database that keeps its indexes, since Neo4j plans every query again after one is dropped."""
     clear(client)
     return client
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(text, name="table.csv"):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / name
+
+    return write

@@ -26,15 +26,6 @@ from tests.loaders.support import clear, column, contents, load, staged
 
 
 @pytest.fixture
-def table(tmp_path):
-    def write(text, name="table.csv"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return write
-
-
-@pytest.fixture
 def reports(cases):
     return cases / "reports"
 

@@ -18,15 +18,6 @@ from tests.loaders.support import staged
 CLEAN = "head,relation,tail,confidence,year\nada,knows,bo,0.5,2001\nbo,likes,007,,\n"
 
 
-@pytest.fixture
-def table(tmp_path):
-    def write(text, name="table.csv"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return write
-
-
 def triples(path, **options):
     return [statement[:3] for statement in staged(path, **options)[0]]
 

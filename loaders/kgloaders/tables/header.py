@@ -96,12 +96,6 @@ def _is_title(filled: list[str], usual: int, below: list[list[str]]) -> bool:
     return len(filled) == 1 and not (len(parts) == usual and _like_below(parts[1], 1, below))
 
 
-def find_header(sample: list[list[str]], options: ReadOptions) -> int | None:
-    """Which of the first rows is the header."""
-    start, is_header = find_start(sample, options) if sample else (0, False)
-    return start if is_header else None
-
-
 def reads_like_names(row: list[str], below: Sample) -> bool:
     """Whether a first row that has none of the known names is a header all the same."""
     row = row[:_MOST_COMPARED_COLUMNS]
