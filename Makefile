@@ -27,11 +27,11 @@ lint: tools .venv/installed-dev
 	$(MAVEN) test-compile  # with -Xlint -Werror
 
 tools:
-	@javac -version >/dev/null 2>&1 || { echo "A JDK (17 or 21) is missing. Install it: apt install default-jdk-headless, or brew install openjdk@21."; exit 1; }
+	@javac -version >/dev/null 2>&1 || { echo "JDK 25 is missing. Install it: apt install openjdk-25-jdk-headless, or brew install openjdk@25."; exit 1; }
 	@command -v mvn >/dev/null || { echo "Maven is missing. Install it: apt install maven, or brew install maven."; exit 1; }
 
 $(BIN)/uv:
-	@$(PYTHON) -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { echo "Python 3.11+ with venv is missing. Install it: apt install python3 python3-venv, or brew install python."; exit 1; }
+	@$(PYTHON) -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 15))' 2>/dev/null || { echo "Python 3.15 with venv is missing. Install it: uv python install 3.15, or brew install python@3.15."; exit 1; }
 	@$(PYTHON) kgplugin/local/platforms.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv

@@ -6,6 +6,7 @@
   <version>0.1.0</version>
 
   <properties>
+    <!-- The jar runs inside the user's Neo4j, and 5.26 may be on Java 17. -->
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <project.build.outputTimestamp>2027-01-01T00:00:00Z</project.build.outputTimestamp>
@@ -23,7 +24,7 @@
     <dependency>
       <groupId>org.msgpack</groupId>
       <artifactId>msgpack-core</artifactId>
-      <version>0.9.12</version>
+      <version>0.9.15</version>
     </dependency>
   </dependencies>
 
@@ -31,8 +32,29 @@
     <finalName>kgplugin</finalName>
     <plugins>
       <plugin>
+        <artifactId>maven-enforcer-plugin</artifactId>
+        <version>3.8.0</version>
+        <executions>
+          <execution>
+            <goals>
+              <goal>enforce</goal>
+            </goals>
+            <configuration>
+              <rules>
+                <requireJavaVersion>
+                  <version>25</version>
+                </requireJavaVersion>
+                <requireMavenVersion>
+                  <version>3.10</version>
+                </requireMavenVersion>
+              </rules>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+      <plugin>
         <artifactId>maven-compiler-plugin</artifactId>
-        <version>3.13.0</version>
+        <version>3.16.0</version>
         <configuration>
           <proc>none</proc>
           <compilerArgs>
@@ -44,7 +66,7 @@
       </plugin>
       <plugin>
         <artifactId>maven-jar-plugin</artifactId>
-        <version>3.4.2</version>
+        <version>3.5.1</version>
         <configuration>
           <forceCreation>true</forceCreation>
           <archive>
@@ -87,7 +109,7 @@
         <dependency>
           <groupId>org.junit.jupiter</groupId>
           <artifactId>junit-jupiter</artifactId>
-          <version>5.11.4</version>
+          <version>6.1.3</version>
           <scope>test</scope>
         </dependency>
       </dependencies>
@@ -95,7 +117,7 @@
         <plugins>
           <plugin>
             <artifactId>maven-surefire-plugin</artifactId>
-            <version>3.5.2</version>
+            <version>3.7.0</version>
             <configuration>
               <failIfNoTests>true</failIfNoTests>
               <argLine>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC</argLine>

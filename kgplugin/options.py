@@ -1,7 +1,7 @@
 """Option maps: camelCase keys, checked types, and unknown keys refused by name."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 
@@ -18,10 +18,7 @@ class Options(msgspec.Struct, rename="camel", kw_only=True, forbid_unknown_field
     """Base of every verb's config map and every method's settings."""
 
 
-O = TypeVar("O", bound=Options)  # noqa: E741
-
-
-def parse_options(kind: type[O], given: Mapping[str, Any] | None) -> O:
+def parse_options[Parsed: Options](kind: type[Parsed], given: Mapping[str, Any] | None) -> Parsed:
     """Check `given` against `kind`. A null value means the default."""
     keys = {field.encode_name: field.default for field in msgspec.structs.fields(kind)} if given else {}
     for key, value in (given or {}).items():

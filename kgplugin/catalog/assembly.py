@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import is_dataclass, replace
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 import numpy as np
 import torch
@@ -15,8 +15,6 @@ from kgplugin.inference.ensemble import Assembly, Ensemble
 from kgplugin.inference.features import FEATURES, GAPS, HEAD, TAIL
 from kgplugin.inference.pair_scorer import PairScorer, TypeTable
 from kgplugin.inference.rows import CONTEXT, SHARE
-
-Arrays = TypeVar("Arrays")
 
 
 def encode_assembly(assembly: Assembly) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -46,7 +44,7 @@ def _flattened(value: Any) -> dict[str, Tensor]:
     return tensors
 
 
-def _rebuilt(kind: type[Arrays], tensors: Mapping[str, Tensor]) -> Arrays:
+def _rebuilt[Arrays](kind: type[Arrays], tensors: Mapping[str, Tensor]) -> Arrays:
     def part(name: str, hint: Any) -> Any:
         if isinstance(hint, type) and is_dataclass(hint):
             return _rebuilt(hint, archive.section(tensors, name))

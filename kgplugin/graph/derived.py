@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec
 from weakref import WeakKeyDictionary
 
-Owner = TypeVar("Owner")
-Value = TypeVar("Value")
 Arguments = ParamSpec("Arguments")
 
 
-def derived(build: Callable[Concatenate[Owner, Arguments], Value]) -> Callable[Concatenate[Owner, Arguments], Value]:
+def derived[Owner, Value](
+    build: Callable[Concatenate[Owner, Arguments], Value],
+) -> Callable[Concatenate[Owner, Arguments], Value]:
     """Cache `build(owner, *arguments)` until the owner is freed. The value must not refer to its owner."""
     built: WeakKeyDictionary[Owner, dict[Any, Value]] = WeakKeyDictionary()
 

@@ -3,22 +3,20 @@
 Every function takes a number, an array or a tensor.
 """
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-Ids = TypeVar("Ids", bound=Any)
 
-
-def directed(type_: Ids, backwards: Any = False) -> Ids:
+def directed[Ids: Any](type_: Ids, backwards: Any = False) -> Ids:
     return 2 * type_ + backwards
 
 
-def inverse(relation: Ids) -> Ids:
+def inverse[Ids: Any](relation: Ids) -> Ids:
     return relation ^ 1
 
 
-def type_of(relation: Ids) -> Ids:
+def type_of[Ids: Any](relation: Ids) -> Ids:
     return relation // 2
 
 
@@ -30,11 +28,11 @@ def is_forwards(relation: Any) -> Any:
     return relation % 2 == 0
 
 
-def forwards(relation: Ids) -> Ids:
+def forwards[Ids: Any](relation: Ids) -> Ids:
     return relation & ~1
 
 
-def oriented(relation: Any, first: Ids, second: Ids) -> tuple[Ids, Ids]:
+def oriented[Ids: Any](relation: Any, first: Ids, second: Ids) -> tuple[Ids, Ids]:
     """(head, tail) as (source, target), or the other way round: the two swap where the relation runs backwards."""
     swap = is_backwards(relation)
     if np.ndim(swap) == 0:

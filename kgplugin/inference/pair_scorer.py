@@ -9,7 +9,7 @@ Training fits the first two lines to held-out edges. Verdicts fit `sharpness` an
 """
 
 from dataclasses import dataclass, fields, replace
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 
 import numpy as np
 from scipy.special import expit, logit
@@ -21,7 +21,6 @@ from kgplugin.graph.statistics.implications import Implications
 from kgplugin.inference.features import FEATURES, GAPS, HEAD, PAIR, PLAIN, TAIL, gaps_of, with_row_sizes
 from kgplugin.inference.rows import CONTEXT, COUNT, LIKENESS, SHARE
 
-Values = TypeVar("Values", Floats, Tensor)
 Basis = Literal["assumed", "stated", "reviewed"]
 BASES: tuple[Basis, ...] = "assumed", "stated", "reviewed"
 SHARES = [end + number for end in (HEAD, TAIL) for number in range(3)]
@@ -29,7 +28,7 @@ _FEWEST_VERDICTS = 20  # in all, on which a number can be said to rest
 Z_90 = 1.645  # standard deviations to each end of a 90% interval
 
 
-def ramp(z: Values) -> Values:
+def ramp[Values: (Floats, Tensor)](z: Values) -> Values:
     """Weak evidence multiplies a link's chance, which can then reach certainty sooner than a logistic curve does."""
     return (z + 0.5).clip(0, 2.5)
 

@@ -6,14 +6,11 @@ numba's own `parallel` is not used: its portable threading layer aborts when two
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import torch
 from numba.core.caching import FunctionCache
-
-Task = TypeVar("Task")
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _helpers = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="kernel")
 
@@ -33,17 +30,17 @@ def _cached(dispatcher: Any) -> Any:
     return dispatcher
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use and cache on disk. No fast-math: a recomputed message must round as it did before."""
     return _cached(numba.njit(function, nogil=True, error_model="numpy"))
 
 
-def compiled_fast_math(function: Function) -> Function:
+def compiled_fast_math[Function: Callable[..., Any]](function: Function) -> Function:
     """As `compiled`, but the compiler may reorder sums so as to vectorise them."""
     return _cached(numba.njit(function, nogil=True, fastmath=True, error_model="numpy"))
 
 
-def share_out(work: Callable[[Task], None], tasks: Sequence[Task]) -> None:
+def share_out[Task](work: Callable[[Task], None], tasks: Sequence[Task]) -> None:
     """Run every task, on as many threads as torch uses. The caller is one of them."""
     waiting = iter(tasks)
 

@@ -6,7 +6,7 @@
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.sets import EntitySet
@@ -40,10 +40,8 @@ Step = Leaf | Hop | Operator
 Program = tuple[Step, ...]
 Subquery = tuple[Step, tuple[int, ...]]  # a step and the numbers of its operands
 
-Value = TypeVar("Value")
 
-
-class Algebra(Protocol[Value]):
+class Algebra[Value](Protocol):
     """What the steps mean for one kind of set."""
 
     def leaf(self, leaf: Leaf) -> Value: ...
@@ -75,12 +73,12 @@ class Batch:
             self.subqueries.append(subquery)
         return self._numbers[subquery]
 
-    def run(self, algebra: Algebra[Value]) -> list[Value]:
+    def run[Value](self, algebra: Algebra[Value]) -> list[Value]:
         """The value of each program."""
         values = self.trace(algebra, self.roots)
         return [values[root] for root in self.roots]
 
-    def trace(self, algebra: Algebra[Value], roots: Sequence[int]) -> dict[int, Value]:
+    def trace[Value](self, algebra: Algebra[Value], roots: Sequence[int]) -> dict[int, Value]:
         """The values of `roots` and of every subquery beneath them, by number."""
         values: dict[int, Value] = {}
         waves = self.waves(roots)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import torch
 from torch import Tensor, nn
@@ -15,8 +15,6 @@ from kgplugin.logic.projector import Projector
 from kgplugin.logic.rules import Rule, RuleCounts
 from kgplugin.options import Options
 from kgplugin.progress import Progress
-
-Capability = TypeVar("Capability")
 
 
 class StoredPath(NamedTuple):
@@ -104,7 +102,7 @@ class Predictor(ABC):
         """The first member that has learned to predict qualifiers' values, if any."""
         return self._of_members(lambda member: member.qualifier_scorer)
 
-    def _of_members(self, capability: Callable[["Predictor"], Capability | None]) -> Capability | None:
+    def _of_members[Capability](self, capability: Callable[["Predictor"], Capability | None]) -> Capability | None:
         offered = (capability(member) for member in self.members() if member is not self)
         return next((found for found in offered if found is not None), None)
 

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from kgplugin.store.database import NodeRef, quote, replace_within
 
 _UNNAMED = "_kgNode"
 _IGNORE_HINT = "Set ignoreQualifiers: true to apply the property map to stored statements only."
-
-Found = TypeVar("Found")
 
 
 def parameter_value(parameter: Parameter, params: Mapping[str, Any]) -> Any:
@@ -137,7 +135,7 @@ class ConditionEvaluator:
             return f"{node}.{quote(condition.key)} = ({text})"
         return f"({node}:{text})" if condition.labels else f"({text})"
 
-    def _ask(self, question: object, statement: _Statement, place: Place, find: Callable[[], Found]) -> Found:
+    def _ask[Found](self, question: object, statement: _Statement, place: Place, find: Callable[[], Found]) -> Found:
         try:
             if not statement.repeatable:
                 return find()

@@ -4,7 +4,7 @@ import re
 import threading
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow.compute as pc
 
@@ -27,8 +27,6 @@ _WIKIDATA_ID = re.compile(r"[QPM]\d+|L\d+(-[FS]\d+)?")
 _MOST_REMEMBERED = 2_000
 _MOST_BYTES_REMEMBERED = 2**27
 _MOST_KEYS_TO_SUGGEST_FROM = 20_000
-
-Found = TypeVar("Found")
 
 
 @dataclass
@@ -53,7 +51,7 @@ class Lookup:
         self._memory = _memory_of(snapshot)
         self._found: dict[Hashable, Any] | None = None
 
-    def remembered(self, question: Hashable, find: Callable[[], Found]) -> Found:
+    def remembered[Found](self, question: Hashable, find: Callable[[], Found]) -> Found:
         found = self._still_true()
         if (answer := found.get(question)) is None:
             # No answer is much larger than a column of the graph.

@@ -2,11 +2,8 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 from kgplugin.errors import DatabaseError, RetryableError
-
-Result = TypeVar("Result")
 
 _ATTEMPTS = 5
 _OUTAGE_SECONDS = 30  # as the driver's own retries: enough for a cluster to elect a leader
@@ -17,7 +14,7 @@ class Unavailable(RetryableError, DatabaseError):
     """No server could take the transaction just now. It was not committed."""
 
 
-def retrying(whole_transaction: Callable[[], Result]) -> Result:
+def retrying[Result](whole_transaction: Callable[[], Result]) -> Result:
     """A conflict gets a few attempts, and an outage half a minute."""
     conflicts, pause, deadline = 0, 0.02, None
     while True:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed
@@ -17,14 +17,12 @@ from kgplugin.graph.tensors import gpu_fault
 from kgplugin.training import messages
 from kgplugin.training.launcher import local_workers, loopback_only
 
-Task = TypeVar("Task", bound=Callable[..., Any])
-
 # The others wait while the first exports, validates or trains a method that is not shared.
 _PATIENCE = timedelta(days=7)
 _tasks: dict[str, Callable[..., Any]] = {}
 
 
-def task(function: Task) -> Task:
+def task[Task: Callable[..., Any]](function: Task) -> Task:
     """Let the first process ask for this function by its name. A worker runs no other."""
     _tasks[function.__name__] = function
     return function

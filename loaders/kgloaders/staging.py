@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import duckdb
 import pyarrow as pa
@@ -17,8 +17,6 @@ from kgloaders.names import RDF_TYPE, Names
 from kgloaders.options import ReadOptions
 from kgloaders.report import REPEAT, Report
 from kgloaders.statements import COPY, Statement
-
-T = TypeVar("T")
 
 BATCH_ROWS = 50_000
 _MEMORY_MB = 100
@@ -92,7 +90,7 @@ class Staging:
         with self._folder, self._connection:
             self.report.close()  # on a full disk this fails, when the scratch folder matters most
 
-    def _run(self, work: Callable[[], T]) -> T:
+    def _run[T](self, work: Callable[[], T]) -> T:
         while True:
             try:
                 return work()

@@ -7,7 +7,7 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -19,7 +19,6 @@ from kgplugin.graph.relations import is_forwards
 from kgplugin.logic.shapes import Nested, Query, program_of
 
 Id = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
-Decoded = TypeVar("Decoded")
 
 
 class QueryRecord(msgspec.Struct):
@@ -94,7 +93,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
         raise InputError(f"Cannot read {path}: {error}.") from None
 
 
-def _decode(kind: type[Decoded], path: Path, number: int, line: str) -> Decoded:
+def _decode[Decoded](kind: type[Decoded], path: Path, number: int, line: str) -> Decoded:
     try:
         return msgspec.json.decode(line, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:

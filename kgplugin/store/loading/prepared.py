@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,8 +11,6 @@ from kgloaders.staging import tuples
 from kgloaders.statements import COPY, QUANTITY, Statement
 from kgplugin.store.loading.batches import mask
 from kgplugin.store.statements import Creation, creation_of, is_node_value
-
-T = TypeVar("T")
 
 
 class Prepared:
@@ -53,7 +50,7 @@ def statements_of(table: pa.Table) -> list[Statement]:
     return list(map(Statement._make, tuples(table.select(Statement._fields))))
 
 
-def one_ahead(items: Iterator[T]) -> Generator[T, None, None]:
+def one_ahead[T](items: Iterator[T]) -> Generator[T, None, None]:
     """Works on the next item in a thread, while the caller waits for Neo4j with this one."""
     # The first item may need a long sort, which only the main thread can have interrupted.
     item = next(items, None)
