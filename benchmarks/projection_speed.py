@@ -23,6 +23,7 @@ from kgplugin.models.gnn_qe import GnnQe
 from kgplugin.models.ultra import Ultra
 
 GRAPHS = ("fb15k-237-queries", "nell995-betae", "wn18rr")
+Aggregate = Callable[[Edges, Messages, Aggregation], Tensor]
 Propagate = Callable[[Edges, Messages, Update, Aggregation], Tensor]
 
 
@@ -47,25 +48,30 @@ class PaperNetwork(nn.Module):
         return self.read_out(states, query)
 
 
-def on_torch_scatter(edges: Edges, messages: Messages, update: Update, aggregation: Aggregation) -> Tensor:
+def on_torch_scatter(edges: Edges, messages: Messages, aggregation: Aggregation) -> Tensor:
     from torch_scatter import segment_csr
 
     _, sender, relation, _ = edges.listed[0]
     sent = messages.states[:, sender] * messages.vectors[:, relation]
     reduce = partial(segment_csr, indptr=edges.offsets)
     reduced = reduce(sent), reduce(sent.square()), reduce(sent, reduce="max"), reduce(sent, reduce="min")
-    return finish_pna(edges, messages, update, *reduced)
+    return pna_bags(edges, messages, *reduced)
 
 
-def finish_pna(
-    edges: Edges, messages: Messages, update: Update, sums: Tensor, squares: Tensor, largest: Tensor, smallest: Tensor
+def pna_bags(
+    edges: Edges, messages: Messages, sums: Tensor, squares: Tensor, largest: Tensor, smallest: Tensor
 ) -> Tensor:
-    """The rest of a layer, after a peer has reduced each node's edges to [batch, nodes, width]."""
+    """The rest of an aggregation, after a peer has reduced each node's edges to [batch, nodes, width]."""
     boundary, size = messages.seeds[..., None] * messages.query[:, None], edges.bag_size[..., None]
     mean, squares, isolated = (sums + boundary) / size, (squares + boundary.square()) / size, size == 1
     largest, smallest = (boundary.where(isolated, it) for it in (largest.maximum(boundary), smallest.minimum(boundary)))
-    bags = torch.cat([mean, largest, smallest, (squares - mean.square()).clamp(min=VARIANCE_FLOOR).sqrt()], 2)
-    return reference.apply_update(edges, messages.states, bags, update, "pna")
+    return torch.cat([mean, largest, smallest, (squares - mean.square()).clamp(min=VARIANCE_FLOOR).sqrt()], 2)
+
+
+def in_plain_layer(
+    aggregate: Aggregate, edges: Edges, messages: Messages, update: Update, aggregation: Aggregation
+) -> Tensor:
+    return reference.apply_update(edges, messages.states, aggregate(edges, messages, aggregation), update, aggregation)
 
 
 def milliseconds(work: Callable[[], object], seconds: float = 0.5) -> float:
@@ -113,7 +119,7 @@ def paper_passes(
 def measure(graph: Graph, device: torch.device) -> Iterator[tuple[str, float]]:
     """What was timed, and its milliseconds a query."""
     forward, train = paper_passes(graph, device, 1)
-    peers = {"torch-scatter": on_torch_scatter} if find_spec("torch_scatter") else {}
+    peers = {"torch-scatter": partial(in_plain_layer, on_torch_scatter)} if find_spec("torch_scatter") else {}
     for name, propagate in ({"fused": operations.propagate, "scatter_reduce": reference.propagate} | peers).items():
         yield f"paper's network, {name}, forward", milliseconds(partial(forward, propagate))
         yield f"paper's network, {name}, forward and backward", milliseconds(partial(train, propagate))

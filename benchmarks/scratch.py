@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kgplugin.client.client import Client, connect
-from kgplugin.local.server import LocalServer
 
 DATA = Path(os.environ.get("KGPLUGIN_DATA", "../shared/data"))
 
@@ -18,6 +17,8 @@ DATA = Path(os.environ.get("KGPLUGIN_DATA", "../shared/data"))
 @contextmanager
 def scratch_client() -> Iterator[Client]:
     """A client of an empty local Neo4j, which commands started from here also use."""
+    from kgplugin.local.server import LocalServer  # a GPU host may lack its Java
+
     with tempfile.TemporaryDirectory() as home:
         os.environ.update(KGPLUGIN_HOME=home, NEO4J_URI="")
         try:

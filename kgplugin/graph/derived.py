@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate
 from weakref import WeakKeyDictionary
 
-Arguments = ParamSpec("Arguments")
 
-
-def derived[Owner, Value](
+def derived[Owner, **Arguments, Value](
     build: Callable[Concatenate[Owner, Arguments], Value],
 ) -> Callable[Concatenate[Owner, Arguments], Value]:
     """Cache `build(owner, *arguments)` until the owner is freed. The value must not refer to its owner."""

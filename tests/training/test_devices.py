@@ -1,5 +1,6 @@
-"""Every method on a simulated GPU, from training to answers."""
+"""Every method on a GPU, which is simulated where there is none, from training to answers."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -31,6 +32,7 @@ from tests.query.support import answers_to
 from tests.simulated_gpu import GPU, simulated_gpu
 from tests.training.support import towns
 
+any_gpu = nullcontext if torch.cuda.is_available() else simulated_gpu
 RECIPES = [
     ("complex", {"rank": 8}),
     ("gnn-qe", {"width": 8, "layers": 1, "batchSize": 2}),
@@ -132,7 +134,7 @@ def test_the_simulation_refuses_what_cuda_does(mistake):
 def test_a_method_trains_resumes_and_answers(method, settings, tmp_path, request):
     recipe = {"method": method, "settings": with_weights(method, settings, request), "device": "cuda"}
     minutes = 0.07 if method == "quest" else 0.002  # its generator learns only at every 16th step
-    with simulated_gpu():
+    with any_gpu():
         api.train(small_graph(), minutes=minutes, checkpoint=tmp_path / "checkpoint", **recipe)
         model = api.resume(tmp_path / "checkpoint", 0.002)
         assert model.bind(small_graph()).predictor.device == GPU
@@ -142,7 +144,7 @@ def test_a_method_trains_resumes_and_answers(method, settings, tmp_path, request
 def test_auto_takes_the_gpu_and_blends_and_calibrates_there():
     settings = {method: settings for method, settings in reversed(RECIPES) if method != "ultra"}
     graph = small_graph(people=600)
-    with simulated_gpu():
+    with any_gpu():
         model = api.train(graph, minutes=0.07, settings=settings)
         assert model.bind(graph).predictor.device == GPU
         assert len(model.assembly.ensembles[0].members) > 1

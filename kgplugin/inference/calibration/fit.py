@@ -11,6 +11,7 @@ with the evidence, since such links are nearly all true. Where it never stops, a
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -160,7 +161,7 @@ class _Fit:
         self._weights = torch.from_numpy(self._example_weights(odds)).float()
         facts = self._singles + self._in_rows
         by_type = facts.sum(1)
-        counts = {
+        counts: dict[str, Any] = {
             **{"type odds": by_type, "rows": 4 * len(by_type), "type rows": facts[:, HEAD_HAS_NONE:] / 4},
             **{"bias": by_type[:, None], "slopes": by_type[:, None], "gap bias": facts},
             **{"gap weights": facts.sum(0)[:, None], "gap constant": facts.sum(0)},

@@ -1,6 +1,7 @@
-"""Aggregation and its gradient. One program takes one node, one query and one block of columns.
+"""Aggregation and its gradient. One program takes one node of one graph, and a block of lanes.
 
-Tensors are contiguous. `offset_stride` and `edge_stride` are zero where the whole batch shares one graph.
+A lane is one column of one query. Where a batch shares its graph, a block spans several queries, so that each edge is
+read once for all of them. Tensors are contiguous.
 """
 
 import triton
@@ -8,144 +9,155 @@ import triton.language as tl
 
 from kgplugin.kernels.edges import VARIANCE_FLOOR
 
-EDGES = tl.constexpr(16)
-COLUMNS = tl.constexpr(32)
+COPIES = tl.constexpr(8)
 _FLOOR = tl.constexpr(VARIANCE_FLOOR)
 
 
 @triton.jit
-def _locate(offsets: tl.tensor, offset_stride: int, edge_stride: int, nodes: int, width: int) -> tl.tuple:
-    """This program's query, its node among the batch's, its columns, which of those exist, and its range of edges."""
-    place = tl.program_id(0).to(tl.int64)
-    row, columns = place // nodes, tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
-    bounds = offsets + row * offset_stride + place % nodes
-    return (
-        row,
-        place,
-        columns,
-        columns < width,
-        tl.load(bounds) + row * edge_stride,
-        tl.load(bounds + 1) + row * edge_stride,
-    )
+def _locate(
+    places: tl.tensor,
+    offsets: tl.tensor,
+    capacity: int,
+    nodes: int,
+    lanes: int,
+    width: tl.constexpr,
+    LANES: tl.constexpr,
+) -> tl.tuple:
+    """This program's place, each lane's query, column and presence, its node, and the range of its edges."""
+    place = tl.load(places + tl.program_id(0))
+    graph, lane = place // nodes, tl.program_id(1) * LANES + tl.arange(0, LANES)
+    start, stop = tl.load(offsets + place + graph), tl.load(offsets + place + graph + 1)
+    first = graph * capacity
+    return place, graph + lane // width, lane % width, lane < lanes, place % nodes, first + start, first + stop
 
 
 @triton.jit
 def _read(
-    graph: tl.tuple, states: tl.tensor, vectors: tl.tensor, first: int, stop: int, columns: tl.tensor, width: int
+    graph: tl.tuple, operands: tl.tuple, first: int, stop: int, width: tl.constexpr, EDGES: tl.constexpr
 ) -> tl.tuple:
     """A block of edges: which entries are present, where their operands lie, and the three factors of each message."""
     sender, relation, weight = graph
+    states, vectors, first_state, first_vector, inside = operands
     edges = first + tl.arange(0, EDGES)
     scale = tl.load(weight + edges, edges < stop, 0.0)[:, None]
-    present = (scale != 0) & (columns < width)[None, :]
-    state_at = tl.load(sender + edges, edges < stop, 0).to(tl.int64)[:, None] * width + columns[None, :]
-    vector_at = tl.load(relation + edges, edges < stop, 0).to(tl.int64)[:, None] * width + columns[None, :]
+    present = (scale != 0) & inside[None, :]
+    state_at = tl.load(sender + edges, edges < stop, 0).to(tl.int64)[:, None] * width + first_state[None, :]
+    vector_at = tl.load(relation + edges, edges < stop, 0).to(tl.int64)[:, None] * width + first_vector[None, :]
     state, vector = tl.load(states + state_at, present, 0.0), tl.load(vectors + vector_at, present, 0.0)
     return present, state_at, vector_at, state, vector, scale
 
 
 @triton.jit
 def gather(
+    places: tl.tensor,
     offsets: tl.tensor,
     sender: tl.tensor,
     relation: tl.tensor,
     weight: tl.tensor,
+    sizes: tl.tensor,
+    seeds: tl.tensor,
     states: tl.tensor,
     vectors: tl.tensor,
-    boundary: tl.tensor,
+    query: tl.tensor,
     features: tl.tensor,
-    offset_stride: int,
-    edge_stride: int,
+    capacity: int,
     nodes: int,
     relations: int,
-    width: int,
+    lanes: int,
+    width: tl.constexpr,
     pna: tl.constexpr,
+    EDGES: tl.constexpr,
+    LANES: tl.constexpr,
 ) -> None:
-    row, place, columns, inside, first, stop = _locate(offsets, offset_stride, edge_stride, nodes, width)
-    graph = sender, relation, weight
-    states, vectors = states + row * nodes * width, vectors + row * relations * width
-    summed = tl.load(boundary + place * width + columns, inside, 0.0)
-    squares, largest, smallest, size = summed * summed, summed, summed, tl.full([COLUMNS], 1.0, tl.float32)
+    place, row, column, inside, node, first, stop = _locate(places, offsets, capacity, nodes, lanes, width, LANES)
+    operands = states, vectors, row * nodes * width + column, row * relations * width + column, inside
+    own = tl.load(seeds + row * nodes + node, inside, 0.0) * tl.load(query + row * width + column, inside, 0.0)
+    # Each slot of a block keeps its own totals, so that threads meet only at the end.
+    sums, squares = tl.zeros([EDGES, LANES], tl.float32), tl.zeros([EDGES, LANES], tl.float32)
+    largest, smallest = sums + own[None, :], sums + own[None, :]
     while first < stop:
         present, _state_at, _vector_at, state, vector, scale = _read(
-            graph, states, vectors, first, stop, columns, width
+            (sender, relation, weight), operands, first, stop, width, EDGES
         )
         message = state * vector * scale
-        summed += tl.sum(message, 0)
+        sums += message
         if pna:
-            squares += tl.sum(message * message, 0)
-            largest = tl.maximum(largest, tl.max(tl.where(present, message, -float("inf")), 0))
-            smallest = tl.minimum(smallest, tl.min(tl.where(present, message, float("inf")), 0))
-            size += tl.sum(present.to(tl.float32), 0)
+            squares += message * message
+            largest = tl.where(present, tl.maximum(largest, message), largest)
+            smallest = tl.where(present, tl.minimum(smallest, message), smallest)
         first += EDGES
     if pna:
-        out, mean = features + place * 4 * width + columns, summed / size
+        out, size = features + (row * nodes + node) * 4 * width + column, tl.load(sizes + place)
+        mean = tl.div_rn(tl.sum(sums, 0) + own, size)
+        variance = tl.div_rn(tl.sum(squares, 0) + own * own, size) - mean * mean
         tl.store(out, mean, inside)
-        tl.store(out + width, largest, inside)
-        tl.store(out + 2 * width, smallest, inside)
-        tl.store(out + 3 * width, tl.sqrt_rn(tl.maximum(squares / size - mean * mean, _FLOOR)), inside)
+        tl.store(out + width, tl.max(largest, 0), inside)
+        tl.store(out + 2 * width, tl.min(smallest, 0), inside)
+        tl.store(out + 3 * width, tl.sqrt_rn(tl.maximum(variance, _FLOOR)), inside)
     else:
-        tl.store(features + place * width + columns, summed, inside)
+        tl.store(features + (row * nodes + node) * width + column, tl.sum(sums, 0) + own, inside)
 
 
 @triton.jit
 def scatter(
+    places: tl.tensor,
     offsets: tl.tensor,
     sender: tl.tensor,
     relation: tl.tensor,
     weight: tl.tensor,
+    sizes: tl.tensor,
+    seeds: tl.tensor,
     states: tl.tensor,
     vectors: tl.tensor,
-    boundary: tl.tensor,
+    query: tl.tensor,
     features: tl.tensor,
     d_features: tl.tensor,
     d_states: tl.tensor,
     d_vectors: tl.tensor,
-    d_boundary: tl.tensor,
-    offset_stride: int,
-    edge_stride: int,
+    d_query: tl.tensor,
+    capacity: int,
     nodes: int,
     relations: int,
-    width: int,
+    lanes: int,
+    width: tl.constexpr,
     pna: tl.constexpr,
+    EDGES: tl.constexpr,
+    LANES: tl.constexpr,
 ) -> None:
-    """Adds to `d_states` and `d_vectors`, and writes `d_boundary`."""
-    row, place, columns, inside, start, stop = _locate(offsets, offset_stride, edge_stride, nodes, width)
-    graph = sender, relation, weight
-    states, d_states = states + row * nodes * width, d_states + row * nodes * width
-    vectors, d_vectors = vectors + row * relations * width, d_vectors + row * relations * width
+    """Adds to the three gradients. `d_vectors` and `d_query` are [batch, COPIES, ...], to spread the additions."""
+    place, row, column, inside, node, start, stop = _locate(places, offsets, capacity, nodes, lanes, width, LANES)
+    graph, first_vector = (sender, relation, weight), row * relations * width + column
+    operands = states, vectors, row * nodes * width + column, first_vector, inside
+    seed, copy = tl.load(seeds + row * nodes + node, inside, 0.0), row * COPIES + tl.program_id(0) % COPIES
     if pna:
-        at = place * 4 * width + columns
-        own = tl.load(boundary + place * width + columns, inside, 0.0)
+        at, size = (row * nodes + node) * 4 * width + column, tl.load(sizes + place)
+        own = seed * tl.load(query + row * width + column, inside, 0.0)
         largest, smallest = tl.load(features + at + width, inside, 0.0), tl.load(features + at + 2 * width, inside, 0.0)
-        at_top, at_bottom = (own == largest).to(tl.float32), (own == smallest).to(tl.float32)
-        first, size = start, tl.full([COLUMNS], 1.0, tl.float32)
+        first, at_top, at_bottom = start, tl.zeros([EDGES, LANES], tl.float32), tl.zeros([EDGES, LANES], tl.float32)
         while first < stop:
-            present, state_at, vector_at, state, vector, scale = _read(
-                graph, states, vectors, first, stop, columns, width
-            )
+            present, state_at, vector_at, state, vector, scale = _read(graph, operands, first, stop, width, EDGES)
             message = state * vector * scale
-            at_top += tl.sum((present & (message == largest[None, :])).to(tl.float32), 0)
-            at_bottom += tl.sum((present & (message == smallest[None, :])).to(tl.float32), 0)
-            size += tl.sum(present.to(tl.float32), 0)
+            at_top += (present & (message == largest[None, :])).to(tl.float32)
+            at_bottom += (present & (message == smallest[None, :])).to(tl.float32)
             first += EDGES
 
         # Through the mean and the deviation, a message's gradient is `base + slope * message`.
         deviation = tl.load(features + at + 3 * width, inside, 1.0)
         slope = tl.load(d_features + at + 3 * width, inside, 0.0) / (size * deviation)
-        slope = tl.where(deviation > tl.sqrt_rn(tl.full([COLUMNS], _FLOOR, tl.float32)), slope, 0.0)
+        slope = tl.where(deviation > tl.sqrt_rn(tl.full([LANES], _FLOOR, tl.float32)), slope, 0.0)
         base = tl.load(d_features + at, inside, 0.0) / size - slope * tl.load(features + at, inside, 0.0)
-        d_top = tl.load(d_features + at + width, inside, 0.0) / at_top
-        d_bottom = tl.load(d_features + at + 2 * width, inside, 0.0) / at_bottom
+        d_top = tl.load(d_features + at + width, inside, 0.0) / (tl.sum(at_top, 0) + (own == largest))
+        d_bottom = tl.load(d_features + at + 2 * width, inside, 0.0) / (tl.sum(at_bottom, 0) + (own == smallest))
         d_own = base + slope * own + tl.where(own == largest, d_top, 0.0) + tl.where(own == smallest, d_bottom, 0.0)
     else:
-        base = tl.load(d_features + place * width + columns, inside, 0.0)
+        base = tl.load(d_features + (row * nodes + node) * width + column, inside, 0.0)
         d_own = base
-    tl.store(d_boundary + place * width + columns, d_own, inside)
+    tl.atomic_add(d_query + copy * width + column, d_own * seed, inside & (seed != 0), sem="relaxed")
 
+    d_vectors += ((copy - row) * relations * width)[None, :]
     while start < stop:
-        present, state_at, vector_at, state, vector, scale = _read(graph, states, vectors, start, stop, columns, width)
-        d_message = tl.broadcast_to(base[None, :], (EDGES, COLUMNS))
+        present, state_at, vector_at, state, vector, scale = _read(graph, operands, start, stop, width, EDGES)
+        d_message = tl.broadcast_to(base[None, :], (EDGES, LANES))
         if pna:
             message = state * vector * scale
             d_message += slope[None, :] * message + tl.where(message == largest[None, :], d_top[None, :], 0.0)
