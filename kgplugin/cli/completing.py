@@ -24,6 +24,7 @@ _PREDICTION_TABLE = "id", "source", "type", "target", "qualifiers", "confidence"
 @click.option("--limit", type=int, help="The most links in all. Default: 100,000.")
 @click.option("--min-confidence", type=float, help="Default: 0.5, unless --top-k or --limit is given.")
 @click.option("--precision", type=float, help="The share of the links that should be true.")
+@click.option("--exhaustive", is_flag=True, help="Score every source. By default a large graph skips the unpromising.")
 @click.option("--write", is_flag=True, help="Write them as PREDICTED relationships, in a run that can be undone.")
 @click.option("--estimate", is_flag=True, help="Only say how much time and memory it would take.")
 @with_invocation

@@ -51,7 +51,7 @@ def stored_cells(
 
 def relative_scores(scores: Tensor, stored: tuple[Tensor, Tensor], columns: Columns) -> Tensor:
     """Each row less its best unstored score, and no lower than a floor. A silent row becomes zeros."""
-    best = columns.competing(scores, stored).amax(1, keepdim=True)
+    best = columns.best(scores, stored)[:, None]
     return (scores - best).clamp_(_FLOOR, -_FLOOR).index_fill_(0, best[:, 0].isinf().nonzero()[:, 0], 0.0)
 
 

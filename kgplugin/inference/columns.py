@@ -63,6 +63,15 @@ class Columns:
             sources, relations, qualifiers if member.uses_qualifiers else None
         )
 
+    def best(self, scores: Tensor, stored: tuple[Tensor, Tensor]) -> Tensor:
+        """Each row's highest `competing` score. A copy of a dense table would cost more than the search."""
+        if self.counted is not None:
+            return self.competing(scores, stored).amax(1)
+        aside = scores[stored]
+        best = scores.index_put_(stored, scores.new_tensor(-torch.inf)).amax(1)
+        scores.index_put_(stored, aside)
+        return best
+
     def competing(self, scores: Tensor, stored: tuple[Tensor, Tensor]) -> Tensor:
         """A copy of the scores with -inf at all but the counted, unstored targets."""
         scores = scores.index_put(stored, scores.new_tensor(-torch.inf))

@@ -34,12 +34,13 @@ PAIR_FEATURES = (
     "loop",
 )
 HEAD, TAIL, PAIR = 0, len(END_FEATURES), 2 * len(END_FEATURES)  # where each part of a link's features starts
-FEATURES = PAIR + len(PAIR_FEATURES)
+LIFT = PAIR + len(PAIR_FEATURES)  # of the log share over its row's median, at the head and at the tail: for reasons
+FEATURES = LIFT + 2
 
 # Facts go missing in different ways, and each way shows in one kind of gap.
 PLAIN, TWIN_STORED, HEAD_HAS_NONE, TAIL_HAS_NONE, GAPS = range(5)
 # The mass moves when the held-out edges are stored again. In an empty row the level grows with the row's size.
-USED = np.ones((GAPS, FEATURES), bool)
+USED = np.tile(np.arange(FEATURES) < LIFT, (GAPS, 1))
 USED[:, [HEAD + MASS, TAIL + MASS]] = USED[HEAD_HAS_NONE:, [HEAD + LEVEL, TAIL + LEVEL]] = False
 
 _MOST_REMEMBERED = 2**24  # scores
@@ -50,6 +51,14 @@ class Links(NamedTuple):
     heads: Ints
     types: Ints
     tails: Ints
+
+
+class SeenEnds(NamedTuple):
+    """What `Rows.describe` gave for one end of each link."""
+
+    features: Floats
+    guessable: Mask
+    at_tail: Mask
 
 
 def gaps_of(features: Floats) -> Ints:
@@ -114,27 +123,39 @@ class LinkDescriber:
             yield positions, rows
 
     def describe(
-        self, links: Links, qualifiers: Sequence[QualifierSet] | None, memo: RowMemo, hidden: Ints | None = None
+        self,
+        links: Links,
+        qualifiers: Sequence[QualifierSet] | None,
+        memo: RowMemo,
+        hidden: Ints | None = None,
+        seen: SeenEnds | None = None,
     ) -> tuple[Floats, Mask]:
         """[links, FEATURES], and whether the model has any evidence for each link.
 
         hidden: [2, links]. It describes stored links as if that many edges were missing at the head and at the tail.
         """
         heads, types, tails = (ids.astype(np.int64) for ids in links)
-        forwards, backwards = directed(types), directed(types, True)
-        at_head, at_tail = (None, None) if hidden is None else hidden
-        features = np.zeros((len(heads), FEATURES))
-        features[:, HEAD:TAIL], guessable = self._end(heads, forwards, tails, qualifiers, memo, at_head)
+        ends, guessable = np.empty((2, len(heads), len(END_FEATURES) + 1)), np.zeros(len(heads), bool)
+        for at_tail, (sources, targets) in enumerate([(heads, tails), (tails, heads)][: 1 if self.one_way else 2]):
+            known = np.zeros(len(heads), bool) if seen is None else seen.at_tail == at_tail
+            if seen is not None:
+                ends[at_tail, known] = seen.features[known]
+                guessable |= seen.guessable & known
+            new = np.flatnonzero(~known)
+            given = [qualifiers[at] for at in new.tolist()] if qualifiers else None
+            missing = None if hidden is None else hidden[at_tail, new]
+            ends[at_tail, new], found = self._end(
+                sources[new], directed(types[new], at_tail), targets[new], given, memo, missing
+            )
+            guessable[new] |= found
         if self.one_way:
-            features[:, TAIL:PAIR] = features[:, HEAD:TAIL]
-            structure = structure_of(self.graph.adjacency, tails, backwards, 0 if at_tail is None else at_tail)
-            features[:, TAIL + COUNT : PAIR] = structure
-        else:
-            features[:, TAIL:PAIR], also = self._end(tails, backwards, heads, qualifiers, memo, at_tail)
-            guessable |= also
+            ends[1] = ends[0]
+            ends[1, :, COUNT:-1] = structure_of(
+                self.graph.adjacency, tails, directed(types, True), 0 if hidden is None else hidden[1]
+            )
         highest, lowest = self._other_edges(heads, types, tails)
-        features[:, PAIR:] = np.column_stack([np.nan_to_num(highest), lowest == 0, heads == tails])
-        return features, guessable
+        pair = np.nan_to_num(highest), lowest == 0, heads == tails
+        return np.column_stack([*ends[:, :, :-1], *pair, *ends[:, :, -1]]), guessable
 
     def _other_edges(self, heads: Ints, types: Ints, tails: Ints) -> Floats:
         """Read from the end that has fewer edges."""
@@ -159,7 +180,7 @@ class LinkDescriber:
         memo: RowMemo,
         hidden: Ints | None,
     ) -> tuple[Floats, Mask]:
-        features, guessable = np.empty((len(sources), len(END_FEATURES))), np.empty(len(sources), bool)
+        features, guessable = np.empty((len(sources), len(END_FEATURES) + 1)), np.empty(len(sources), bool)
         keys = _keys(sources, relations, qualifiers)
 
         def fill(rows: Rows, places: list[tuple[int, int]]) -> Ints:

@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from kgplugin.graph.arrays import Floats, Ints, Mask
 from kgplugin.graph.derived import derived
@@ -18,8 +17,8 @@ from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.relations import directed, inverse, oriented, type_of
 from kgplugin.graph.statistics.implications import IMPLIED, Implications
 from kgplugin.inference.blend import BlendPredictor
-from kgplugin.inference.features import HEAD, PAIR, TAIL, Links, RowKey, RowMemo
-from kgplugin.inference.rows import LINK_FEATURES, SHARE, Rows, link_features
+from kgplugin.inference.features import HEAD, LIFT, PAIR, TAIL, Links, RowMemo
+from kgplugin.inference.rows import LINK_FEATURES, SHARE, link_features
 from kgplugin.inference.scorer import LinkScorer, is_qualified
 from kgplugin.models.protocol import Evidence
 from kgplugin.progress import Progress
@@ -28,7 +27,6 @@ Walk = tuple[tuple[int, ...], tuple[int, ...]]  # entities, and the directed rel
 
 MOST_PATHS = 3
 _FAINTEST = 0.02  # of the strongest path's weight
-_TYPICAL_OF = 256  # evenly spaced targets
 _RULES = len(LINK_FEATURES) - 1  # the column of the rules' score
 _NO_EVIDENCE = Evidence(0.0, 0.0, 0.0, [])
 
@@ -48,22 +46,6 @@ class Reasons(NamedTuple):
     elsewhere: float
 
 
-class ReasonMemo(RowMemo):
-    """Also notes the median log share of each row, which outlasts the row's scores."""
-
-    def __init__(self, progress: Progress | None = None) -> None:
-        super().__init__(progress)
-        self.medians: dict[RowKey, float] = {}
-
-    def add(self, rows: Rows, keys: Sequence[RowKey]) -> None:
-        super().add(rows, keys)
-        # The places in a sampled row depend on what else was asked.
-        stride = rows.scores.shape[1] // _TYPICAL_OF + 1 if rows.columns.targets is None else 1
-        shares = rows.log_shares(slice(None, None, stride))
-        medians = shares.masked_fill_(shares.isinf(), torch.nan).nanmedian(1).values.nan_to_num()
-        self.medians.update(zip(keys, medians.tolist(), strict=True))
-
-
 class _End(NamedTuple):
     """How far each cause lifts a link's log share, seen from one end. Arrays are [links]."""
 
@@ -79,23 +61,23 @@ def find_reasons(
     relations: Ints,
     targets: Ints,
     qualifiers: Sequence[QualifierSet] | None = None,
-    memo: ReasonMemo | None = None,
+    progress: Progress | None = None,
+    features: Floats | None = None,
 ) -> list[Reasons]:
     """For unstored links, given as to `LinkScorer.score`. The `memo` that scored them saves scoring them again."""
     sources, relations, targets = (np.asarray(ids, np.int64) for ids in (sources, relations, targets))
     (heads, tails), types = oriented(relations, sources, targets), type_of(relations)
-    describer, memo = scorer.describer, memo or ReasonMemo()
+    describer, memo = scorer.describer, RowMemo(progress)
     qualifiers = scorer.usable_qualifiers(qualifiers)
-    features, _ = describer.describe(Links(heads, types, tails), qualifiers, memo)
+    if features is None:
+        features, _ = describer.describe(Links(heads, types, tails), qualifiers, memo)
 
-    def end(predictor: BlendPredictor, start: int, *asked: Ints) -> _End:
+    def end(predictor: BlendPredictor, at_tail: bool, *asked: Ints) -> _End:
         memo.progress.check()
-        keys = zip(asked[0].tolist(), asked[1].tolist(), qualifiers or [()] * len(heads), strict=True)
-        lift = features[:, start + SHARE] - [memo.medians[key] for key in keys]
-        return _lifts(predictor, *asked, lift=lift, linked=features[:, PAIR] > 0)
+        return _lifts(predictor, *asked, lift=features[:, LIFT + at_tail], linked=features[:, PAIR] > 0)
 
-    head = end(describer.forward, HEAD, heads, directed(types), tails)
-    tail = head if describer.one_way else end(describer.backward, TAIL, tails, directed(types, True), heads)
+    head = end(describer.forward, False, heads, directed(types), tails)
+    tail = head if describer.one_way else end(describer.backward, True, tails, directed(types, True), heads)
     weights = _weights(scorer, features, types, is_qualified(qualifiers), head, tail)
     premises = _premises(scorer, Links(heads, types, tails), np.flatnonzero(weights[:, 2]))
 

@@ -1,6 +1,7 @@
 """The scores of every target from one end, and what they say about each link of that row."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -35,6 +36,7 @@ _BATCH_SCORES = 2**21  # that stay in the processor's cache
 _GPU_BATCH_SCORES = 2**25
 _BYTES_A_SCORE = 64  # with the copies that a blend and a calibration make
 _SAMPLED_WIDTH = 2**13
+_TYPICAL_OF = 256  # evenly spaced targets
 _NO_CELLS = np.empty(0, np.int64), np.empty(0, np.int64)
 
 
@@ -97,7 +99,7 @@ class Rows:
         return self._context(np.arange(len(self.sources)), self._level, self._best, self._stored_level, 0)
 
     def describe(self, rows: Ints, columns: Ints, hidden: Ints | None = None) -> tuple[Floats, Mask]:
-        """[links, END_FEATURES], and whether the model has any evidence for each link.
+        """[links, END_FEATURES and the lift over the row's median], and whether the model has evidence for each.
 
         `hidden` describes a stored link as if that many of its row's edges were missing: itself, or all of them.
         """
@@ -113,7 +115,16 @@ class Rows:
             share = np.nan_to_num(own - level, nan=LOWEST_LOG_SHARE).clip(LOWEST_LOG_SHARE, 0)
         link = link_features(share, np.nan_to_num(of_rules, neginf=0.0))
         context = self._context(rows, level, best, stored, 0 if hidden is None else hidden)
-        return np.column_stack([link, context]), np.isfinite(own) & (own != self._predictor.blank)
+        return np.column_stack([link, context, share - self._medians[rows]]), np.isfinite(own) & (
+            own != self._predictor.blank
+        )
+
+    @cached_property
+    def _medians(self) -> Floats:
+        """Of each row's log shares. The places in a sampled row depend on what else was asked, so all count there."""
+        stride = self.scores.shape[1] // _TYPICAL_OF + 1 if self.columns.targets is None else 1
+        shares = self.log_shares(slice(None, None, stride))
+        return shares.masked_fill_(shares.isinf(), torch.nan).nanmedian(1).values.nan_to_num().cpu().numpy()
 
     def _context(self, rows: Ints, level: Floats, best: Floats, stored: Floats, hidden: Ints | int) -> Floats:
         with np.errstate(invalid="ignore"):

@@ -8,23 +8,25 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
+from scipy.special import logit
 from torch import Tensor
 
 from kgplugin.graph.arrays import Floats, Ints, Mask
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
-from kgplugin.graph.relations import oriented, type_of
+from kgplugin.graph.relations import is_backwards, oriented, type_of
 from kgplugin.graph.statistics.implications import IMPLIED
 from kgplugin.graph.statistics.roles import roles_of
 from kgplugin.inference.blend import BlendPredictor
 from kgplugin.inference.candidates import Candidates
-from kgplugin.inference.features import LinkDescriber, Links, RowMemo
+from kgplugin.inference.features import LinkDescriber, Links, RowMemo, SeenEnds
 from kgplugin.inference.pair_scorer import Basis, PairScorer
-from kgplugin.inference.rows import Rows
+from kgplugin.inference.rows import END_FEATURES, Rows
 
 Proposals = tuple[Ints, Ints, Floats]  # row, target, probability
+Described = tuple[Ints, Ints, Floats, Floats]  # and [links, FEATURES]
 
-ROUGH_SLACK = 16  # a link is scored if its rough probability is within this factor of what is wanted
+ROUGH_SLACK = 6  # a link is scored if its rough probability is within this factor of what is wanted
 _LOWEST_AFFINITY = -3.5
 _FEW_SOURCES = 500  # so few that all can be tried
 
@@ -57,11 +59,21 @@ class LinkScorer:
         memo: RowMemo | None = None,
     ) -> Floats:
         """The probability of each unstored link, if it may be guessed at all. It is 0 where there is no evidence."""
-        heads, tails = oriented(relations, sources, targets)
+        return self._scored(sources, relations, targets, qualifiers, memo or RowMemo())[0]
+
+    def _scored(
+        self,
+        sources: Ints,
+        relations: Ints,
+        targets: Ints,
+        qualifiers: Sequence[QualifierSet] | None,
+        memo: RowMemo,
+        seen: SeenEnds | None = None,
+    ) -> tuple[Floats, Floats]:
+        (heads, tails), qualifiers = oriented(relations, sources, targets), self.usable_qualifiers(qualifiers)
         links = Links(heads, type_of(relations), tails)
-        qualifiers = self.usable_qualifiers(qualifiers)
-        features, guessable = self.describer.describe(links, qualifiers, memo or RowMemo())
-        return self.pair_scorer.probabilities(features, links.types, is_qualified(qualifiers)) * guessable
+        features, guessable = self.describer.describe(links, qualifiers, memo, seen=seen)
+        return self.pair_scorer.probabilities(features, links.types, is_qualified(qualifiers)) * guessable, features
 
     def uncertainty(self, probabilities: Floats, relations: Ints) -> tuple[Floats, Floats, list[Basis]]:
         """The ends of each link's 90% interval, and what its probability rests on."""
@@ -104,24 +116,39 @@ class LinkScorer:
 
         Rows are in order, and each has its best target first.
         """
-        memo = memo or RowMemo()
-        found: list[tuple[Ints, Ints]] = [(np.empty(0, np.int64), np.empty(0, np.int64))]
-        given = [qualifiers] * len(sources) if qualifiers else None
-        quick = least > 0 and len(sources) > 1  # few of the rows will then be needed again
+        return self.propose_described(sources, relations, top_k, candidates, qualifiers, least, memo)[:3]
+
+    def propose_described(
+        self,
+        sources: Ints,
+        relations: Ints,
+        top_k: int,
+        candidates: Candidates | None = None,
+        qualifiers: QualifierSet = (),
+        least: float = 0.0,
+        memo: RowMemo | None = None,
+    ) -> Described:
+        """As `propose`, and the links' features, from which their reasons follow."""
+        memo, candidates = memo or RowMemo(), candidates or Candidates(self.graph)
+        # Without its network a blend is far quicker, and few of the rows will be needed with it.
+        quick = least > 0 and len(sources) > 1 and self.describer.backward is not self.predictor
+        nothing = np.empty(0, np.int64)
+        found: list[tuple[Ints, Ints, Floats, Mask]] = [
+            (nothing, nothing, np.empty((0, len(END_FEATURES) + 1)), np.empty(0, bool))
+        ]
         for positions, rows, logits in self.rough_rows(
-            sources, relations, candidates or Candidates(self.graph), given, memo, quick
+            sources, relations, candidates, [qualifiers] * len(sources) if qualifiers else None, memo, quick
         ):
-            best, columns = logits.topk(min(shortlist_size(top_k), logits.shape[1]))
-            at, place = (best.isfinite() & (best.sigmoid() >= least / ROUGH_SLACK)).numpy().nonzero()
-            found.append((positions[at], rows.columns.entities(at, columns.numpy()[at, place])))
-        owners, targets = map(np.concatenate, zip(*found, strict=True))
-        scores = self.score(
-            sources[owners], relations[owners], targets, [qualifiers] * len(owners) if qualifiers else None, memo
-        )
+            at, columns = _shortlists(logits, shortlist_size(top_k), least / ROUGH_SLACK)
+            found.append((positions[at], rows.columns.entities(at, columns), *rows.describe(at, columns)))
+        owners, targets, ends, guessable = map(np.concatenate, zip(*found, strict=True))
+        seen = None if quick else SeenEnds(ends, guessable, is_backwards(relations[owners]))
+        given = [qualifiers] * len(owners) if qualifiers else None
+        scores, features = self._scored(sources[owners], relations[owners], targets, given, memo, seen)
         order = np.lexsort((targets, -scores, owners))
-        owners, targets, scores = owners[order], targets[order], scores[order]
-        kept = (np.arange(len(owners)) - np.searchsorted(owners, owners) < top_k) & (scores >= least) & (scores > 0)
-        return owners[kept], targets[kept], scores[kept]
+        place = np.arange(len(order)) - np.searchsorted(owners[order], owners[order])
+        kept = order[(place < top_k) & (scores[order] >= least) & (scores[order] > 0)]
+        return owners[kept], targets[kept], scores[kept], features[kept]
 
     def spread(
         self,
@@ -173,9 +200,20 @@ class LinkScorer:
         logits[at, columns] = np.where(np.isfinite(own := logits[at, columns]), np.maximum(own, -1), own)
 
 
+def _shortlists(logits: Tensor, size: int, least: float) -> tuple[Ints, Ints]:
+    """The (row, column) of each row's `size` best links, of those whose rough probability is at least `least`."""
+    floor = max(float(logit(least)), float(np.finfo(np.float32).min))
+    rows = (logits.amax(1) >= floor).nonzero()[:, 0]
+    best, columns = logits[rows].topk(min(size, logits.shape[1]))
+    at, place = (best >= floor).numpy().nonzero()
+    return rows.numpy()[at], columns.numpy()[at, place]
+
+
 def _mask(rows: Rows, logits: Floats, candidates: Candidates) -> None:
-    for row, (source, relation) in enumerate(zip(rows.sources.tolist(), rows.relations.tolist(), strict=True)):
-        allowed = rows.columns.spread(candidates.targets(relation), row) & candidates.sources(relation)[source]
-        np.copyto(logits[row], -np.inf, where=~allowed)
+    for relation in np.unique(rows.relations).tolist():
+        own, barred = np.flatnonzero(rows.relations == relation), ~candidates.targets(relation)
+        for row in own.tolist() if barred.any() else ():
+            np.copyto(logits[row], -np.inf, where=rows.columns.spread(barred, row))
+        logits[own[~candidates.sources(relation)[rows.sources[own]]]] = -np.inf
     at, columns = rows.columns.cells(*candidates.barred(rows.sources, rows.relations), torch.device("cpu"))
     logits[at.numpy(), columns.numpy()] = -np.inf

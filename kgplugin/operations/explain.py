@@ -4,7 +4,6 @@ import numpy as np
 
 from kgplugin.errors import InputError
 from kgplugin.graph.relations import oriented, type_of
-from kgplugin.inference.reasons import ReasonMemo
 from kgplugin.logic.program import Batch
 from kgplugin.options import Count, Share
 from kgplugin.query.answers import Answers
@@ -75,8 +74,7 @@ def _guess_columns(context: Context, served: Served, steps: list[Step]) -> dict[
         return {}
     sources, relations, targets = np.array([(step.source, step.relation, step.target) for step in guesses]).T
     scores, qualifiers = np.array([step.score for step in guesses]), [step.qualifiers for step in guesses]
-    memo = ReasonMemo(context.progress)
-    columns = link_columns(context.database, served, sources, relations, targets, scores, qualifiers, memo)
+    columns = link_columns(context.database, served, sources, relations, targets, scores, qualifiers, context.progress)
     return dict(zip(guesses, columns, strict=True))
 
 

@@ -12,7 +12,7 @@ from kgplugin.graph.arrays import Floats, Ints, best_first, distinct
 from kgplugin.graph.sets import EVERYTHING, EntitySet
 from kgplugin.graph.stored_edges import stored_edges
 from kgplugin.inference.candidates import Candidates
-from kgplugin.inference.reasons import ReasonMemo
+from kgplugin.inference.features import RowMemo
 from kgplugin.logic.program import Hop
 from kgplugin.options import Count, Share
 from kgplugin.runtime.context import Context
@@ -67,9 +67,11 @@ def predict(context: Context, node: object, type: str, config: PredictOptions) -
         missing = (wanted & ~EntitySet.of(stored)).mask(graph.num_entities)
         candidates = Candidates(graph, lookup.withheld(values), config.any_label, missing)
         asked = np.array([source]), np.array([relation]), config.top_k, candidates, qualifiers, config.min_score
-        _, targets, scores = served.scorer.propose(*asked, memo := ReasonMemo(context.progress))
+        _, targets, scores, features = served.scorer.propose_described(*asked, RowMemo(context.progress))
         links = np.full_like(targets, source), np.full_like(targets, relation), targets
-        columns = link_columns(context.database, served, *links, scores, [qualifiers] * len(targets), memo)
+        columns = link_columns(
+            context.database, served, *links, scores, [qualifiers] * len(targets), context.progress, features
+        )
         rows += (
             {"node": lookup.node(target), "score": score, "known": False} | more
             for target, score, more in zip(targets.tolist(), scores.tolist(), columns, strict=True)

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
 
-from kgplugin.graph.arrays import Ints
+from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.relations import forwards, is_backwards, type_of
-from kgplugin.inference.reasons import Reason, ReasonMemo, Reasons, find_reasons
+from kgplugin.inference.reasons import Reason, Reasons, find_reasons
 from kgplugin.logic.rules import Rule
 from kgplugin.models.qirl import Qirl
+from kgplugin.progress import Progress
 from kgplugin.runtime.names import Fact, Names
 from kgplugin.runtime.serving import Served
 from kgplugin.store.database import Database, Row
@@ -25,10 +26,11 @@ def evidence_columns(
     relations: Ints,
     targets: Ints,
     qualifiers: Sequence[QualifierSet] | None = None,
-    memo: ReasonMemo | None = None,
+    progress: Progress | None = None,
+    features: Floats | None = None,
 ) -> list[Row]:
     """The columns of NO_REASONS for each link. `rule` and `evidence` are those of its strongest path, if it has one."""
-    found = find_reasons(served.scorer, sources, relations, targets, qualifiers, memo)
+    found = find_reasons(served.scorer, sources, relations, targets, qualifiers, progress, features)
     facts = [[facts_of(path) for path in reasons.paths] for reasons in found]
     names = Names(database, served.snapshot, (fact for paths in facts for path in paths for fact in path))
     types, ids, origin = served.snapshot.graph.types, names.element_ids, _other_origin(served)

@@ -11,7 +11,6 @@ from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.vocabulary import index_in
 from kgplugin.inference.candidates import Candidates
 from kgplugin.inference.features import RowMemo
-from kgplugin.inference.reasons import ReasonMemo
 from kgplugin.progress import Progress
 from kgplugin.runtime.evidence import evidence_columns
 from kgplugin.runtime.lookup import Lookup
@@ -84,8 +83,9 @@ def link_columns(
     targets: Ints,
     scores: Floats,
     qualifiers: Sequence[QualifierSet],
-    memo: ReasonMemo,
+    progress: Progress,
+    features: Floats | None = None,
 ) -> list[Row]:
-    """For each guessed link: its interval, what that rests on, and its reasons."""
-    reasons = evidence_columns(database, served, sources, relations, targets, qualifiers, memo)
+    """For each guessed link: its interval, what that rests on, and its reasons. `features` save scoring it again."""
+    reasons = evidence_columns(database, served, sources, relations, targets, qualifiers, progress, features)
     return [interval | why for interval, why in zip(interval_columns(served, scores, relations), reasons, strict=True)]

@@ -17,8 +17,9 @@ from kgplugin.graph.stored_edges import qualified_edges
 from kgplugin.inference.calibration.reliability import LOWEST_PROPOSED
 from kgplugin.inference.calibration.verdicts import review_sample
 from kgplugin.inference.candidates import Candidates
-from kgplugin.inference.reasons import ReasonMemo
+from kgplugin.inference.features import FEATURES
 from kgplugin.inference.rows import batch_size
+from kgplugin.inference.screening import Screen
 from kgplugin.inference.withheld import Withheld
 from kgplugin.options import Options, Share
 from kgplugin.runtime.context import Context
@@ -32,9 +33,11 @@ from kgplugin.store.writeback.runs import MOST_IN_ONE_TRANSACTION
 from kgplugin.store.writeback.verdicts import qualifiers_text
 from kgplugin.training.distributed import propose_shards
 
-_LINK = np.dtype([("confidence", "f8"), ("relation", "i4"), ("source", "i4"), ("target", "i4")])
+_LINK = np.dtype(
+    [("confidence", "f8"), ("relation", "i4"), ("source", "i4"), ("target", "i4"), ("features", "f8", FEATURES)]
+)
 _BYTES_A_LINK = 8000  # as a row on its way to Neo4j
-_SOURCES_A_SHARD = 256
+_SOURCES_A_SHARD, _SOURCES_TIMED = 2048, 256  # a shard scores each target's row once
 _DEFAULT_TOP_K, _MOST_ABOVE_THRESHOLD = 10, 100
 _MOST_SAMPLED_FROM = 2_000_000
 _DEFAULT_CONFIDENCE = 0.5
@@ -53,6 +56,7 @@ class CompletionOptions(Options, kw_only=True):
     top_k: Annotated[int, Meta(ge=1, le=10_000)] | None = None  # for each source and type; 10, or 100 above a threshold
     limit: Annotated[int, Meta(ge=0, le=10_000_000)] | None = None  # in all; 100,000
     min_confidence: Share | None = None  # 0.5, unless topK or limit is given
+    exhaustive: bool = False  # score every source, though on a large graph most hold no link
     precision: Share | None = None  # the share of the links that should be true
 
 
@@ -100,7 +104,7 @@ class MissingLinks:
             best = best[review_sample(best["confidence"], self._config.sample)]
         ids, conflicts = self.served.snapshot.node_ids, self._conflicts(best)
         links = best["source"], best["relation"], best["target"], best["confidence"], [self._qualifiers] * len(best)
-        more = link_columns(self._context.database, self.served, *links, ReasonMemo(self._context.progress))
+        more = link_columns(self._context.database, self.served, *links, self._context.progress, best["features"])
         return [
             {
                 "source": int(ids[source]),
@@ -116,10 +120,10 @@ class MissingLinks:
         ]
 
     def estimate(self) -> Row:
-        """The time comes from a few real batches."""
+        """The time comes from a few real batches. It is that of scoring every row, which a screen then cuts."""
         queries, seconds, scorer = len(self._queries[0]), 0.0, self.served.scorer
         if queries:
-            sample = np.unique(np.linspace(0, queries - 1, _SOURCES_A_SHARD).astype(int))
+            sample = np.unique(np.linspace(0, queries - 1, _SOURCES_TIMED).astype(int))
             propose = partial(
                 scorer.propose,
                 top_k=self._top_k,
@@ -168,24 +172,23 @@ class MissingLinks:
         return np.concatenate([np.empty(0, int), *starts]), np.repeat(self._relations, list(map(len, starts)))
 
     def _best(self) -> np.ndarray:
-        kept, size, total = [np.empty(0, _LINK)], 0, len(self._queries[0])
+        sources, relations = self._queries
         limit = _MOST_SAMPLED_FROM if self._config.sample else self.limit
-        parts = np.split(np.arange(total), range(_SOURCES_A_SHARD, total, _SOURCES_A_SHARD))
-        shards = ((*(column[part] for column in self._queries), np.array(self._least)) for part in parts)
-        proposed = propose_shards(
-            self.served.model, self.served.scorer, shards, self._top_k, self._candidates, self._qualifiers
-        )
-        for part, (rows, ends, confidence) in zip(parts, proposed, strict=True):
-            self._context.progress.report(0.9 * part.max(initial=0) / max(total, 1), "scoring")
-            starts, relations = (column[part[rows]] for column in self._queries)
-            kept.append(
-                np.rec.fromarrays([confidence, forwards(relations), *oriented(relations, starts, ends)], _LINK).view(
-                    np.ndarray
-                )
-            )
-            if (size := size + len(kept[-1])) > 1.5 * limit > 0:
-                kept, size = [_most_confident(kept, limit)], limit
-                self._least = float(kept[0]["confidence"][-1])
+        kept, size, done, screen = [np.empty(0, _LINK)], 0, 0, Screen(self.served.scorer, sources, relations)
+        every_row = self._config.exhaustive or self._starts_are_named
+        for chosen in [np.arange(len(sources))] if every_row else screen.rounds(lambda: self._least):
+            parts = np.split(chosen, range(_SOURCES_A_SHARD, len(chosen), _SOURCES_A_SHARD))
+            shards = ((sources[part], relations[part], np.array(self._least)) for part in parts)
+            asked = self.served.model, self.served.scorer, shards, self._top_k, self._candidates, self._qualifiers
+            for part, (rows, ends, confidence, features) in zip(parts, propose_shards(*asked), strict=True):
+                self._context.progress.report(0.9 * (done := done + len(part)) / max(len(sources), 1), "scoring")
+                screen.record(part, rows, confidence)
+                steps = relations[part[rows]]
+                columns = confidence, forwards(steps), *oriented(steps, sources[part[rows]], ends), features
+                kept.append(np.rec.fromarrays(columns, _LINK).view(np.ndarray))
+                if (size := size + len(rows)) > 1.2 * limit > 0:
+                    kept, size = [_most_confident(kept, limit)], limit
+                    self._least = float(kept[0]["confidence"][-1])
         return _most_confident(kept, limit)
 
     def _conflicts(self, links: np.ndarray) -> Mask:

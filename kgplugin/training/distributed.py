@@ -22,7 +22,7 @@ from kgplugin.graph.relations import type_of
 from kgplugin.graph.tensors import choose_device
 from kgplugin.inference.candidates import Candidates
 from kgplugin.inference.features import RowMemo
-from kgplugin.inference.scorer import LinkScorer, Proposals
+from kgplugin.inference.scorer import Described, LinkScorer
 from kgplugin.inference.withheld import Link, Withheld
 from kgplugin.models.pooling import pool_dense, together
 from kgplugin.models.protocol import Model, Trainer
@@ -66,7 +66,7 @@ def propose_shards(
     top_k: int,
     candidates: Candidates,
     qualifiers: QualifierSet,
-) -> Iterator[Proposals]:
+) -> Iterator[Described]:
     """The proposals for each shard, in order. `scorer` is the model, bound for bulk work."""
     propose = _proposer(scorer, top_k, candidates, qualifiers)
     if crew.world_size() == 1:
@@ -80,9 +80,9 @@ def propose_shards(
 
 def _proposer(
     scorer: LinkScorer, top_k: int, candidates: Candidates, qualifiers: QualifierSet
-) -> Callable[..., Proposals]:
+) -> Callable[..., Described]:
     memo = RowMemo()  # the rows of common targets serve many shards
-    return lambda sources, relations, least: scorer.propose(
+    return lambda sources, relations, least: scorer.propose_described(
         sources, relations, top_k, candidates, qualifiers, float(least), memo
     )
 
@@ -97,7 +97,7 @@ def _bind_copy(
 
 
 @crew.task
-def _propose_own(shards: list[Shard]) -> Proposals | None:
+def _propose_own(shards: list[Shard]) -> Described | None:
     return _copy["propose"](*shards[crew.rank()]) if crew.rank() < len(shards) else None
 
 

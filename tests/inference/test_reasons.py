@@ -15,7 +15,7 @@ from kgplugin.inference import columns
 from kgplugin.inference.blend import equal_weights
 from kgplugin.inference.ensemble import Assembly, Ensemble
 from kgplugin.inference.pair_scorer import PairScorer
-from kgplugin.inference.reasons import ReasonMemo, find_reasons
+from kgplugin.inference.reasons import find_reasons
 from kgplugin.models.complex import ComplEx
 from kgplugin.training.api import train
 from tests.models.qirl.support import trained
@@ -67,8 +67,9 @@ def test_paths_are_stored_and_the_same_however_the_link_is_asked(members, split,
     found = find_reasons(scorer, heads, relations, tails)
     assert_same(found, find_reasons(scorer, tails, inverse(relations), heads))
     assert_same(found[:5], [find_reasons(scorer, heads[[n]], relations[[n]], tails[[n]])[0] for n in range(5)])
-    scorer.propose(tails, inverse(relations), 3, memo=(memo := ReasonMemo()))
-    assert_same(found, find_reasons(scorer, heads, relations, tails, None, memo))
+    rows, targets, _, features = scorer.propose_described(tails, inverse(relations), 3)
+    proposed = scorer, tails[rows], inverse(relations)[rows], targets
+    assert_same(find_reasons(*proposed), find_reasons(*proposed, features=features))
     for head, tail, (paths, elsewhere) in zip(heads, tails, found, strict=True):
         assert 0 <= elsewhere <= elsewhere + sum(path.weight for path in paths) <= 1 + 1e-6
         for entities, bodies, weight in paths:

@@ -88,7 +88,7 @@ class QirlTrainer(Trainer):
             self._rounds_done += 1
             if self._rounds_done == 1:  # by now the other types have rules too
                 for sampler in fitted, searched, walked:
-                    sampler.shares = focused_shares(sampler.shares, self._targeted)
+                    sampler.shares = focused_shares(sampler.shares, self._targeted).astype(float)
 
     def _walk(self, rollouts: Iterator[FoundPaths | None], batches: int) -> Iterator[None]:
         """Without the search there is nothing to fit before the imitation phase ends, so its batches do not count."""

@@ -98,7 +98,7 @@ class QuestTrainer(Trainer):
     def _ranking_step(self, elapsed: float, rate: float) -> float:
         settings, batch = self._settings, next(self._batches)
         confidences = self._confidences[batch.edges]
-        batch = replace(batch, weights=confidences / self._mean_confidence, margin=settings.margin)
+        batch = replace(batch, weights=confidences / float(self._mean_confidence), margin=settings.margin)
         problem = self._entities, self._relations, batch, settings.regularization
         gradients: Gradients
         if settings.ranking == "hinge":
