@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from kgplugin.graph.arrays import Floats, Ints, Mask
+from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.relations import inverse, type_of
 from kgplugin.graph.statistics.roles import roles_of
 from kgplugin.inference.rows import structure_of
@@ -16,9 +16,10 @@ from kgplugin.inference.scorer import LinkScorer
 
 FEWEST_SCREENED = 20_000  # rows
 _PILOT_SHARE, _PILOT_A_RELATION = 0.03, 16
-_FEWEST_HITS = 100  # rows with a link, and rows without, from which to learn
-_FIRST_SHARE = 0.1  # of the rows: the best of these soon tell how likely a link must be to make the limit
-_LEFT = 0.007  # of all rows that hold a link
+_FEWEST_HITS = 50  # rows with a link, from which to learn
+_SHARES = 0.05, 0.1, 0.15, 0.2, 1  # of the rows, at most, between two fits
+_DOUBT = 10  # links
+_LEFT = 0.005  # of all the links
 _MOST_LEARNED_FROM, _CHUNK = 60_000, 8192
 
 
@@ -26,13 +27,16 @@ class Screen:
     def __init__(self, scorer: LinkScorer, sources: Ints, relations: Ints) -> None:
         """The rows are sorted by relation."""
         self._scorer, self._sources, self._relations = scorer, sources, relations
-        self._best = np.full(len(sources), np.nan)  # of a scored row's links; 0 if it has none
+        self._scored = np.zeros(len(sources), bool)
+        self._owners: list[Ints] = []  # of the links so far
+        self._probabilities: list[Floats] = []
         self._random = np.random.default_rng(0)
 
     def record(self, rows: Ints, owners: Ints, probabilities: Floats) -> None:
         """`owners` are positions in `rows`."""
-        self._best[rows] = 0
-        np.maximum.at(self._best, rows[owners], probabilities)
+        self._scored[rows] = True
+        self._owners.append(rows[owners])
+        self._probabilities.append(probabilities)
 
     def rounds(self, least: Callable[[], float]) -> Iterator[Ints]:
         """Rows to score and `record`, ascending. `least` is the probability that a link needs by now."""
@@ -46,38 +50,42 @@ class Screen:
         )
         reach = 1
         yield np.flatnonzero(draws < reach)
-        while not least() or min((hits := self._hits(least())).sum(), np.sum(~hits & self._scored)) < _FEWEST_HITS:
+        while not least() or np.count_nonzero(self._counts(0)) < _FEWEST_HITS:
             if self._scored.all():
                 return
             yield np.flatnonzero(~self._scored & (draws < (reach := 4 * reach)))
-        features = self._features()
-        for most in int(_FIRST_SHARE * count), count, count:
-            yield np.sort(self._promising(features, self._hits(least()))[:most])
+        features, trust = self._features(), 1.0
+        for share in _SHARES:
+            counts, rest = self._counts(needed := least()), np.flatnonzero(~self._scored)
+            if not len(rest):
+                return
+            expected = self._expected(features, counts, rest)
+            order = np.argsort(-expected, kind="stable")
+            left = trust * np.cumsum(expected[order][::-1])[::-1]
+            chosen = order[left > _LEFT * (counts.sum() + left[0])][: int(share * count)]
+            if len(chosen):
+                yield np.sort(rest[chosen])
+                # Trees are slow to expect nothing. The poorer half of this round shows by how much.
+                poorer = chosen[len(chosen) // 2 :]
+                trust = (self._counts(needed)[rest[poorer]].sum() + _DOUBT) / (expected[poorer].sum() + _DOUBT)
 
-    @property
-    def _scored(self) -> Mask:
-        return ~np.isnan(self._best)
+    def _counts(self, least: float) -> Ints:
+        """Each row's links from `least`. Under a small limit few rows have one, and the next best count too."""
+        owners, probabilities = np.concatenate(self._owners), np.concatenate(self._probabilities)
+        best = np.zeros(len(self._scored))
+        np.maximum.at(best, owners, probabilities)
+        least = min(least, np.partition(best, -_FEWEST_HITS)[-_FEWEST_HITS])
+        return np.bincount(owners[probabilities >= least], minlength=len(best))
 
-    def _hits(self, least: float) -> Mask:
-        return (self._best >= least) & (self._best > 0)
+    def _expected(self, features: Floats, counts: Ints, rows: Ints) -> Floats:
+        """The number of links in each of these rows."""
+        from sklearn.ensemble import HistGradientBoostingRegressor
 
-    def _promising(self, features: Floats, hits: Mask) -> Ints:
-        """The unscored rows, the likeliest first, as far as they are worth scoring."""
-        from sklearn.ensemble import HistGradientBoostingClassifier
-
-        scored, rest = np.flatnonzero(self._scored), np.flatnonzero(~self._scored)
-        if not len(rest):
-            return rest
-        # Under a small limit few rows still count, and the next best show what those are like.
-        taught = self._best >= min(self._best[hits].min(initial=1), np.sort(self._best[scored])[-_FEWEST_HITS])
-        some = self._random.permutation(scored)[:_MOST_LEARNED_FROM]
-        trees = HistGradientBoostingClassifier(
-            max_iter=80, max_leaf_nodes=16, l2_regularization=1, early_stopping=False
+        some = self._random.permutation(np.flatnonzero(self._scored))[:_MOST_LEARNED_FROM]
+        trees = HistGradientBoostingRegressor(
+            "poisson", learning_rate=0.25, max_iter=50, max_leaf_nodes=16, l2_regularization=3, early_stopping=False
         )
-        chances = trees.fit(features[some], taught[some]).predict_proba(features[rest])[:, -1]
-        order = np.argsort(chances, kind="stable")
-        spared = np.searchsorted(np.cumsum(chances[order]), _LEFT * (taught.sum() + chances.sum()))
-        return rest[order[spared:][::-1]]
+        return trees.fit(features[some], counts[some]).predict(features[rows])
 
     def _features(self) -> Floats:
         cuts = np.flatnonzero(np.diff(self._relations, prepend=-1) | (np.arange(len(self._sources)) % _CHUNK == 0))
