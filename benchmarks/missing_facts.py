@@ -1,4 +1,6 @@
-"""Graphs whose whole truth is known, and three ways to hide part of it."""
+"""Graphs whose whole truth is known, and four ways to hide part of it."""
+
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ from kgplugin.graph.files import read_graph
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import graph_of_triples
 
-WAYS = "random", "by-type", "by-node"
+WAYS = "random", "by-type", "by-node", "few"
 
 
 def whole_graph(name: str, seed: int) -> tuple[Graph, list[str] | None]:
@@ -18,6 +20,8 @@ def whole_graph(name: str, seed: int) -> tuple[Graph, list[str] | None]:
         return family_tree(seed), None
     if name == "company":
         return company(seed), None
+    if name == "countries":
+        return read_graph(Path(__file__).parents[1] / "examples" / "countries.ttl"), None
     if name == "genres":
         return movielens(), ["IN_GENRE"]
     return read_graph([DATA / name / f"{part}.txt" for part in ("train", "valid", "test")]), None
@@ -82,11 +86,15 @@ def company(seed: int, people: int = 900, teams: int = 90) -> Graph:
 
 
 def hide(truth: Graph, way: str, types: list[str] | None, seed: int) -> Mask:
-    """bool [statements]: a fifth at random, 5% to 50% by type, or all of a fifth of the nodes' edges of each type."""
+    """bool [statements]: a fifth at random, 5% to 50% by type, all of a type's edges at a fifth of the nodes, or 3%."""
     random = np.random.default_rng(seed + 1)
     if way == "by-node":
         hidden = (random.random((truth.num_entities, len(truth.types))) < 0.2)[truth.head, truth.type]
     else:
-        rates = random.uniform(0.05, 0.5, len(truth.types)) if way == "by-type" else np.full(len(truth.types), 0.2)
+        rates = (
+            random.uniform(0.05, 0.5, len(truth.types))
+            if way == "by-type"
+            else np.full(len(truth.types), 0.03 if way == "few" else 0.2)
+        )
         hidden = random.random(truth.num_statements) < rates[truth.type]
     return hidden & np.isin(truth.types, types or truth.types)[truth.type]

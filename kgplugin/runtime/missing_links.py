@@ -115,7 +115,7 @@ class MissingLinks:
                 **columns,
             }
             for (confidence, relation, source, target), conflict, columns in zip(
-                best.tolist(), conflicts.tolist(), more, strict=True
+                best[["confidence", "relation", "source", "target"]].tolist(), conflicts.tolist(), more, strict=True
             )
         ]
 
