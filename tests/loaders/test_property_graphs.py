@@ -250,3 +250,11 @@ def test_the_manual(kg, cli, server, tmp_path, monkeypatch):
         assert graph(kg) == by_command
     with pytest.raises(InputError, match="import folder"):
         kg.call("load", [], nodes=[f"Person=people.csv,{tmp_path / 'people.csv'}"])
+
+
+def test_a_fence_or_a_row_of_totals_is_no_node(kg, tmp_path):
+    rows = "id,name,age\n1,Ann,30\n2,Bo,40\n"
+    fenced, summed = write(tmp_path, fenced_csv=f"```csv\n{rows}```\n", summed_csv=f"{rows}Total,,70\n")
+    with pytest.raises(InputError, match="line 4: the last row looks like the table's totals"):
+        load(kg, [], nodes=[summed])
+    assert load(kg, [], nodes=[fenced])["nodesCreated"] == 2

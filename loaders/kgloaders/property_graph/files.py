@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from kgloaders.property_graph.values import from_json, from_python, text_of, to_
 from kgloaders.report import excerpt
 from kgloaders.source import Source
 from kgloaders.staging import Buffer, Staging
+from kgloaders.tables.cells import NUMBER
 from kgloaders.tables.header import find_start
 from kgloaders.tables.rows import MAX_COLUMNS, SEPARATORS, read_rows, too_wide
 
@@ -29,6 +31,8 @@ Record = tuple[int, Cells]  # with its line
 
 _CELLS_AT_ONCE = 200_000
 _HEAD_ROWS = 200
+_FENCE = re.compile(r"```\w*")  # around a table that was pasted from Markdown
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -212,10 +216,17 @@ def _with_nulls(row: list[str], raw: str) -> Cells:
 
 def _plain_records(sources: list[Source], staging: Staging) -> tuple[list[str], list[Iterable[Record]]]:
     def records(source: Source) -> Iterator[Record]:
+        last = None
         for rows in read_rows(source, staging.options.separator, 2)[1]:
             cells = [cell or None for cell in rows.cells.to_pylist()]
             for line, start, width in zip(rows.lines.tolist(), rows.starts.tolist(), rows.widths.tolist(), strict=True):
-                yield line, cells[start : start + width]
+                if width > 1 or not _FENCE.fullmatch(cells[start] or ""):
+                    yield (last := (line, cells[start : start + width]))
+        if last and _is_total(last[1]):
+            raise InputError(
+                f"{source.name}, line {last[0]}: the last row looks like the table's totals. Nothing was loaded. "
+                "Delete it or, if it is data, move it up."
+            )
 
     first, *others = map(records, sources)
     head = list(islice(first, _HEAD_ROWS))
@@ -228,6 +239,11 @@ def _plain_records(sources: list[Source], staging: Staging) -> tuple[list[str], 
         width = max(len(cells) for _, cells in head)
         return [f"column{number + 1}" for number in range(width)], [chain(head[at:], first), *others]
     return [cell or "" for cell in head[at][1]], [chain(head[at + 1 :], first), *others]
+
+
+def _is_total(cells: Cells) -> bool:
+    label, *others = [cell for cell in cells if cell] or [""]
+    return bool(_TOTAL.fullmatch(label)) and all(re.match(NUMBER, cell) for cell in others)
 
 
 def _cell(value: Any) -> str | None:
