@@ -24,8 +24,8 @@ from kgplugin.graph.statistics.implications import Implications
 from kgplugin.inference.calibration.missing import (
     USUAL_ODDS,
     Census,
+    level_limits,
     log_levels,
-    lowest_levels,
     missing_in_rows,
     missing_odds,
 )
@@ -48,7 +48,7 @@ _SPREADS = {
     "constant": 5.0,
 }
 _HEAVY_TAILED = "rows", "type rows", "twins"  # facts may not go missing in such a way at all
-_STATED_SPREAD, _SHARE_SPREAD, _FLOOR_SPREAD = 0.02, 0.02, 0.05
+_STATED_SPREAD, _SHARE_SPREAD, _LIMIT_SPREAD = 0.02, 0.02, 0.05
 _PASSES = 3
 _SHARED_CHECKS = 8  # the held-out facts of other types count as this many of a type's own, at most
 _MOST_EXAMPLES = 60_000
@@ -152,7 +152,8 @@ class _Fit:
         self._prior = {
             name: torch.full(shape, means.get(name, 0), dtype=torch.float64) for name, shape in shapes.items()
         }
-        self._parameters, self._spreads, self._floors = self._prior, dict(_SPREADS), torch.full((types, 3), -np.inf)
+        self._parameters, self._spreads = self._prior, dict(_SPREADS)
+        self._limits = torch.tensor(-np.inf), torch.tensor(np.inf)
 
     def improve(self) -> None:
         """Fit for the present mix of the ways to go missing. Then see how much types differ, and what levels may be."""
@@ -174,10 +175,11 @@ class _Fit:
         cells = 3 * sample.types + np.maximum(self._gaps - HEAD_HAS_NONE + 1, 0)
         claimed = self._log_odds(self._parameters)[1].sigmoid().numpy()
         levels = log_levels(self._parameters, self._census, self._most).numpy()
-        floors = lowest_levels(levels, self._census, cells[sample.held_out], claimed[sample.held_out])
+        lowest, highest = level_limits(levels, self._census, cells[sample.held_out], claimed[sample.held_out])
         # What the user stated, or verdicts showed, is no assumption.
-        floors[[self._known.is_stated(name) or name in self._known.reviewed for name in self._names]] = -np.inf
-        self._floors = torch.from_numpy(floors)
+        told = [self._known.is_stated(name) or name in self._known.reviewed for name in self._names]
+        lowest[told], highest[told] = -np.inf, np.inf
+        self._limits = torch.from_numpy(lowest), torch.from_numpy(highest)
 
     def _example_weights(self, odds: Floats) -> Floats:
         """In an empty row, facts that were held out singly and in rows are mixed as the missing ones are."""
@@ -231,7 +233,7 @@ class _Fit:
             squares = (departures[name] / spread).square() / 2
             loss = loss + (1.5 * squares.log1p() if name in _HEAVY_TAILED else squares).sum()
         loss = loss + parameters["type rows"].square().sum() / 50  # keeps them finite at their limits
-        loss = loss + ((self._floors - levels).relu() / _FLOOR_SPREAD).square().sum() / 2
+        loss = loss + ((levels - levels.clamp(*self._limits)) / _LIMIT_SPREAD).square().sum() / 2
         # The blend was fitted to rank a row. If its shares could count less, a few sure links would undo that order.
         gains = (parameters["weights"] + parameters["gap weights"]) * torch.from_numpy(self._scale)
         loss = loss + ((-gains[:, [HEAD, TAIL]]).relu() / _SHARE_SPREAD).square().sum() / 2

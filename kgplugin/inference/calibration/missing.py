@@ -21,6 +21,8 @@ from kgplugin.inference.candidates import Candidates
 
 USUAL_ODDS = 0.25  # a graph is assumed to lack one fact in five, until its edges say otherwise
 _SURE, _TOP = 0.95, 0.8  # a level is too high if it makes the links above this quantile of the facts surer than this
+_PLATEAU = 0.7  # which most of a cell's facts claim, if its level shows
+_FIRST_SPREAD, _LEEWAY = 0.5, 1.4  # of the types' log odds, and a factor above the usual level
 _MOST_ROW_ODDS = 1.5  # missing rows for each stored one, among nodes that are alike
 _LIKENESS_BINS = 4  # to a unit of log likeness
 
@@ -78,21 +80,38 @@ def log_levels(parameters: Parameters, census: Census, most: Floats) -> Tensor:
     return torch.column_stack([odds, in_empty / torch.from_numpy(census.facts + 1e-9)[:, None] + 1e-9]).log()
 
 
-def lowest_levels(levels: Floats, census: Census, cells: Ints, claimed: Floats) -> Floats:
-    """The usual levels, as far as the held-out facts allow. `cells` place them in `levels`; they got `claimed`.
+def level_limits(levels: Floats, census: Census, cells: Ints, claimed: Floats) -> tuple[Floats, Floats]:
+    """The lowest and highest that `levels` may be. `cells` place the held-out facts in them; those got `claimed`.
 
-    They show that few facts are missing only if more would make some links surer than sure. The likelihood can lean
-    that way for the curve's shape too, which says nothing about completeness. But where most facts lie on a plateau,
-    its links may well be sure, and the level moves toward that as far as the prior finds it plausible.
+    The likelihood leans one way or the other for the curve's shape, which says nothing about completeness. So a level
+    leaves the usual one only for a reason. It is lower where more missing facts would make links surer than sure, or
+    would have left more nodes with no edge. It is higher where most facts lie on a plateau, whose links may be sure.
     """
     by_cell = pd.Series(claimed + 1e-9).groupby(cells)
     middle, top = (by_cell.quantile(q).reindex(range(levels.size)).to_numpy().reshape(-1, 3) for q in (0.4, _TOP))
-    highest = levels + np.log(_SURE / top)
-    shown = np.append(levels[top[:, 0] >= _SURE, 0], np.log(USUAL_ODDS)).mean()
+    by_nodes = np.log((census.lacking + 1) / (census.lone + 1e-9)).min(1)
+    saturating = levels + np.log(_SURE / top)
+    saturating[:, 0] = np.minimum(saturating[:, 0], by_nodes)
+
+    # The types whose odds show set what is usual in this graph.
+    own = np.fmin(
+        np.where(top[:, 0] >= _SURE, levels[:, 0], np.nan), np.where(by_nodes < np.log(USUAL_ODDS), by_nodes, np.nan)
+    )
+    shown = own[~np.isnan(own)]
+    usual = np.append(shown, np.log(USUAL_ODDS)).mean()
+    spread = np.sqrt(np.square(np.append(shown - usual, _FIRST_SPREAD)).mean())
+    beyond, flat = np.maximum(saturating[:, 0] - usual, 0), np.clip(4 * middle[:, 0] / top[:, 0] - 2, 0, 1)
+    singly = usual + flat * beyond * np.exp(-np.square(beyond) / 2)
+
     odds, facts = np.exp(levels[:, 0]), census.facts[:, None] + 1e-9
     in_rows = np.minimum(0.9 * census.in_empty_rows(odds), USUAL_ODDS * facts)
     in_empty = np.minimum(odds[:, None] * census.lone, census.lacking) + in_rows
-    usual = np.column_stack([np.full(len(levels), shown), np.log(in_empty / facts + 1e-9)])
-    beyond, flat = np.maximum(highest[:, 0] - shown, 0), np.clip(4 * middle[:, 0] / top[:, 0] - 2, 0, 1)
-    usual[:, 0] += flat * beyond * np.exp(-np.square(beyond) / 2)
-    return np.nan_to_num(np.minimum(highest, usual), nan=-np.inf)
+    lowest = np.minimum(saturating, np.column_stack([singly, np.log(in_empty / facts + 1e-9)]))
+
+    # Where nodes have one such edge or none, only empty rows tell the odds, and those may be rightly empty.
+    counts, on_plateau = np.bincount(cells, minlength=levels.size).reshape(-1, 3), middle >= _PLATEAU
+    one_each = counts[:, 0] < 0.2 * counts.sum(1)
+    most = np.where(one_each, np.exp(usual + spread), _LEEWAY * np.fmax(odds, np.exp(singly)))
+    highest = np.log(np.column_stack([most, (most[:, None] * census.lone + _LEEWAY * in_rows) / facts + 1e-9]))
+    highest[on_plateau] = highest[on_plateau.any(1) | ~one_each, 0] = np.inf
+    return np.minimum(np.nan_to_num(lowest, nan=-np.inf), highest), highest
