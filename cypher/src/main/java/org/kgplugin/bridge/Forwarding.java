@@ -8,8 +8,11 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
+import org.neo4j.graphalgo.impl.util.PathImpl;
 import org.neo4j.graphdb.GraphDatabaseService;
 import org.neo4j.graphdb.NotFoundException;
+import org.neo4j.graphdb.Path;
+import org.neo4j.graphdb.Relationship;
 import org.neo4j.graphdb.Transaction;
 import org.neo4j.internal.kernel.api.security.SecurityContext;
 import org.neo4j.procedure.Context;
@@ -60,6 +63,13 @@ public abstract class Forwarding {
     private Object resolve(Object value) {
         if (value instanceof Codec.Ref ref) {
             return Ids.find(transaction, ref);
+        }
+        if (value instanceof Path path) { // it was read in a transaction that has ended
+            var steps = new PathImpl.Builder(transaction.getNodeByElementId(path.startNode().getElementId()));
+            for (Relationship step : path.relationships()) {
+                steps = steps.push(transaction.getRelationshipByElementId(step.getElementId()));
+            }
+            return steps.build();
         }
         if (value instanceof List<?> list) {
             return list.stream().map(this::resolve).toList();
