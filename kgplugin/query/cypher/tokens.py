@@ -24,7 +24,7 @@ QUOTED: /(`[^`]*`)+/
 STRING: /'([^'\\]|\\.)*'|"([^"\\]|\\.)*"/s
 NUMBER: /\d\w*(\.\d\w*)?/
 PARAMETER: /\$(\w+|(`[^`]*`)+)/
-SYMBOL: /\.\.|<>|<=|>=|=~|!=|\/(?![*\/])|[-+*%^=<>.,:;|&!?]/
+SYMBOL: /\$(?=\()|\.\.|<>|<=|>=|=~|!=|\/(?![*\/])|[-+*%^=<>.,:;|&!?]/
 %ignore /\s+|\/\/[^\n\r]*|\/\*.*?\*\//s
 """
 # A word that follows one of these is an operand, even if it is spelt like a keyword.
