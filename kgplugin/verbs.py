@@ -46,6 +46,8 @@ VERBS = {
         Verb("job.list", "jobs:list_jobs"),
         Verb("job.wait", "jobs:wait"),
         Verb("job.cancel", "jobs:cancel"),
+        Verb("match", "match:match"),
+        Verb("match.write", "complete:write_matches", writes=True),
         Verb("query", "query:query"),
         Verb("query.batch", "query:batch"),
         Verb("query.evaluate", "evaluate_queries:evaluate"),

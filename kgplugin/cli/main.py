@@ -12,6 +12,7 @@ from kgplugin.cli import (
     demo,
     graphs,
     loading,
+    matching,
     qualifiers,
     querying,
     rules,
@@ -50,6 +51,19 @@ def main(processes: int) -> None:
     """Ask Neo4j questions as if the graph were complete. Start with `kgplugin demo`."""
 
 
-for _area in database, graphs, loading, training, querying, scoring, qualifiers, confidence, rules, completing, demo:
+for _area in (
+    database,
+    graphs,
+    loading,
+    training,
+    matching,
+    querying,
+    scoring,
+    qualifiers,
+    confidence,
+    rules,
+    completing,
+    demo,
+):
     for _command in _area.COMMANDS:
         main.add_command(_command)

@@ -1,15 +1,16 @@
-"""kg.complete.stream, estimate and write, and kg.query.write."""
+"""kg.complete.stream, estimate and write, kg.query.write and kg.match.write."""
 
 import msgspec
 
 from kgplugin.errors import InputError
+from kgplugin.operations.match import MatchOptions, guessed_pairs
 from kgplugin.operations.query import QueryOptions, query
 from kgplugin.options import Count, Share
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.missing_links import CompletionOptions, MissingLinks
 from kgplugin.runtime.patterns import PatternOptions
-from kgplugin.runtime.serving import serve
+from kgplugin.runtime.serving import choose_model, serve
 from kgplugin.store.database import NodeRef, Row
 from kgplugin.store.reserved import is_reserved
 from kgplugin.store.writeback import predictions
@@ -50,8 +51,7 @@ def write(context: Context, config: WriteOptions) -> list[Row]:
 
 def write_answers(context: Context, pattern: str, source: object, type: str, config: AnswerOptions) -> list[Row]:
     """Write a pattern's guessed answers as predictions of `type` from `source`. Their confidence is their score."""
-    if not type or "\0" in type or is_reserved(type):
-        raise InputError(f"{type!r} cannot be the type of a relationship.")
+    _check_type(type)
     _refuse_if_too_many("topK", config.top_k)
     served = serve(context, config.model)
     lookup = Lookup(context, served.snapshot)
@@ -62,6 +62,21 @@ def write_answers(context: Context, pattern: str, source: object, type: str, con
         for row in guesses
     ]
     return [_write(context, Target(served.name, [type], nodes=[start]), links, background=False)]
+
+
+def write_matches(context: Context, cypher: str, type: str, config: MatchOptions) -> list[Row]:
+    """Write a query's guessed rows as predictions of `type`, from their column `source` to their column `target`."""
+    _check_type(type)
+    _refuse_if_too_many("topK", config.top_k or 0)
+    model, (sources, links, notice) = choose_model(context, config.model), guessed_pairs(context, cypher, config)
+    _refuse_if_too_many("topK", len(links))
+    links = [link | {"type": type, "rule": cypher.strip()} for link in links]
+    return [_write(context, Target(model, [type], nodes=sources), links, background=False) | {"notice": notice}]
+
+
+def _check_type(type_: str) -> None:
+    if not type_ or "\0" in type_ or is_reserved(type_):
+        raise InputError(f"{type_!r} cannot be the type of a relationship.")
 
 
 def _refuse_if_too_many(key: str, links: int, hint: str = "") -> None:

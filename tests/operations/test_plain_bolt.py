@@ -74,6 +74,7 @@ def ask(kg):
     rows = kg.query(CITIZENS, model="qirl", params={"country": "c0"}, top_k=3)
     assert set(names(rows)) == {f"p{p}" for p in range(0, 48, 3)}
     assert names(kg.query.batch(CITIZENS, [{"country": "c0"}], model="qirl", top_k=3)) == names(rows)
+    assert kg.match(COUNTRY_OF_P0, model="qirl", top_k=1)[0]["guessed"][0]["target"]["name"] == "c0"
     assert kg.count(CITIZENS, model="qirl", params={"country": "c0"})[0]["known"] == 13
     assert kg.explain(COUNTRY_OF_P0, "c0", model="qirl")[0]["known"] is False
     assert kg.query.evaluate("qirl", per_shape=1, test=[["p0", "citizenOf", "c0"]])[0]["mrr"] > 0.5
@@ -88,6 +89,7 @@ def ask(kg):
 def write_and_undo(kg):
     before = everything(kg)
     for write in (
+        lambda: kg.match.write("MATCH (source)-[:citizenOf]->(target) RETURN *", "citizenOf", model="qirl"),
         lambda: kg.query.write(COUNTRY_OF_P0, "p0", "citizenOf", model="qirl"),
         lambda: kg.rules.write(model="qirl"),
         lambda: kg.confidence.write(model="quest"),
