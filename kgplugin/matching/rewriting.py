@@ -106,7 +106,7 @@ class Rewriter:
         elif clause.keyword.endswith("CALL") and not block.outer:
             if has_relationship(clause.tokens) or not any(token.matches("{") for token in clause.body[:2]):
                 self._leave_stored(clause.tokens, "what CALL runs is not guessed")
-            block.add(self._stored.clause(clause))
+            block.add(self._stored.query([clause]))
             block.bind(*_yielded(clause))
         else:
             raise Unguessable(f"{excerpt(clause.tokens)} cannot be combined with guesses")
@@ -152,7 +152,7 @@ class Rewriter:
         own = {*pattern.nodes, *(hop.variable for hop in pattern.hops), *pattern.derived}
         variables, found, waiting = own | bound, set(bound), list(everything)
         alone = {node: [c for c in everything if c.names & variables == {node}] for node in pattern.nodes}
-        anchors = [node for node in pattern.nodes if any(c.pins for c in alone[node])]
+        anchors = [node for node in pattern.nodes if any(c.pins and c.names & own == {node} for c in everything)]
         before = Block(block.need, block.outer, block.text, why=earlier, skip=block.skip)
 
         def ready() -> list[str]:
@@ -342,7 +342,8 @@ class Rewriter:
             if chooses:
                 self._choose(block, aggregates)
 
-        names, dropped = list(items), set(block.scope) - items.keys() - set(block.imported)
+        names, still_seen = list(items), set() if aggregates or merges else set(block.scope)
+        dropped = still_seen - items.keys() - set(block.imported)
         items = {name: quote(name) for name in block.imported} | items
         why, counted = (WHY, WHAT_COUNTED) if final else (self._fresh("Why"), self._fresh("Counted"))
         items[why], items[counted] = joined(block.why), f"[{', '.join(block.counted)}]"

@@ -29,6 +29,8 @@ from kgplugin.verbs import VERBS
 _ADMINISTRATION = "DROP", "ALTER", "RENAME", "GRANT", "DENY", "REVOKE", "START", "STOP", "ENABLE", "TERMINATE"
 # These change models, projections or jobs, which Neo4j does not count as writing.
 _CHANGING_VERBS = re.compile(r"train|(model|graph|job)\.(?!list$).*")
+# A name like the plugin's own, or a length that may be zero.
+_RESERVED_OR_EMPTY = re.compile(r"\b_[A-Zk]|\*\s*0|\{\s*[0,]|[->)]\s*\*")
 _SELECTORS = "ANY", "ALL", "SHORTEST"
 
 # It may give other text for what starts at a position, and how many tokens that replaces.
@@ -74,7 +76,7 @@ class Facts:
         if not (self.node or self.relationship):
             return False
         text = source(path)
-        if self.partial or PREDICTED in text or re.search(r"\b_[A-Zk]", text):
+        if self.partial or PREDICTED in text or _RESERVED_OR_EMPTY.search(text):
             return True
         arrows = [
             run[at + 1 : end] for run, at in walk(path) if run[at].matches("(") and (end := arrow_end(run, at + 1))
@@ -98,6 +100,7 @@ class StoredText:
         self.parameters = {**params, **facts.parameters}
         self._numbers = itertools.count()
         self._edits = 0
+        self._added_variable = False  # to the scope of the clauses being written
         self._entities = {name: self._by_id(value) for name, value in params.items() if _holds_entity(value)}
         for name in self._entities:
             del self.parameters[name]
@@ -110,11 +113,13 @@ class StoredText:
         if not clauses:
             return ""
         edits, texts, scored = self._edits, [], f"WITH *, 1.0 AS {SCORE}"
+        outside, self._added_variable = self._added_variable, False
         for clause in clauses:
             matches = with_score and clause.keyword.endswith("MATCH")
             texts += [scored] * matches + [self.clause(clause)]
             if with_score and clause.keyword == "WITH" and SCORE not in (i.name for i in Projection.of(clause).items):
                 texts.append(scored)
+        self._added_variable = outside
         unchanged = self._edits == edits and not with_score and clauses[0].body is not clauses[0].tokens
         return source([clauses[0].tokens[0], clauses[-1].tokens[-1]]) if unchanged else "\n".join(texts)
 
@@ -162,12 +167,13 @@ class StoredText:
 
     def _projection(self, clause: Clause) -> str:
         projection = Projection.of(clause)
-        if projection.star and (projection.distinct or projection.aggregates) and self._edits:
+        if projection.star and (projection.distinct or projection.aggregates) and self._added_variable:
             raise clause.tokens[0].place.error("On this graph, * cannot be grouped", "Name the variables instead.")
         items = ["*"] * projection.star
         for item in projection.items:
             text = self.expression(item.expression)
             items.append(f"{text} AS {quote(item.name)}" if item.alias or text != source(item.expression) else text)
+        self._added_variable &= projection.star
         conditions = where([self.expression(projection.where)] if projection.where else [])
         return f"{'DISTINCT ' * projection.distinct}{', '.join(items)} {self.expression(projection.paging)}{conditions}"
 
@@ -181,7 +187,9 @@ class StoredText:
             )
             text += "[0]" * (subquery.kind == "SHORTESTPATH")
         else:
+            outside = self._added_variable
             text = f"{subquery.kind} {{ {' '.join(map(self.clause, subquery.clauses))} }}"
+            self._added_variable = outside
         return text if self._edits > edits else source(subquery.tokens)
 
     def _path(self, path: Tokens) -> tuple[str, str]:
@@ -192,6 +200,7 @@ class StoredText:
             return self._elements(path), ""
         selector = next(at for at, token in enumerate(rest) if token.matches("(")) * (word(rest[0]) in _SELECTORS)
         name = path[0].text if named and not selector else self.variable("Path")
+        self._added_variable |= not named or bool(selector)
         if not selector:
             return f"{name} = {self._elements(rest)}", self._guard(name)
         # A WHERE would come after the choice of the shortest paths.

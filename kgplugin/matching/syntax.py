@@ -110,9 +110,14 @@ def cut_at(tokens: Tokens, mark: str) -> tuple[Tokens, Tokens]:
     return tokens[:at], tokens[at + 1 :]
 
 
-def mentioned(tokens: Tokens) -> set[str]:
-    """At least the variables that the tokens use."""
-    return {run[at].name for run, at in walk(tokens) if run[at].is_name and not (at and run[at - 1].matches("."))}
+def mentioned(tokens: Tokens, in_map: bool = False) -> set[str]:
+    """At least the variables that the tokens use. A name after a colon is a label or a type, except in a map."""
+    names = set()
+    for at, token in enumerate(tokens):
+        if token.is_name and not (at and tokens[at - 1].matches(*("." if in_map else ".:"))):
+            names.add(token.name)
+        names |= mentioned(token.children, token.matches("{"))
+    return names
 
 
 def iterated(tokens: Tokens) -> set[str]:

@@ -16,7 +16,6 @@ from kgplugin.errors import DatabaseError
 from kgplugin.graph.relations import inverse
 from kgplugin.matching.syntax import Projection, clauses_of, source
 from kgplugin.query.cypher.tokens import tokenize
-from kgplugin.runtime.serving import Served
 from kgplugin.store.database import quote
 
 
@@ -58,7 +57,8 @@ def standing_in(kg, chances, graph=None, uses_qualifiers=False):
     with kg.pinned():
         snapshot = kg.context().snapshot(kg.context().projection(graph))
         model = SimpleNamespace(knows_type=lambda _: True)
-        served = Served("stand-in", snapshot, StandIn(snapshot, chances, uses_qualifiers), model)
+        scorer = StandIn(snapshot, chances, uses_qualifiers)
+        served = SimpleNamespace(name="m", snapshot=snapshot, scorer=scorer, predictor=scorer.predictor, model=model)
         with patch("kgplugin.operations.match.serve", return_value=served):
             yield
 

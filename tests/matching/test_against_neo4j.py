@@ -21,7 +21,7 @@ MATCH (a {name: 'n1'})-[:R]->(x)<-[:R]-(b) RETURN b.name, x.size > a.size
 MATCH (a)-[r:R]->(b), (a)-[s]->(b) RETURN a.name, type(s), r, startNode(s).name, keys(s)
 MATCH (a:A)-[r:R|S]-(b:B) WHERE r.since IS NULL AND a.size < b.size RETURN DISTINCT a.name ORDER BY a.name DESC LIMIT 3
 MATCH (a)-[r:R]->(b) WHERE r.since > 3 RETURN a.name, r.since
-MATCH (a)-[r:!R]->(b) WHERE r:S OR b.size = 1 RETURN count(*)
+MATCH (a)-[r:!R]->(b) WHERE r:S OR b.size = 1 RETURN type(r), count(*) ORDER BY type(r)
 MATCH (a:A) OPTIONAL MATCH (a)-[:S]->(b:B) WHERE b.size > 0 RETURN a.name, b.name
 MATCH (a) OPTIONAL MATCH (a)-[r:S]->(b:B) RETURN a.name, count(r), collect(b.name)
 MATCH (a)-[:R]->(b) WITH a, count(b) AS n WHERE n > 1 MATCH (a)-[:S]-(c) RETURN a.name, n, sum(c.size)

@@ -59,6 +59,9 @@ def test_scores_are_those_of_enumeration(kg_bolt):
             assert not any(row["notice"] for row in rows)
         assert kg.match(COUNT.format("sum(kgScore)"))[0]["row"]["n"] == pytest.approx(mean_count)
 
+        twice = "MATCH (x)-[:R]->(y) MATCH (x)-[:R]->(y)-[:S]->(z) WHERE kgScore < 0.4 RETURN z.name AS z, kgScore"
+        assert [row["row"] for row in kg.match(twice)] == [{"z": "c", "kgScore": pytest.approx(0.6 * 0.3)}]
+
         # Of the guessed matches, 0.8 and 0.6 are likely enough to count.
         counting = "MATCH ()-[r]->() RETURN count(r) AS n"
         [row] = kg.match(counting)
