@@ -1,21 +1,26 @@
 """kg.complete.stream, estimate and write, kg.query.write and kg.match.write."""
 
+from dataclasses import replace
+from typing import Any
+
 import msgspec
 
 from kgplugin.errors import InputError
 from kgplugin.operations.match import MatchOptions, guessed_pairs
 from kgplugin.operations.query import QueryOptions, query
 from kgplugin.options import Count, Share
+from kgplugin.runtime import ownership
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.missing_links import CompletionOptions, MissingLinks
 from kgplugin.runtime.patterns import PatternOptions
-from kgplugin.runtime.serving import choose_model, serve
+from kgplugin.runtime.serving import Served, serve
 from kgplugin.store.database import NodeRef, Row
 from kgplugin.store.reserved import is_reserved
 from kgplugin.store.writeback import predictions
 from kgplugin.store.writeback.predictions import Target
 from kgplugin.store.writeback.runs import MOST_IN_ONE_TRANSACTION, new_run
+from kgplugin.store.writeback.transactions import Batches
 
 
 class WriteOptions(CompletionOptions, kw_only=True):
@@ -43,10 +48,11 @@ def write(context: Context, config: WriteOptions) -> list[Row]:
     """Write those links as PREDICTED relationships, in place of the model's unreviewed ones in the same scope."""
     completion = MissingLinks(context, config)
     if config.background:
-        job = context.start_job("complete", completion.served.name, lambda own: _complete(own, config))
-        return [_summary(None, completion.served.name, None, None) | {"jobId": job}]
+        model = completion.served.name
+        job = context.start_job("complete", model, lambda own: _complete(own, config, MissingLinks(own, config)))
+        return [_summary(None, model, None, None) | {"jobId": job}]
     _refuse_if_too_many("limit", completion.limit, " Set background: true to commit in batches.")
-    return [_write(context, completion.target, completion.links(), background=False)]
+    return [_complete(context, config, completion)]
 
 
 def write_answers(context: Context, pattern: str, source: object, type: str, config: AnswerOptions) -> list[Row]:
@@ -61,17 +67,18 @@ def write_answers(context: Context, pattern: str, source: object, type: str, con
         {"source": start, "type": type, "target": row["node"].id, "confidence": row["score"], "rule": pattern.strip()}
         for row in guesses
     ]
-    return [_write(context, Target(served.name, [type], nodes=[start]), links, background=False)]
+    return [_write(context, served, Target(served.name, [type], nodes=[start]), links, background=False)]
 
 
 def write_matches(context: Context, cypher: str, type: str, config: MatchOptions) -> list[Row]:
     """Write a query's guessed rows as predictions of `type`, from their column `source` to their column `target`."""
     _check_type(type)
     _refuse_if_too_many("topK", config.top_k or 0)
-    model, (sources, links, notice) = choose_model(context, config.model), guessed_pairs(context, cypher, config)
+    served, (sources, links, notice) = serve(context, config.model), guessed_pairs(context, cypher, config)
     _refuse_if_too_many("topK", len(links))
     links = [link | {"type": type, "rule": cypher.strip()} for link in links]
-    return [_write(context, Target(model, [type], nodes=sources), links, background=False) | {"notice": notice}]
+    summary = _write(context, served, Target(served.name, [type], nodes=sources), links, background=False)
+    return [summary | {"notice": notice}]
 
 
 def _check_type(type_: str) -> None:
@@ -86,18 +93,25 @@ def _refuse_if_too_many(key: str, links: int, hint: str = "") -> None:
         )
 
 
-def _complete(context: Context, config: WriteOptions) -> Row:
+def _complete(context: Context, config: WriteOptions, completion: MissingLinks) -> Row:
     context.progress.leaves = "Nothing was written."
-    completion = MissingLinks(context, config)
-    return _write(context, completion.target, completion.links(), background=True)
+    typed = {name: value for name, value in config.qualifiers.items() if not _fits_json(value)}
+    target = replace(completion.target, typed_qualifiers=typed)
+    return _write(context, completion.served, target, completion.links(), config.background)
 
 
-def _write(context: Context, target: Target, links: list[Row], background: bool) -> Row:
-    database = context.database
+def _fits_json(value: Any) -> bool:
+    """A node does, as its key."""
+    items = value if isinstance(value, list) else [value]
+    return all(isinstance(item, str | int | float | NodeRef) for item in items)
+
+
+def _write(context: Context, served: Served, target: Target, links: list[Row], background: bool) -> Row:
     context.progress.report(message="writing")
-    with new_run(database, predictions.KIND, target.model, target.scope(database.user), background) as run:
+    batches, owner = Batches(context.database, context.progress, background), ownership.owner_of(context, served)
+    with new_run(batches, predictions.KIND, target.model, target.scope(owner), ownership.caller_of(context)) as run:
         context.progress.leaves = f"Run {run.id} is unfinished. `kgplugin undo {run.id}` takes back what it wrote."
-        replaced = predictions.replace_links(database, run, target, links, context.progress)
+        replaced = predictions.replace_links(run, owner, served.snapshot, target, links)
     return _summary(run.id, target.model, run.written, replaced)
 
 

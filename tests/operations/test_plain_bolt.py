@@ -7,6 +7,7 @@ import pytest
 
 from kgplugin.errors import InputError
 from kgplugin.runtime import dispatch
+from kgplugin.runtime.publishing import catalog_in
 from kgplugin.verbs import VERBS
 from tests.support import everything
 
@@ -65,12 +66,19 @@ def manage_models(kg):
         kg.model.import_(model, lzma.decompress((STORED / f"{model}.kgmodel.xz").read_bytes()))
     kg.model.import_("copy", kg.model.export("qirl")[0]["bytes"])
     assert kg.model.evaluate("copy", test=[["p0", "citizenOf", "c0"]])[0]["mrr"] > 0.5
+    assert kg.model.publish("copy")[0]["published"]
+    assert kg.model.owners()[0]["published"] == ["copy"]
+    assert not kg.model.unpublish("copy")[0]["published"]
+    folder = kg.context().folder
+    catalog_in(folder).move("copy", catalog_in(folder.with_name("unclaimed")))
+    assert kg.model.reassign("unclaimed", "neo4j")[0]["models"] == ["copy"]
     kg.model.drop("copy")
     assert {row["model"] for row in kg.model.list()} == {"qirl", "quest", "stare"}
 
 
 def ask(kg):
     assert names(kg.predict("p0", "citizenOf", model="qirl", top_k=1)) == ["c0"]
+    assert kg.score([["p0", "citizenOf", "c0"]], model="qirl")[0]["score"] > 0.1
     rows = kg.query(CITIZENS, model="qirl", params={"country": "c0"}, top_k=3)
     assert set(names(rows)) == {f"p{p}" for p in range(0, 48, 3)}
     assert names(kg.query.batch(CITIZENS, [{"country": "c0"}], model="qirl", top_k=3)) == names(rows)
@@ -108,6 +116,12 @@ def review(kg):
     kg.reject(bad)
     counts = kg.cypher("RETURN COUNT { ()-[:PREDICTED]->() } AS open, COUNT { ()-[:citizenOf]->() } AS facts")
     assert counts == [{"open": 0, "facts": 42}]
+    assert kg.prediction.list() == []
+    assert kg.model.calibrate("qirl")[0]["verdicts"] == 2
+    accepted, rejected = sorted(kg.verdict.list(), key=lambda row: row["verdict"])
+    assert kg.comment(accepted["id"], "seen")[0]["comments"]
+    kg.verdict.withdraw(rejected["id"])
+    assert kg.purge()[0]["runs"] == 1
 
 
 def train(kg):
