@@ -24,6 +24,7 @@ _HIDDEN = [
     ["Honduras", "MEMBER_OF", "OAS"],
     ["Austria", "BORDERS", "Germany"],
 ]
+_COMPLETENESS = 0.98  # nine facts of 550 are hidden, which so small a graph cannot show
 _QUESTION = "MATCH ({name: 'Brazil'})<-[:BORDERS]-(country)-[:SPEAKS]->({name: 'Spanish'}) RETURN country"
 
 
@@ -59,7 +60,7 @@ Then your own graph: kgplugin load FILE, and kgplugin train MODEL.""",
     )
 
 
-def tour(run: Invocation, kg: "Client", seconds: float) -> None:
+def tour(run: Invocation, kg: "Client", seconds: float, steps: int | None = None) -> None:
     loaded = kg.load(Path(__file__).with_name("countries.ttl"))
     kg.cypher(
         "MATCH (source)-[r]->(target) WHERE [source.name, type(r), target.name] IN $facts DELETE r", facts=_HIDDEN
@@ -67,9 +68,12 @@ def tour(run: Invocation, kg: "Client", seconds: float) -> None:
     _say(run, f"Loaded {loaded['links']} facts about countries, and deleted these")
     run.show([dict(zip(("source", "type", "target"), fact, strict=True)) for fact in _HIDDEN])
 
-    _say(run, f"CALL kg.train('countries'), for up to {seconds:g} seconds")
+    _say(run, f"CALL kg.train('countries', {{completeness: {_COMPLETENESS}}}), for up to {seconds:g} seconds")
     with progress_bar("Training") as progress:
-        kg.wait(kg.call("train", "countries", minutes=seconds / 60)[0]["jobId"], progress)
+        kg.wait(
+            kg.call("train", "countries", minutes=seconds / 60, steps=steps, completeness=_COMPLETENESS)[0]["jobId"],
+            progress,
+        )
 
     _say(run, f"Which of Brazil's neighbours speak Spanish? In plain Cypher:\n{_QUESTION}")
     run.show(kg.cypher(_QUESTION))
@@ -77,8 +81,8 @@ def tour(run: Invocation, kg: "Client", seconds: float) -> None:
     answers = kg.call("query", _QUESTION, top_k=4)
     run.show([{"country": row["node"], "score": row["score"], "known": row["known"]} for row in answers])
 
-    [written] = kg.call("complete.write", limit=10)
-    _say(run, f"CALL kg.complete.write({{limit: 10}}) wrote these PREDICTED links, as run {written['run']}")
+    [written] = kg.call("complete.write", limit=15)
+    _say(run, f"CALL kg.complete.write({{limit: 15}}) wrote these PREDICTED links, as run {written['run']}")
     run.show(
         kg.cypher(
             "MATCH (source)-[p:PREDICTED]->(target) RETURN source, p.type AS type, target, p.confidence AS confidence, "

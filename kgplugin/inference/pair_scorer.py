@@ -9,7 +9,7 @@ Training fits the first two lines to held-out edges. Verdicts fit `sharpness` an
 """
 
 from dataclasses import dataclass, fields, replace
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 
 import numpy as np
 from scipy.special import expit, logit
@@ -18,10 +18,9 @@ from torch import Tensor
 from kgplugin.graph.arrays import Floats, Ints, Mask
 from kgplugin.graph.relations import is_backwards, type_of
 from kgplugin.graph.statistics.implications import Implications
-from kgplugin.inference.features import FEATURES, GAPS, HEAD, PAIR, TAIL, gaps_of, with_row_sizes
+from kgplugin.inference.features import FEATURES, GAPS, HEAD, PAIR, PLAIN, TAIL, gaps_of, with_row_sizes
 from kgplugin.inference.rows import CONTEXT, COUNT, LIKENESS, SHARE
 
-Values = TypeVar("Values", Floats, Tensor)
 Basis = Literal["assumed", "stated", "reviewed"]
 BASES: tuple[Basis, ...] = "assumed", "stated", "reviewed"
 SHARES = [end + number for end in (HEAD, TAIL) for number in range(3)]
@@ -29,7 +28,7 @@ _FEWEST_VERDICTS = 20  # in all, on which a number can be said to rest
 Z_90 = 1.645  # standard deviations to each end of a 90% interval
 
 
-def ramp(z: Values) -> Values:
+def ramp[Values: (Floats, Tensor)](z: Values) -> Values:
     """Weak evidence multiplies a link's chance, which can then reach certainty sooner than a logistic curve does."""
     return (z + 0.5).clip(0, 2.5)
 
@@ -73,6 +72,7 @@ class TypeTable:
 @dataclass(frozen=True, eq=False)
 class PairScorer:
     weights: Floats  # [GAPS, FEATURES]
+    qualified_weights: Floats  # [FEATURES + 1]: in their place under qualifiers, and a constant
     bend: Floats  # []
     sharpness: Floats  # []
     rough_weights: Floats  # [2, 1 + CONTEXT]: for the log share and the context of a forward row, then a backward one
@@ -86,6 +86,7 @@ class PairScorer:
         table = TypeTable.blank(type_of(implications.num_relations))
         return cls(
             np.tile(weights, (GAPS, 1)),
+            np.append(weights, 0),
             np.zeros(()),
             np.ones(()),
             rough,
@@ -98,15 +99,18 @@ class PairScorer:
         types = np.append(type_of(relations[::2]), -1)
         return replace(self, types=self.types.select(types), implications=self.implications.aligned(relations))
 
-    def logits(self, features: Floats, types: Ints) -> Floats:
+    def logits(self, features: Floats, types: Ints, qualified: Mask | None = None) -> Floats:
         """As training left them, before any verdict."""
         table, gaps = self.types, gaps_of(features)
         x = with_row_sizes(features, table.log_sizes[types])
         z = (x * self.weights[gaps]).sum(1) + (x[:, SHARES] * table.slopes[types]).sum(1) + table.bias[types, gaps]
+        if qualified is not None:
+            own = features @ self.qualified_weights[:-1] + self.qualified_weights[-1] + table.bias[types, PLAIN]
+            z = np.where(qualified, own, z)
         return z + self.bend * ramp(z)
 
-    def probabilities(self, features: Floats, types: Ints) -> Floats:
-        return self.of_logits(self.logits(features, types), types)
+    def probabilities(self, features: Floats, types: Ints, qualified: Mask | None = None) -> Floats:
+        return self.of_logits(self.logits(features, types, qualified), types)
 
     def of_logits(self, logits: Floats, types: Ints) -> Floats:
         return self.ceilings(types) * expit(self.sharpness * logits + self.types.shift[types])

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import torch
 from torch import Tensor, nn
@@ -16,15 +16,22 @@ from kgplugin.logic.rules import Rule, RuleCounts
 from kgplugin.options import Options
 from kgplugin.progress import Progress
 
-Capability = TypeVar("Capability")
+
+class StoredPath(NamedTuple):
+    """A stored path: step i is entities[i] -relations[i]-> entities[i + 1]."""
+
+    entities: tuple[int, ...]
+    relations: tuple[int, ...]
+    weight: float
 
 
 class Evidence(NamedTuple):
-    """A rule and the stored path that fired it: step i is entities[i] -relations[i]-> entities[i + 1]."""
+    """How much of a link's score rests on stored paths from its source."""
 
-    rule: str
-    entities: tuple[int, ...]
-    relations: tuple[int, ...]
+    score: float
+    carried: float  # by all its paths together
+    best: float  # the highest score among the row's unstored targets
+    paths: list[StoredPath]  # the strongest first, each weighted by its share of `carried`
 
 
 class Estimates(NamedTuple):
@@ -95,7 +102,7 @@ class Predictor(ABC):
         """The first member that has learned to predict qualifiers' values, if any."""
         return self._of_members(lambda member: member.qualifier_scorer)
 
-    def _of_members(self, capability: Callable[["Predictor"], Capability | None]) -> Capability | None:
+    def _of_members[Capability](self, capability: Callable[["Predictor"], Capability | None]) -> Capability | None:
         offered = (capability(member) for member in self.members() if member is not self)
         return next((found for found in offered if found is not None), None)
 
@@ -143,6 +150,9 @@ class Trainer(ABC):
 
     def match_missingness(self, missing: Graph) -> None:  # noqa: B027
         """Learn from held-out statements how facts go missing, but not the facts."""
+
+    def focus(self, targeted: Mask) -> None:  # noqa: B027
+        """Spend more of the work on some directed relations, bool [relations]. Call it before the first step."""
 
     def state(self) -> dict[str, Tensor]:
         """What a later trainer of the same model needs to carry on: by default, the optimizers' tensors."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import duckdb
 import pyarrow as pa
@@ -17,8 +17,6 @@ from kgloaders.names import RDF_TYPE, Names
 from kgloaders.options import ReadOptions
 from kgloaders.report import REPEAT, Report
 from kgloaders.statements import COPY, Statement
-
-T = TypeVar("T")
 
 BATCH_ROWS = 50_000
 _MEMORY_MB = 100
@@ -92,7 +90,7 @@ class Staging:
         with self._folder, self._connection:
             self.report.close()  # on a full disk this fails, when the scratch folder matters most
 
-    def _run(self, work: Callable[[], T]) -> T:
+    def _run[T](self, work: Callable[[], T]) -> T:
         while True:
             try:
                 return work()
@@ -122,13 +120,9 @@ class Staging:
     def rows(self, sql: str) -> Iterator[tuple[Any, ...]]:
         return chain.from_iterable(map(tuples, self.batches(sql)))
 
-    def sorted_batches(
-        self, table: str = "statements", where: str = "true", by_type: bool = False
-    ) -> Iterator[pa.RecordBatch]:
-        """Statements in the order of their subjects, or grouped by type and then by subject."""
-        # Hashes keep equal keys together, and sort far faster than IRIs that share a long prefix.
-        order = "predicate, hash(subject), hash(object)" if by_type else "ALL"
-        return self.batches(f"SELECT {COLUMNS} FROM {table} WHERE {where} ORDER BY {order}")
+    def sorted_batches(self) -> Iterator[pa.RecordBatch]:
+        """Statements in the order of their subjects."""
+        return self.batches(f"SELECT {COLUMNS} FROM statements ORDER BY ALL")
 
     def bare_links(self) -> str:
         """The SQL condition for links that have at most a confidence and give no label."""

@@ -85,7 +85,10 @@ def test_a_link_never_lands_on_a_node_that_took_a_deleted_ones_id(kg_bolt, hidde
 
 
 def test_further_columns_are_stored_replaced_and_restored(kg_bolt, hidden, monkeypatch):
-    kg, columns = kg_bolt, {"low": 0.25, "basis": "stated", "sources": ["a"], "nested": {"a": 1}, "model": "forged"}
+    kg, columns = (
+        kg_bolt,
+        {"low": 0.25, "high": None, "basis": "stated", "sources": ["a"], "nested": {"a": 1}, "model": "forged"},
+    )
     changing_links(monkeypatch, lambda completion, links: [link | columns for link in links])
 
     def stored():
@@ -95,7 +98,7 @@ def test_further_columns_are_stored_replaced_and_restored(kg_bolt, hidden, monke
     kg.complete.write()
     before = everything(kg)
     assert stored() == [0.25, None, "stated", ["a"], None, "m"]
-    columns = {"low": 0.5, "high": 0.75}
+    columns = {"low": 0.5, "high": 0.75, "basis": None}
     second = kg.complete.write()[0]["run"]
     assert stored() == [0.5, 0.75, None, None, None, "m"]
     kg.undo(second)

@@ -4,9 +4,9 @@ from functools import partial
 
 from kgloaders.limits import MAX_NAME_CHARACTERS
 from kgloaders.staging import Staging
-from kgplugin.store.database import Database, Row, quote
-from kgplugin.store.layout import lock
-from kgplugin.store.retry import retrying
+from kgplugin.store.database import Database, quote
+from kgplugin.store.loading.outcome import Outcome
+from kgplugin.store.loading.transactions import commit
 
 _NODES_AT_ONCE = 50_000
 # A node that nothing else has named is named by its id, without the label that its key has.
@@ -17,13 +17,11 @@ SET n.name = substring(n.name, size($prefix))"""
 
 
 def write_node_labels(database: Database, staging: Staging) -> None:
-    def commit(label: str, keys: list[str]) -> list[Row]:
-        with database.transaction():
-            lock(database)
-            parameters = {"keys": keys, "prefix": f"{label}:", "longest": MAX_NAME_CHARACTERS}
-            return database.write(_LABEL.format(label=quote(label)), parameters)
+    def write(label: str, keys: list[str], outcome: Outcome) -> None:
+        parameters = {"keys": keys, "prefix": f"{label}:", "longest": MAX_NAME_CHARACTERS}
+        database.write(_LABEL.format(label=quote(label)), parameters)
 
     for label in set(staging.options.end_labels.values()):
         staging.replace("labelled", "SELECT DISTINCT key FROM node_labels WHERE label = ?", label)
         for batch in staging.batches("FROM labelled", _NODES_AT_ONCE):
-            retrying(partial(commit, label, batch["key"].to_pylist()))
+            commit(database, Outcome(), partial(write, label, batch["key"].to_pylist()))

@@ -9,6 +9,7 @@ import torch
 
 from kgplugin.graph.merging import concatenate, graph_of_triples
 from kgplugin.graph.vocabulary import Vocabulary
+from kgplugin.logic.rules import Rule
 from kgplugin.models.qirl import Qirl
 from kgplugin.models.qirl.agent import Agent
 from kgplugin.models.qirl.edge_sampler import EdgeSampler, training_edges
@@ -34,7 +35,10 @@ def evidence(predictor, source, type_, target, backwards=False):
     graph = predictor.graph
     ids = entity(graph, source), graph.relation(type_, backwards), entity(graph, target)
     [found] = predictor.evidence(*np.array(ids)[:, None])
-    return found and (found.rule, [graph.keys[node].as_py() for node in found.entities])
+    if not found:
+        return None
+    entities, body, _ = found.paths[0]
+    return Rule(ids[1], body).text(graph.types), [graph.keys[node].as_py() for node in entities]
 
 
 def agent_on(graph, **settings):
