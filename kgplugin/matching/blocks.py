@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from kgplugin.matching.lineage import chance, joined
+from kgplugin.matching.lineage import chance, is_known, joined
 from kgplugin.matching.patterns import Hop
 from kgplugin.store.database import quote
 
@@ -59,6 +59,10 @@ class Block:
 
     def bind(self, *names: str) -> None:
         self.scope += [name for name in dict.fromkeys(names) if name not in self.scope]
+
+    def matters(self, lineage: str) -> str:
+        """In a subquery, a stored match that guesses rule out still decides whether the outer row is known."""
+        return f"{chance(lineage)} > 0" + f" OR {is_known(lineage)}" * bool(self.outer)
 
     @property
     def imported(self) -> list[str]:

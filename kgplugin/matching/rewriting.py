@@ -222,7 +222,7 @@ class Rewriter:
         else:
             rows = f"{matches} + [{{{WHY}: {any_of(_lineages(matches), negated=True)}}}]"
         unpacked = "".join(f", {row}.{quote(name)} AS {quote(name)}" for name in names)
-        block.add(f"UNWIND {rows} AS {row} WITH *, {row}.{WHY} AS {why}{unpacked} WHERE {chance(why)} > 0")
+        block.add(f"UNWIND {rows} AS {row} WITH *, {row}.{WHY} AS {why}{unpacked} WHERE {block.matters(why)}")
         (block.counted if self._policy.crisp else block.why).append(why)
         block.bind(*names)
         block.has_new_guesses |= inner.has_new_guesses and not self._policy.crisp
@@ -240,7 +240,7 @@ class Rewriter:
                 block.add(f"WITH * WHERE {condition.before}{self._text(condition.tokens, values)}{condition.after}")
             else:
                 lineage, why = self._lineage(block, condition.tokens, negated=False), self._fresh("Why")
-                block.add(f"WITH *, {lineage} AS {why} WHERE {chance(why)} > 0")
+                block.add(f"WITH *, {lineage} AS {why} WHERE {block.matters(why)}")
                 block.why.append(why)
                 block.has_new_guesses = True
 
