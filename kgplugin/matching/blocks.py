@@ -1,17 +1,17 @@
-"""A rewritten query while it is being written, and what the search must fill in before it can run."""
+"""A rewritten query while it is being written, and the patterns in it that the engine searches."""
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from kgplugin.matching.lineage import chance, is_known, joined
-from kgplugin.matching.patterns import Hop
+from kgplugin.matching.patterns import Condition, Pattern
 from kgplugin.store.database import quote
 
-GUESSES, LEAST, COUNTED, TOP_K = "_kgGuesses", "_kgLeast", "_kgCounted", "_kgTopK"
+LINKS, LEAST, COUNTED, TOP_K = "_kgLinks", "_kgLeast", "_kgCounted", "_kgTopK"
 
 
 class Need(Enum):
-    """Which guesses a hop needs."""
+    """Which guesses a pattern needs."""
 
     BEST = auto()  # those in the likeliest matches
     COUNTED = auto()  # all that are likely enough to be counted
@@ -20,18 +20,21 @@ class Need(Enum):
 
 @dataclass(frozen=True)
 class Step:
-    """One hop that takes guesses. The query reads them from a parameter, under the hop's `key`."""
+    """A pattern whose matches the engine finds."""
 
-    key: str
-    hop: Hop
+    pattern: Pattern
     need: Need
-    reach: str  # a query for the nodes that the hop leaves, or for its pairs of nodes if it `closes`
-    closes: bool  # both ends are found before it
+    seeds: list[str]  # nodes that the rest of the query finds
+    probe: str  # a query for those
+    anchors: list[str]
     anchored: bool
-    adds_up: bool  # several of its guesses can lead to one row
-    ends: str  # a condition on the node where it ends, or empty
-    qualifiers: str  # a map, or empty
-    gaps: str  # a query for the pairs between which only this hop is missing, or empty
+    conditions: list[Condition]  # on the pattern's own variables, as text
+    guessable: dict[str, str]  # the hops that take guesses, each with its qualifiers as a map, or empty
+    kept: list[str]  # variables that the rest of the query uses
+    merges: bool  # only the distinct values of those matter
+    adds_up: bool  # several of its matches can lead to one row
+    filtered: bool  # the rest of the query may discard some
+    unordered: bool  # the order of stored matches is of no consequence
 
 
 @dataclass
@@ -80,11 +83,11 @@ class Block:
             return self.text
         return self.outer.so_far + (f"WITH * WHERE NOT {self.skip}\n" if self.skip else "") + self.text
 
-    def probe(self, ends: list[str], more: str = "") -> str:
+    def probe(self, nodes: list[str], more: str) -> str:
         """A query for the ids of these nodes so far, each with its likeliest match and its number of matches."""
-        ids, weight = ", ".join(f"id({quote(end)})" for end in ends), chance(joined(self.lineages))
+        ids, weight = ", ".join(f"id({quote(node)})" for node in nodes), chance(joined(self.lineages))
         return (
-            f"{self.so_far}{more}WITH [{ids}] AS ends, max({weight}) AS weight, count(*) AS ways "
-            "WHERE weight > 0 WITH * ORDER BY weight DESC LIMIT $_kgMost RETURN collect(ends[0]) AS starts, "
-            "collect(ends[-1]) AS ends, collect(weight) AS weights, collect(ways) AS ways"
+            f"{self.so_far}{more}WITH [{ids}] AS ids, max({weight}) AS weight, count(*) AS ways "
+            "WHERE none(id IN ids WHERE id IS NULL) WITH * ORDER BY weight DESC, ids LIMIT $_kgMost "
+            "RETURN collect(ids) AS ids, collect(weight) AS weights, collect(ways) AS ways"
         )

@@ -1,11 +1,14 @@
 """Guessed relationships as Cypher values. Nothing is written, so each is a map that stands in for a relationship."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from kgplugin.matching.blocks import GUESSES
-from kgplugin.matching.patterns import Hop
+from kgplugin.matching.blocks import LINKS, Step
+from kgplugin.matching.patterns import Pattern
 from kgplugin.store.database import Row, quote
+
+ROW = "_kgFound"  # a list: the values of variables, the number of matches that have them, and their links
+LINEAGE = f"[_kgL IN {ROW}[-1] | {{link: _kgL, p: ${LINKS}[_kgL][0], known: false}}]"
 
 # What each function gives for a map that stands in for its argument.
 FIELDS = {
@@ -22,33 +25,37 @@ FIELDS = {
 }
 
 
-def entry(node: int, link: int, score: float, type_: str, outgoing: bool) -> list[Any]:
-    """A guess as `expansion` reads it."""
-    return [node, link, score, type_, outgoing]
+def with_ends(pattern: Pattern, names: Collection[str]) -> list[str]:
+    """The nodes and then the relationships among these variables. A relationship brings its ends."""
+    hops = [hop for hop in pattern.hops if hop.variable in names]
+    ends = {end for hop in hops for end in (hop.start, hop.end)}
+    return [node for node in pattern.nodes if node in names or node in ends] + [hop.variable for hop in hops]
 
 
-def expansion(hop: Hop, key: str | None, closes: bool, guard: str, qualifiers: str, why: str) -> str:
-    """A clause that follows the hop over stored relationships and the guesses under `key`. `why` is its lineage."""
-    start, end, variable = quote(hop.start), quote(hop.end), quote(hop.variable)
+def binding(step: Step, names: Sequence[str]) -> str:
+    """Clauses that give these variables the values at the start of the list `ROW`. The ends of hops must be bound."""
+    values = {name: f"{ROW}[{at}]" for at, name in enumerate(names)}
+    nodes = {quote(name): value for name, value in values.items() if name in step.pattern.nodes}
+    found = " AND ".join(f"id({node}) = {value}" for node, value in nodes.items())
+    text = f"MATCH {', '.join(f'({node})' for node in nodes)} WHERE {found}\n" * bool(nodes)
+    for hop in step.pattern.hops:
+        if value := values.get(hop.variable):
+            stored = f"head(COLLECT {{ MATCH ()-[_kgR]->() WHERE id(_kgR) = {value} RETURN _kgR }})"
+            link, start, end = f"${LINKS}[-2 - {value}]", quote(hop.start), quote(hop.end)
+            ends = (f"CASE id({start}) WHEN {link}[2] THEN {a} ELSE {b} END" for a, b in ((start, end), (end, start)))
+            fields = f"_kgLink: -2 - {value}, _kgType: {link}[1], " + "_kgStart: {}, _kgEnd: {}".format(*ends)
+            asked = step.guessable.get(hop.variable)
+            fields += f", _kgProperties: {asked}, {asked[1:-1]}" if asked else ", _kgProperties: {}"
+            either = f"CASE WHEN {value} >= 0 THEN {stored} WHEN {value} < -1 THEN {{{fields}}} END"
+            text += f"WITH *, {either} AS {quote(hop.variable)}\n"
+    return text
 
-    def returned(relationship: str, lineage: str, node: str = end) -> str:
-        return f"RETURN {relationship} AS {variable}, {lineage} AS {why}" + f", {node} AS {end}" * (not closes)
 
-    branches = [f"MATCH {hop.text()}{guard} {returned(variable, '[]')}"]
-    if key:
-        place = f"toString(id({start}))" + f" + ' ' + toString(id({end}))" * closes
-        found = "" if closes else f"MATCH ({end}) WHERE id({end}) = _kgG[0] "
-        ends = (f"CASE WHEN _kgG[4] THEN {first} ELSE {second} END" for first, second in ((start, end), (end, start)))
-        fields = "_kgLink: _kgG[1], _kgType: _kgG[3], _kgStart: {}, _kgEnd: {}".format(*ends)
-        asked = f", {qualifiers[1:-1]}" if qualifiers else ""
-        relationship = f"{{{fields}, _kgProperties: {qualifiers or '{}'}{asked}}}"
-        factor = "[{link: _kgG[1], p: _kgG[2], known: false}]"
-        branches.append(f"UNWIND ${GUESSES}.{key}[{place}] AS _kgG {found}{returned(relationship, factor)}")
-    if hop.skippable:
-        same = f"UNWIND CASE WHEN {start} = {end} THEN [1] END AS _kgG " * closes
-        branches.append(same + returned("null", "[]", start))
-    imported = ", ".join(dict.fromkeys([start, end] if closes else [start]))
-    return f"CALL ({imported}) {{ {' UNION ALL '.join(branches)} }}"
+def unwinding(step: Step, table: str) -> str:
+    """Clauses with a row for each match that the engine found for the seeds. `LINEAGE` is then its lineage."""
+    key = " + ' ' + ".join(f"toString(id({quote(seed)}))" for seed in step.seeds) or "''"
+    repeats = f"UNWIND range(1, {ROW}[-2]) AS _kgRepeat\n" * (not step.merges)
+    return f"UNWIND ${table}[{key}] AS {ROW}\n{binding(step, step.kept)}{repeats}"
 
 
 def call(function: str, argument: str) -> str:

@@ -6,7 +6,7 @@ Here the lineage becomes a formula, whose probability allows for shared links.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -53,7 +53,7 @@ class All:
 
     @cached_property
     def links(self) -> frozenset[int]:
-        return frozenset().union(*map(_links, self.parts))
+        return frozenset().union(*map(links_of, self.parts))
 
 
 Formula = All | int
@@ -79,12 +79,12 @@ def disjunction(parts: Iterable[Formula]) -> Formula:
     return negation(conjunction(map(negation, parts)))
 
 
-def formula_of(lineage: Any) -> Formula:
+def formula_of(lineage: Any, of_link: Callable[[int], Formula] = int) -> Formula:
     if isinstance(lineage, list):
-        return conjunction(map(formula_of, lineage)) if lineage else TRUE
+        return conjunction(formula_of(part, of_link) for part in lineage) if lineage else TRUE
     if "link" in lineage:
-        return lineage["link"]
-    some = disjunction(map(formula_of, lineage["any" if "any" in lineage else "none"]))
+        return of_link(lineage["link"])
+    some = disjunction(formula_of(way, of_link) for way in lineage["any" if "any" in lineage else "none"])
     return some if "any" in lineage else negation(some)
 
 
@@ -126,7 +126,7 @@ class _Expansion:
         self._expansions += 1
         if self._expansions > _MOST_EXPANSIONS:
             raise OverflowError
-        uses = Counter(link for part in parts for link in _links(part))
+        uses = Counter(link for part in parts for link in links_of(part))
         link = max(uses, key=lambda link: (uses[link], link))
         cases = (TRUE, self._chances[link]), (FALSE, 1 - self._chances[link])
         return sum(
@@ -136,14 +136,14 @@ class _Expansion:
         )
 
 
-def _links(formula: Formula) -> frozenset[int]:
+def links_of(formula: Formula) -> frozenset[int]:
     return frozenset([formula]) if isinstance(formula, int) else formula.links
 
 
 def _independent_groups(parts: frozenset[Formula]) -> list[list[Formula]]:
     groups, first_user = DisjointSet(parts), dict[int, Formula]()
     for part in parts:
-        for link in _links(part):
+        for link in links_of(part):
             groups.merge(first_user.setdefault(link, part), part)
     return list(map(list, groups.subsets()))
 

@@ -1,10 +1,14 @@
 """The pattern of a MATCH as single hops between node variables, and conditions on those."""
 
-from collections.abc import Callable, Collection, Iterable
+import operator
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
+from kgplugin.graph.arrays import Ints, Mask
+from kgplugin.matching.joins import SKIPPED
 from kgplugin.matching.syntax import (
+    SCORE,
     Unguessable,
     arrow_end,
     conjuncts,
@@ -31,6 +35,8 @@ class Condition:
     tokens: Tokens = ()
     after: str = ""
     pins: bool = False  # it probably leaves few nodes
+    labels: tuple[str, ...] = ()  # it says just that its node has these
+    test: Callable[[Mapping[str, Ints]], Mask] | None = None  # the same on a table's columns, in place of any text
 
 
 @dataclass(frozen=True)
@@ -47,12 +53,6 @@ class Hop:
 
     def reversed(self) -> "Hop":
         return replace(self, start=self.end, end=self.start, direction=-self.direction)
-
-    def text(self) -> str:
-        kinds = "|".join(map(quote, self.types))
-        kinds = f":!({kinds})" if self.excluding and kinds else f":{kinds}" * bool(kinds)
-        left, right = "<" * (self.direction < 0), ">" * (self.direction > 0)
-        return f"({quote(self.start)}){left}-[{quote(self.variable)}{kinds}]-{right}({quote(self.end)})"
 
     def takes(self, type_: str) -> bool:
         return (type_ in self.types) != self.excluding
@@ -87,7 +87,7 @@ class Pattern:
     hops: list[Hop] = field(default_factory=list)
     conditions: list[Condition] = field(default_factory=list)
     derived: dict[str, str] = field(default_factory=dict)  # paths and lists, as expressions of the hops
-    has_path: bool = False
+    lifted: list[Tokens] = field(default_factory=list)  # conditions within brackets that must wait for the whole match
 
     @classmethod
     def of(cls, tokens: Tokens, fresh: Callable[[str], str]) -> "Pattern":
@@ -99,8 +99,7 @@ class Pattern:
         for at, hop in enumerate(pattern.hops):
             for other in pattern.hops[:at]:
                 if hop.excluding or other.excluding or set(hop.types) & set(other.types):
-                    differ = f"coalesce({quote(hop.variable)} <> {quote(other.variable)}, true)"
-                    pattern.conditions.append(Condition(frozenset([hop.variable, other.variable]), differ))
+                    pattern.conditions.append(_testing(hop.variable, other.variable, _differ))
         return pattern
 
     def order(self, bound: Collection[str], anchors: Collection[str]) -> list[str | Hop]:
@@ -121,6 +120,12 @@ class Pattern:
                 found.add(start)
         return steps
 
+    def uses(self, names: Collection[str]) -> set[str]:
+        """These variables, and those from which the paths and lists among them are made."""
+        texts = [text for name, text in self.derived.items() if name in names]
+        own = (*self.nodes, *(hop.variable for hop in self.hops))
+        return {*names, *(name for name in own if any(quote(name) in text for text in texts))}
+
     def is_held_without(self, hop: Hop, held: Collection[str]) -> bool:
         """Whether the other hops tie both of its ends to these nodes."""
         reached = set(held)
@@ -137,7 +142,6 @@ class Pattern:
             nodes = _unless_skipped((hop.variable, hop.end) for hop in self.hops[first:])
             hops = _unless_skipped((hop.variable, hop.variable) for hop in self.hops[first:])
             self.derived[tokens[0].name] = f"{{_kgNodes: [{quote(start)}] + {nodes}, _kgRelationships: {hops}}}"
-            self.has_path = True
 
     def _add_chain(self, tokens: Tokens) -> str:
         """Returns its first node."""
@@ -167,7 +171,10 @@ class Pattern:
         name = element.name or self.fresh("Node")
         self.nodes += [name] * (name not in self.nodes)
         if element.labels:
-            self.conditions.append(Condition(frozenset([name]), f"{quote(name)} {source(element.labels)}"))
+            text, names, marks = f"{quote(name)} {source(element.labels)}", element.labels[1::2], element.labels[::2]
+            listed = all(name.is_name for name in names) and all(mark.matches(":", "&") for mark in marks)
+            labels = tuple(name.name for name in names) if listed else ()
+            self.conditions.append(Condition(frozenset([name]), text, labels=labels))
         self._add_conditions(name, element)
         return name
 
@@ -175,7 +182,10 @@ class Pattern:
         for key, value in element.properties:
             before = f"{quote(name)}.{quote(key)} = ("
             self.conditions.append(Condition(frozenset({name} | mentioned(value)), before, value, ")", pins=True))
-        self.conditions += conditions_of(element.where)
+        if has_relationship(element.where) or SCORE in mentioned(element.where):
+            self.lifted.append(element.where)
+        else:
+            self.conditions += conditions_of(element.where)
 
     def _add_relationship(self, start: str, end: str, arrow: Tokens, quantifier: Tokens) -> None:
         element = _Element.of(next((token.children for token in arrow if token.matches("[")), ()))
@@ -190,7 +200,8 @@ class Pattern:
 
     def _repeat(self, body: "Pattern", start: str, end: str, bounds: tuple[int, int]) -> None:
         """Adds as many copies of a chain as there can be. Those that a match leaves out are the last ones."""
-        if len(body.nodes) != len(body.hops) + 1 or any(has_relationship(c.tokens) for c in body.conditions):
+        nested = body.lifted or any(has_relationship(c.tokens) for c in body.conditions)
+        if len(body.nodes) != len(body.hops) + 1 or nested:
             raise Unguessable("a repeated part has a cycle or a subquery")
         (least, most), size = bounds, len(body.hops)
         nodes = [start, *(self.fresh("Node") for _ in range(most * size - 1)), end]
@@ -214,13 +225,37 @@ class Pattern:
                 )
                 self.conditions.append(Condition(uses, before, condition.tokens, after))
             self.conditions += [
-                Condition(frozenset(pair), "({} IS NULL) = ({} IS NULL)".format(*pair)) for pair in pairwise(own)
+                _testing(*pair, lambda a, b: (a == SKIPPED) == (b == SKIPPED)) for pair in pairwise(own)
             ]
         for (before, _), (after, _) in pairwise(copies[least:]):
-            self.conditions.append(Condition(frozenset([before, after]), f"{before} IS NOT NULL OR {after} IS NULL"))
+            self.conditions.append(_testing(before, after, lambda a, b: (a != SKIPPED) | (b == SKIPPED)))
         for name in copies[0][1]:
             if not name.startswith(PREFIX):
                 self.derived[name] = _unless_skipped((first, names[name]) for first, names in copies)
+
+
+def _testing(first: str, second: str, test: Callable[[Ints, Ints], Mask]) -> Condition:
+    return Condition(frozenset([first, second]), test=lambda columns: test(columns[first], columns[second]))
+
+
+def _differ(first: Ints, second: Ints) -> Mask:
+    return (first != second) | (first == SKIPPED)
+
+
+def as_test(condition: Condition, nodes: Collection[str]) -> Condition:
+    """`a <> b` and `a = b` need no Neo4j, nor do they between ids."""
+    plain = [
+        token.children[0] if token.matches("(") and len(token.children) == 1 else token
+        for token in condition.tokens
+        if word(token) not in ("ID", "ELEMENTID") or len(condition.tokens) != 5
+    ]
+    if condition.before or len(plain) != 3 or not plain[1].matches("=", "<>"):
+        return condition
+    if len(condition.tokens) == 5 and word(condition.tokens[0]) != word(condition.tokens[3]):
+        return condition
+    if not all(token.is_name and token.name in nodes for token in plain[::2]):
+        return condition
+    return _testing(plain[0].name, plain[2].name, operator.eq if plain[1].matches("=") else operator.ne)
 
 
 def _unless_skipped(values: Iterable[tuple[str, str]]) -> str:

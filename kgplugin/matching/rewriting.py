@@ -1,25 +1,27 @@
 """Rewrites a query to run over stored and guessed relationships, with the lineage of each row.
 
-A MATCH becomes one subquery for each hop. Every other clause keeps its text, and passes the lineage on.
+A MATCH becomes the union of its stored matches and those that the search finds. Every other clause keeps its text,
+and passes the lineage on.
 """
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kgplugin.matching import guessed
 from kgplugin.matching.blocks import COUNTED, LEAST, TOP_K, Block, Need, Step
 from kgplugin.matching.lineage import any_of, chance, is_known, joined
 from kgplugin.matching.patterns import (
     Condition,
-    Hop,
     Pattern,
+    as_test,
     conditions_of,
     needs_a_property,
     node_variables,
     relationship_variables,
     variables_in,
 )
+from kgplugin.matching.search import Search
 from kgplugin.matching.stored import StoredText, where
 from kgplugin.matching.syntax import (
     SCORE,
@@ -47,7 +49,7 @@ from kgplugin.store.reserved import PREFIX
 
 WHY, WHAT_COUNTED = "_kgWhy", "_kgWhatCounted"
 _MOST_CHARACTERS = 200_000
-_MOST_GAPS = 100_000
+_PROJECTIONS = "WITH", "RETURN", "ORDER"
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Policy:
     crisp: bool  # an aggregate takes each guess as true or false
     capped: bool  # topK applies
     with_score: bool
-    shared_labels: Sequence[str] = ()  # on every entity, so that they let Neo4j use their indexes
+    distinct: bool  # it is one side of a UNION, which drops repeated rows
 
 
 @dataclass
@@ -64,41 +66,70 @@ class Rewritten:
     """One side of a UNION, or a whole query. It also returns the columns `WHY` and `WHAT_COUNTED`."""
 
     text: str = ""
-    steps: list[Step] = field(default_factory=list)
+    searched: bool = False  # it holds matches from the search
+    unchosen: bool = False  # topK is still to be applied to its rows
     notices: list[str] = field(default_factory=list)
     negates: bool = False  # a guess can take a row away
     counts: bool = False  # a guess can change a value
     counts_what_is_left: bool = False  # an aggregate comes after either
 
 
+@dataclass(frozen=True)
+class _Rest:
+    """What follows a pattern."""
+
+    names: frozenset[str] | None  # at least the variables that it uses; None for all
+    merges: bool  # only the distinct values of those matter
+    filters: bool
+
+
 class Rewriter:
-    def __init__(self, stored: StoredText, policy: Policy, clauses: Sequence[Clause]) -> None:
-        self._stored, self._policy, self._clauses = stored, policy, clauses
+    def __init__(self, stored: StoredText, policy: Policy, clauses: Sequence[Clause], search: Search) -> None:
+        self._stored, self._policy, self._clauses, self._search = stored, policy, clauses, search
         self._fresh = stored.variable
         tokens = [token for clause in clauses for token in clause.tokens]
         self._nodes, self._relationships = node_variables(tokens), relationship_variables(tokens)
-        self._merges = any(c.keyword in ("WITH", "RETURN") and Projection.of(c).distinct for c in clauses)
-        self._has_path = self._limited = False
+        projections = [self._projection(clause) for clause in clauses if clause.keyword in _PROJECTIONS]
+        self._merges = any(projection.distinct for projection in projections)
+        self._unordered = not any(projection.paging or projection.aggregates for projection in projections)
+        self._limited = False
         self._result = Rewritten()
 
     def rewrite(self) -> Rewritten:
         if self._clauses[-1].keyword != "RETURN":
             raise Unguessable("it does not end with RETURN")
         block = Block(Need.COUNTED if self._policy.aggregates else Need.BEST)
-        for clause in self._clauses:
-            self._clause(block, clause)
+        for at, clause in enumerate(self._clauses):
+            self._clause(block, clause, self._rest(self._clauses[at + 1 :]))
             if len(block.text) > _MOST_CHARACTERS:
                 raise Unguessable("it has too many stages")
-        if any("rand(" in step.reach.lower() for step in self._result.steps):
-            raise Unguessable("rand() comes before a pattern")
         self._result.text = block.text
         return self._result
 
-    def _clause(self, block: Block, clause: Clause) -> None:
+    def _projection(self, clause: Clause) -> Projection:
+        projection = Projection.of(clause)
+        united = self._policy.distinct and clause is self._clauses[-1] and not projection.paging
+        return replace(projection, distinct=True) if united else projection
+
+    def _rest(self, clauses: Sequence[Clause], merges: bool = False) -> _Rest:
+        """`merges` is for clauses with no projection among them."""
+        names, projections = frozenset[str](), []
+        for clause in clauses:
+            names |= mentioned(clause.body)
+            if clause.keyword in _PROJECTIONS:
+                projections.append(last := self._projection(clause))
+                if not last.star or last.distinct or last.aggregates:
+                    break
+        if projections:
+            merges = projections[0].distinct and not projections[0].aggregates
+        everything = projections and projections[-1].star
+        return _Rest(None if everything else names, merges and not self._policy.with_score, len(clauses) != 1)
+
+    def _clause(self, block: Block, clause: Clause, rest: _Rest) -> None:
         if clause.keyword.endswith("MATCH"):
-            self._any_match(block, clause)
-        elif clause.keyword in ("WITH", "RETURN", "ORDER"):
-            self._project(block, Projection.of(clause), clause.keyword == "RETURN")
+            self._any_match(block, clause, rest)
+        elif clause.keyword in _PROJECTIONS:
+            self._project(block, self._projection(clause), clause.keyword == "RETURN")
         elif clause.keyword == "UNWIND":
             values = self._hoist(block, clause.body)
             block.add(f"UNWIND {self._text(clause.body, values)}")
@@ -113,7 +144,7 @@ class Rewriter:
 
     # Patterns
 
-    def _any_match(self, block: Block, clause: Clause) -> None:
+    def _any_match(self, block: Block, clause: Clause, rest: _Rest) -> None:
         tokens, condition = cut_at(clause.body, "WHERE")
         pattern = None
         try:
@@ -124,14 +155,16 @@ class Rewriter:
         if pattern and {*(hop.variable for hop in pattern.hops), *pattern.derived} & set(block.scope):
             raise Unguessable("it matches a relationship variable a second time")
         if clause.keyword == "MATCH":
-            self._match(block, tokens, pattern, condition)
+            self._match(block, tokens, pattern, condition, rest)
         else:
             inner = block.inner(Need.COUNTED if self._policy.crisp else Need.ALL)
-            self._match(inner, tokens, pattern, condition)
-            self._join_optional(block, inner, [name for name in dict.fromkeys(names) if name not in block.scope])
+            self._match(inner, tokens, pattern, condition, replace(rest, merges=False))
+            self._join_optional(
+                block, inner, [name for name in inner.scope if name in names and name not in block.scope]
+            )
         self._bind_score(block)
 
-    def _match(self, block: Block, tokens: Tokens, pattern: Pattern | None, condition: Tokens) -> None:
+    def _match(self, block: Block, tokens: Tokens, pattern: Pattern | None, condition: Tokens, rest: _Rest) -> None:
         conditions = conditions_of(condition)
         if pattern is None:
             # A condition may steer the search for a shortest path, so it stays in place.
@@ -139,79 +172,97 @@ class Rewriter:
             block.add(f"MATCH {self._stored.match(tokens, [self._condition(c) for c in early])}")
             block.bind(*variables_in(tokens))
         else:
-            inline = [c for c in pattern.conditions if _is_late(c)]
+            conditions = [c for run in pattern.lifted for c in conditions_of(run)] + conditions
             early = [c for c in conditions if not _is_late(c)]
-            block.stored = None if inline else block.stored
-            self._expand(block, tokens, pattern, early)
-            conditions = inline + conditions
+            if late := [c.names for c in conditions if c not in early]:
+                rest = replace(rest, names=None if rest.names is None else rest.names.union(*late), filters=True)
+            self._expand(block, tokens, pattern, early, rest)
         self._filter(block, [c for c in conditions if c not in early])
 
-    def _expand(self, block: Block, tokens: Tokens, pattern: Pattern, conditions: list[Condition]) -> None:
-        stored, earlier, bound = block.stored, list(block.why), set(block.scope)
-        everything = [c for c in pattern.conditions if not _is_late(c)] + conditions
-        own = {*pattern.nodes, *(hop.variable for hop in pattern.hops), *pattern.derived}
-        variables, found, waiting = own | bound, set(bound), list(everything)
-        alone = {node: [c for c in everything if c.names & variables == {node}] for node in pattern.nodes}
-        anchors = [node for node in pattern.nodes if any(c.pins and c.names & own == {node} for c in everything)]
-        before = Block(block.need, block.outer, block.text, why=earlier, skip=block.skip)
+    def _expand(self, block: Block, tokens: Tokens, pattern: Pattern, conditions: list[Condition], rest: _Rest) -> None:
+        stored = f"MATCH {self._stored.match(tokens, [self._condition(c) for c in conditions], pattern.lifted)}"
+        new = [name for name in dict.fromkeys(variables_in(tokens)) if name not in block.scope]
+        used = [name for name in new if rest.names is None or name in rest.names]
+        step, seeding, remaining = self._step(block, pattern, [*pattern.conditions, *conditions], used, rest)
+        block.anchored = step.anchored
+        if not pattern.hops or not ((found := self._search.matches(step)).has_guesses or found.has_stored):
+            block.add(stored)
+            block.bind(*new)
+            return
+        table, why = self._fresh("Table"), self._fresh("Why")
+        self._search.parameters[table] = found.rows
+        columns = "".join(f"{quote(name)}, " for name in used)
+        names = {*used, *(name for c in remaining for name in c.names)}
+        derived = "".join(f", {value} AS {quote(name)}" for name, value in pattern.derived.items() if name in names)
+        searched = (
+            f"{seeding}{guessed.unwinding(step, table)}"
+            f"WITH *{derived}{where([self._condition(c) for c in remaining])}\n"
+            f"RETURN {columns}{guessed.LINEAGE} AS {why}"
+        )
+        needed = mentioned(tokens).union(*(c.names for c in conditions))
+        call = f"CALL ({', '.join(quote(name) for name in block.scope if name in needed)})"
+        if found.has_stored:
+            block.add(f"{call} {{\n{searched}\n}}")
+        else:
+            either = f"{stored} RETURN {'DISTINCT ' * step.merges}{columns}[] AS {why}\nUNION ALL\n{searched}"
+            block.add(f"{call} {{\n{either}\n}}", f"{stored} WITH *, [] AS {why}")
+        block.why.append(why)
+        block.bind(*used)
+        block.has_new_guesses |= found.has_guesses
+        self._result.searched = True
 
-        def ready() -> list[str]:
-            now = [c for c in waiting if c.names & own <= found]
-            waiting[:] = [c for c in waiting if c not in now]
-            return [self._condition(c) for c in now]
+    def _step(
+        self, block: Block, pattern: Pattern, conditions: list[Condition], used: list[str], rest: _Rest
+    ) -> tuple[Step, str, list[Condition]]:
+        """Also the clauses that find its seeds, and the conditions that the search cannot apply."""
+        own = {*pattern.nodes, *(hop.variable for hop in pattern.hops)}
+        outside = {*block.scope, *pattern.derived} - own
+        variables = own | outside
+        pinned = {node: [c for c in conditions if c.pins and c.names & own == {node}] for node in pattern.nodes}
+        anchors = [node for node in pattern.nodes if pinned[node]]
+        seeds, seeding = [node for node in pattern.nodes if node in block.scope], ""
+        for node in anchors:  # one that earlier clauses name, as in `UNWIND names AS name MATCH ({name: name})`
+            alone = [
+                c for c in conditions if c.names & own == {node} and not c.test and not c.names & {*pattern.derived}
+            ]
+            if node not in seeds and any(c.names & outside for c in pinned[node] if c in alone):
+                seeding += f"MATCH ({quote(node)}){where([self._condition(c) for c in alone])}\n"
+                conditions = [c for c in conditions if c not in alone]
+                seeds.append(node)
+        remaining = [c for c in conditions if c.names & outside or not c.names & own]
+        applied = [as_test(c, pattern.nodes) for c in conditions if c not in remaining]
+        applied = [c if c.test else Condition(c.names & own, self._condition(c), labels=c.labels) for c in applied]
+        guessable = {
+            hop.variable: self._qualifiers(hop.properties)
+            for hop in pattern.hops
+            if not any(mentioned(value) & variables for _, value in hop.properties)
+            and not any(needs_a_property(c, hop) for c in conditions)
+        }
+        kept = guessed.with_ends(pattern, pattern.uses({*used, *(name for c in remaining for name in c.names)}))
+        probe = block.probe(seeds, seeding) if seeds else ""
+        if guessable and "rand(" in probe.lower():
+            raise Unguessable("rand() comes before a pattern")
+        starts = (item for item in pattern.order(seeds, anchors) if isinstance(item, str))
+        step = Step(
+            pattern,
+            block.need,
+            seeds,
+            probe,
+            anchors,
+            anchored=block.anchored and all(start in seeds or start in anchors for start in starts),
+            conditions=applied,
+            guessable=guessable,
+            kept=[name for name in kept if name not in seeds],
+            merges=rest.merges,
+            adds_up=self._merges or block.outer is not None,
+            filtered=rest.filters or bool(remaining) or block.outer is not None,
+            unordered=self._unordered and not block.outer and not pattern.derived.keys() & set(used),
+        )
+        return step, seeding, remaining
 
-        for item in pattern.order(bound, anchors):
-            if isinstance(item, str):
-                block.anchored &= item in bound or item in anchors
-                found.add(item)
-                block.add(f"MATCH ({quote(item)}){where(self._node_guards(item, item not in bound) + ready())}")
-                continue
-            closes, key, why = item.end in found, None, self._fresh("Why")
-            asks_constants = not any(mentioned(value) & variables for _, value in item.properties)
-            qualifiers = ", ".join(f"{quote(name)}: {self._text(value)}" for name, value in item.properties)
-            qualifiers = f"{{{qualifiers}}}" * bool(qualifiers and asks_constants)
-            if asks_constants and not any(needs_a_property(c, item) for c in everything):
-                key, gaps = self._fresh("Step"), ""
-                if not closes and block.need is Need.BEST and pattern.is_held_without(item, bound.union(anchors)):
-                    gaps = self._gaps(before, pattern, item, everything)
-                reach = block.probe([item.start, item.end] if closes else [item.start])
-                ends = " AND ".join(f"({self._condition(c)})" for c in alone[item.end])
-                adds_up = self._merges or block.outer is not None
-                self._result.steps.append(
-                    Step(key, item, block.need, reach, closes, block.anchored, adds_up, ends, qualifiers, gaps)
-                )
-            guards = [test.format(quote(item.variable)) for test in [self._stored.facts.relationship] if test]
-            guards += self._node_guards(item.end) if self._stored.facts.partial else []
-            block.add(guessed.expansion(item, key, closes, where(guards), qualifiers, why))
-            block.why.append(why)
-            block.has_new_guesses |= key is not None
-            found |= {item.end, item.variable}
-            if met := ready():
-                block.add(f"WITH *{where(met)}")
-        found |= own
-        why = self._fresh("Why")
-        derived = "".join(f", {value} AS {quote(name)}" for name, value in pattern.derived.items())
-        block.add(f"WITH *, {joined(block.why[len(earlier) :])} AS {why}{derived}{where(ready())}")
-        block.why = [*earlier, why] if pattern.hops else earlier
-        block.bind(*variables_in(tokens))
-        self._has_path |= pattern.has_path
-        if stored is not None:
-            plain = self._stored.match(tokens, [self._condition(c) for c in conditions])
-            block.stored = f"{stored}MATCH {plain} WITH *, [] AS {why}\n"
-
-    def _node_guards(self, node: str, with_labels: bool = False) -> list[str]:
-        labels = self._policy.shared_labels if with_labels else ()
-        guards = [test.format(quote(node)) for test in [self._stored.facts.node] if test]
-        return [*(f"{quote(node)}:{quote(label)}" for label in labels), *guards]
-
-    def _gaps(self, before: Block, pattern: Pattern, hop: Hop, conditions: Sequence[Condition]) -> str:
-        if any(other.skippable for other in pattern.hops):
-            return ""
-        parts = [other.text() for other in pattern.hops if other.variable != hop.variable]
-        parts += [f"({quote(node)})" for node in pattern.nodes]
-        tests = [self._condition(c) for c in conditions if not c.names & {hop.variable, *pattern.derived}]
-        tests += [guard for node in pattern.nodes for guard in self._node_guards(node, with_labels=True)]
-        return before.probe([hop.start, hop.end], f"MATCH {', '.join(parts)}{where(tests)} WITH * LIMIT {_MOST_GAPS}\n")
+    def _qualifiers(self, properties: Sequence[tuple[str, Tokens]]) -> str:
+        entries = ", ".join(f"{quote(name)}: {self._text(value)}" for name, value in properties)
+        return f"{{{entries}}}" if entries else ""
 
     def _join_optional(self, block: Block, inner: Block, names: list[str]) -> None:
         """Each match is a row, and so is the lack of one."""
@@ -293,14 +344,13 @@ class Rewriter:
 
     def _subquery(self, block: Block, subquery: Subquery, need: Need, settled: bool) -> str | None:
         """A variable that lists its matches. With `settled`, one stored match makes guesses needless."""
-        steps, clauses = len(self._result.steps), subquery.clauses
+        clauses = subquery.clauses
         plain = all(c.keyword == "MATCH" and not _has_condition_with_subquery(c.body) for c in clauses)
         inner = block.inner(need, self._stored.expression(subquery.tokens) if settled and plain else "")
         try:
-            for clause in clauses:
-                self._clause(inner, clause)
+            for at, clause in enumerate(clauses):
+                self._clause(inner, clause, self._rest(clauses[at + 1 :], merges=settled))
         except Unguessable as reason:
-            del self._result.steps[steps:]
             self._leave_stored(subquery.tokens, str(reason))
             return None
         value = f", value: {quote(inner.scope[-1])}" if subquery.kind == "COLLECT" else ""
@@ -327,6 +377,8 @@ class Rewriter:
         kept = [name for name in kept if name not in (item.name for item in projection.items)]
         expressions = [token for item in projection.items for token in item.expression]
         renamed = frozenset(i.name for i in projection.items if i.alias and i.name != source(i.expression))
+        if final and len(self._clauses) == 2 and not (aggregates or projection.paging or any(subqueries(expressions))):
+            chooses, self._result.unchosen = False, True  # the search has left few guesses, and this is half the work
         if chooses and not merges:
             self._choose(block, aggregates)
         values: dict[str, str] = {}
@@ -386,7 +438,7 @@ class Rewriter:
             return
         why = joined(block.why)
         likely, best_first = f"{chance(why)} >= ${LEAST}", f" ORDER BY {chance(why)} DESC"
-        if aggregates and not self._policy.capped and not self._has_path:
+        if aggregates and not self._policy.capped:
             block.add(f"WITH * WHERE {likely}")
         else:
             columns = ", ".join(map(quote, [*block.scope, *block.why, *block.counted]))

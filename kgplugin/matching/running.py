@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 from kgplugin.errors import DatabaseError, InputError
 from kgplugin.matching import guessed, lineage
-from kgplugin.matching.blocks import COUNTED, GUESSES, LEAST, TOP_K, Need
+from kgplugin.matching.blocks import COUNTED, LEAST, TOP_K, Need
+from kgplugin.matching.guessing import NEGLIGIBLE, Effort, Guesser
 from kgplugin.matching.lineage import TRUE, Formula
 from kgplugin.matching.rewriting import WHAT_COUNTED, WHY, Policy, Rewriter, Rewritten
-from kgplugin.matching.search import MOST_MATCHES, NEGLIGIBLE, Effort, Search
+from kgplugin.matching.search import MOST_MATCHES, Search
 from kgplugin.matching.stored import Facts, StoredText
 from kgplugin.matching.syntax import (
     SCORE,
@@ -23,7 +25,8 @@ from kgplugin.matching.syntax import (
     union_parts,
     word,
 )
-from kgplugin.query.cypher.tokens import tokenize
+from kgplugin.progress import Progress
+from kgplugin.query.cypher.tokens import Tokens, tokenize
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.store.database import Row
 from kgplugin.store.reserved import PREFIX
@@ -49,94 +52,105 @@ class Result:
         return lineage.conjunction([self.why, self.counted])
 
 
+@dataclass(frozen=True)
+class Scored:
+    values: Row
+    score: float = 1.0
+    known: bool = True
+    formula: Formula = TRUE
+
+
 class Match:
     """One query in one call."""
 
-    def __init__(self, lookup: Lookup, cypher: str, params: Mapping[str, Any]) -> None:
+    def __init__(
+        self, lookup: Lookup, guesser: Guesser, progress: Progress, cypher: str, params: Mapping[str, Any]
+    ) -> None:
         tokens = tokenize(cypher)
         self._tokens = tokens = tokens[:-1] if tokens and tokens[-1].matches(";") else tokens
         if not tokens:
             raise InputError("The query is empty.")
         self._lookup, self._clauses = lookup, clauses_of(tokens)
+        self._guesser, self._progress = guesser, progress
         self._with_score = SCORE in mentioned(tokens)
         self._stored = StoredText(Facts.of(lookup), params)
         self._text = self._stored.query(self._clauses, self._with_score)
         self.notices: list[str] = []
 
-    def columns(self, rows: Sequence[Row]) -> list[str]:
+    def columns(self, rows: Sequence[Scored]) -> list[str]:
         """In the query's order, which a map does not keep."""
         last = self._clauses[-1]
         named = [item.name for item in Projection.of(last).items] if last.keyword == "RETURN" else []
-        found = rows[0]["row"] if rows else named
+        found = rows[0].values if rows else named
         return sorted(name for name in found if name not in named) + [name for name in named if name in found]
 
-    def stored_rows(self) -> list[Row]:
-        return [{"row": row, "score": 1.0, "known": True, "guessed": []} for row in self._read(self._text)]
+    def stored_rows(self) -> list[Scored]:
+        """As Neo4j gives them."""
+        return list(map(Scored, self._read(self._text)))
 
-    def rows(self, search: Search, top_k: int | None, min_score: float | None) -> list[Row]:
+    def rows(self, top_k: int | None, min_score: float | None) -> list[Scored]:
         if not has_relationship(self._tokens):
             return self.stored_rows()
         # Only a query that Neo4j accepts is rewritten.
-        self._lookup.remembered(("valid", self._text), lambda: self._read(f"EXPLAIN {self._text}"))
-        parts = union_parts(self._clauses)
+        self._lookup.remembered(("valid", _shape(self._tokens)), lambda: self._read(f"EXPLAIN {self._text}"))
+        parts, guesser = union_parts(self._clauses), self._guesser
+        distinct = any(clause.keyword == "UNION" and "ALL" not in map(word, clause.body) for clause in self._clauses)
         try:
-            results = [self._part(search, part, top_k, min_score) for part in parts]
+            together = [result for part in parts for result in self._part(part, distinct, top_k, min_score)]
         except (Unguessable, DatabaseError) as reason:
             rows = self.stored_rows()
             why = reason if isinstance(reason, Unguessable) else f"with guesses, Neo4j said: {_first_line(reason)}"
             self.notices = [f"The query ran on stored facts only: {why}."]
             return rows
-        self.notices += search.notices
-        together = [result for part in results for result in part]
-        if any(clause.keyword == "UNION" and "ALL" not in map(word, clause.body) for clause in self._clauses):
-            together = _merged(together)
-        rows = [row for result in together if (row := _scored(result, search, min_score or 0.0))]
-        projections = [projection for part in parts for projection in _projections(part)]
-        if not any(projection.ordered for projection in projections):
-            rows.sort(key=lambda row: (not row["known"], -row["score"]))
+        self.notices += guesser.notices
+        together = _merged(together) if distinct else together
+        rows = [row for result in together if (row := _scored(result, guesser.scores, min_score or 0.0))]
+        if not any(projection.ordered for part in parts for projection in _projections(part)):
+            rows.sort(key=lambda row: (not row.known, -row.score))
             if len(parts) > 1 and all(result.counted == TRUE for result in together):
-                del rows[sum(row["known"] for row in rows) + (top_k or DEFAULT_TOP_K) :]
+                del rows[sum(row.known for row in rows) + (DEFAULT_TOP_K if top_k is None else top_k) :]
         return rows
 
-    def _part(self, search: Search, clauses: list[Clause], top_k: int | None, min_score: float | None) -> list[Result]:
-        projections, graph = _projections(clauses), self._lookup.graph
+    def _part(self, clauses: list[Clause], distinct: bool, top_k: int | None, min_score: float | None) -> list[Result]:
+        projections, guesser = _projections(clauses), self._guesser
         aggregates = any(projection.aggregates for projection in projections)
         crisp = aggregates and not self._with_score
-        shared = [label for label, bearers in graph.labels.items() if len(bearers) == graph.num_entities]
-        policy = Policy(aggregates, crisp, top_k is not None or not aggregates, self._with_score, shared)
-        query = Rewriter(self._stored, policy, clauses).rewrite()
-        self.notices += query.notices
+        policy = Policy(aggregates, crisp, top_k is not None or not aggregates, self._with_score, distinct)
         least = min_score if min_score is not None else LIKELY if crisp else 0.0
         counted = min_score if min_score is not None else LIKELY
-        effort = Effort(top_k or DEFAULT_TOP_K, least, counted if crisp or not aggregates else least)
-        parameters = self._stored.parameters | {
+        effort = Effort(DEFAULT_TOP_K if top_k is None else top_k, least, counted if crisp or not aggregates else least)
+        thresholds = {
             LEAST: max(least, _SMALLEST),
             COUNTED: max(counted, _SMALLEST),
             TOP_K: effort.top_k if policy.capped else MOST_MATCHES,
         }
         limited = any(projection.limits for projection in projections)
         for breadth in _BREADTHS:
-            guesses = search.run(query.steps, parameters, replace(effort, breadth=breadth))
-            if any(guesses.values()):
-                rows = self._lookup.database.read(query.text, parameters | {GUESSES: guesses})
-                results = [_result(row, search) for row in rows]
+            guesser.left_out = dict.fromkeys(Need, 0.0)
+            parameters = self._stored.parameters | thresholds
+            search = Search(self._lookup, guesser, self._progress, replace(effort, breadth=breadth), parameters)
+            query = Rewriter(self._stored.anew(), policy, clauses, search).rewrite()
+            if query.searched:
+                rows = search.read(query.text)
+                results = [_result(row, guesser) for row in (_chosen(rows, effort.top_k) if query.unchosen else rows)]
             else:
                 results = [Result(row) for row in self._read(self._stored.query(clauses, self._with_score))]
             new = [result.why for result in results if not lineage.holds_without_guesses(result.why)]
-            if limited or len(new) >= effort.top_k or search.left_out[Need.BEST] <= least:
+            if limited or len(new) >= effort.top_k or guesser.left_out[Need.BEST] <= least:
                 break
+        self.notices += query.notices
         weakest = LIKELY if limited else least
         if new and (limited or len(new) >= effort.top_k):
-            weakest = min(lineage.probability(why, search.scores) for why in new)
-        self._tell_of_limits(search, weakest, effort)
-        if query.counts and any(guesses.values()) and not self._with_score:
-            used = {entry[1] for step in guesses.values() for entries in step.values() for entry in entries}
-            likely = lineage.conjunction(link for link in used if search.scores[link] >= counted)
+            weakest = min(lineage.probability(why, guesser.scores) for why in new)
+        if effort.top_k:
+            self._tell_of_limits(weakest, effort)
+        if query.counts and query.searched and not self._with_score:
+            likely = lineage.conjunction(link for link in guesser.links if guesser.scores[link] >= counted)
             results = self._compared_with_stored(results, clauses, query, likely)
         return results
 
-    def _tell_of_limits(self, search: Search, weakest: float, effort: Effort) -> None:
-        left_out = search.left_out
+    def _tell_of_limits(self, weakest: float, effort: Effort) -> None:
+        left_out = self._guesser.left_out
         if left_out[Need.BEST] > weakest * (1 + 1e-6):
             self.notices.append(_CUT_SHORT.format(left_out[Need.BEST], "", "A larger topK widens it."))
         missed = max(left_out[Need.ALL], left_out[Need.COUNTED] * (left_out[Need.COUNTED] >= effort.counted))
@@ -182,23 +196,42 @@ def _projections(clauses: Sequence[Clause]) -> list[Projection]:
     return [Projection.of(clause) for clause in clauses if clause.keyword in ("WITH", "RETURN", "ORDER")]
 
 
-def _result(row: Row, search: Search) -> Result:
-    why, counted = lineage.formula_of(row.pop(WHY)), lineage.formula_of(row.pop(WHAT_COUNTED))
-    return Result({name: guessed.shown(value, search.describe) for name, value in row.items()}, why, counted)
+def _shape(tokens: Tokens, in_hop: bool = False) -> Hashable:
+    """Equal for queries that differ only in strings and relationship types, which Neo4j takes or refuses alike."""
+    shape: list[Hashable] = []
+    for at, token in enumerate(tokens):
+        in_hop &= not token.matches("WHERE")
+        is_type = in_hop and token.is_name and bool(at) and tokens[at - 1].matches(":", "|")
+        if token.children:
+            follows_a_dash = token.matches("[") and bool(at) and tokens[at - 1].matches("-")
+            shape.append((token.kind, _shape(token.children, follows_a_dash)))
+        else:
+            shape.append(None if is_type else token.kind if token.kind == "STRING" else token.text)
+    return tuple(shape)
 
 
-def _scored(result: Result, search: Search, least: float) -> Row | None:
-    formula = result.formula
-    if formula == TRUE:
-        return {"row": result.values, "score": 1.0, "known": True, "guessed": []}
-    score = own = lineage.probability(result.why, search.scores)
+def _chosen(rows: list[Row], top_k: int) -> list[Row]:
+    """The stored rows, and the likeliest others."""
+    stored, others = ([row for row in rows if all(f["known"] for f in row[WHY]) == known] for known in (True, False))
+    others.sort(key=lambda row: -prod(factor["p"] for factor in row[WHY]))
+    return stored + others[:top_k]
+
+
+def _result(row: Row, guesser: Guesser) -> Result:
+    why, counted = (lineage.formula_of(row.pop(column), guesser.formula) for column in (WHY, WHAT_COUNTED))
+    return Result({name: guessed.shown(value, guesser.describe) for name, value in row.items()}, why, counted)
+
+
+def _scored(result: Result, chances: Sequence[float], least: float) -> Scored | None:
+    if result.why is TRUE and result.counted is TRUE:
+        return Scored(result.values)
+    score = own = lineage.probability(result.why, chances)
     if not own or own < least:
         return None
+    formula = result.formula
     if result.counted != TRUE:
-        score = lineage.probability(formula, search.scores)
-    links = sorted(lineage.supporting(formula), key=lambda link: (-search.scores[link], link))
-    known = lineage.holds_without_guesses(formula)
-    return {"row": result.values, "score": score, "known": known, "guessed": list(map(search.describe, links))}
+        score = lineage.probability(formula, chances)
+    return Scored(result.values, score, lineage.holds_without_guesses(formula), formula)
 
 
 def _merged(results: list[Result]) -> list[Result]:

@@ -1,286 +1,297 @@
-"""Finds the links to guess for a rewritten query, hop by hop.
+"""Finds the matches of a pattern that rest on guesses, by joining stored and guessed links hop by hop.
 
-Neo4j says which nodes a hop leaves, given the guesses for the hops before it. The model proposes links from those, or
-scores the pairs where both ends are already found.
+A variable is dropped as soon as nothing needs it, and rows that then agree become one. So a hub costs its number of
+neighbours, and not the number of paths through it.
 """
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from kgplugin.errors import InputError
-from kgplugin.graph.arrays import Floats, Ints, Mask
-from kgplugin.graph.qualifiers import QualifierSet
-from kgplugin.graph.relations import directed, forwards, inverse, is_forwards, oriented, type_of
-from kgplugin.graph.statistics.roles import roles_of
-from kgplugin.graph.stored_edges import qualified_edges
-from kgplugin.inference.candidates import Candidates
-from kgplugin.inference.features import RowMemo
-from kgplugin.logic.program import Hop
+from kgplugin.graph.arrays import Floats, Ints, Mask, expand_ranges
+from kgplugin.graph.relations import directed
 from kgplugin.matching import guessed
-from kgplugin.matching.blocks import GUESSES, Need, Step
-from kgplugin.matching.syntax import excerpt
+from kgplugin.matching.blocks import LINKS, Need, Step
+from kgplugin.matching.guessing import MOST_STARTS, Effort, Guesser, Reach, Task
+from kgplugin.matching.joins import SKIPPED, STORED, Edges, Table, Ways, guess, stacked, starts_of_runs, statements_of
+from kgplugin.matching.patterns import Condition, Hop
 from kgplugin.progress import Progress
-from kgplugin.query.guided import BEAM
 from kgplugin.runtime.lookup import Lookup
-from kgplugin.runtime.notices import cannot_use_qualifiers, unlearned
-from kgplugin.runtime.serving import Served
 from kgplugin.store.database import Row
 
-# Bounds for each hop.
-MOST_STARTS = 50_000
-MOST_LINKS = 100_000
-MOST_MATCHES = 500_000
-NEGLIGIBLE = 0.01
+MOST_MATCHES = 500_000  # guessed ones, of a pattern
+MOST_ROWS = 2_000_000  # of one join
+MOST_CHECKED = 200_000  # different values, for a condition that Neo4j evaluates
 
-_CHEAP = 2**18  # so many scores take no time worth saving
-_WORTH_SIFTING = 2**22
-_MOST_FROM_A_NODE = 100
-_FIRST_SHARD, _SHARD = 4, 256  # the first sets a bar, under which the others need no scoring
-_SMALL_SHARE = 0.1  # of minScore: where ways add up, weaker links than this are not looked for
-
-_FOUND = np.dtype(
-    [("start", "i8"), ("relation", "i8"), ("end", "i8"), ("score", "f8"), ("weight", "f8"), ("ways", "i8")]
-)
-
-
-class Link(NamedTuple):
-    head: int
-    relation: int
-    tail: int
-    qualifiers: QualifierSet
+_ROWS_FOR_THE_BEST = 50_000
+_MOST_SUPPLIED = 20_000
+_MOST_WAYS = 256  # to one value
+_CHOSEN, _CHOSEN_TO_FILTER = 64, 1024  # the fewest matches that are passed on, where the best are wanted
+_SEED = "_kgSeed"
+_CALL = re.compile(r"\w\(")  # a function might read the clock or draw a random number
 
 
 @dataclass(frozen=True)
-class Effort:
-    top_k: int  # guessed matches that are wanted
-    least: float  # the lowest score of a match
-    counted: float  # the same, in a subquery that counts
-    breadth: int = 1  # a multiple of the usual search
+class Matches:
+    rows: dict[str, list[list[Any]]]  # by the ids of their seeds, as `guessed.unwinding` reads them
+    has_guesses: bool
+    has_stored: bool  # all the stored matches are among them, so Neo4j need not plan the pattern
 
 
 @dataclass(frozen=True)
-class _Task:
-    """A step, resolved against the graph."""
-
-    relations: list[int]
-    candidates: Candidates
-    qualifiers: QualifierSet
-    least: float
-    starts: int  # the most (node, relation) to propose from
-    from_each: int
-    links: int
-
-
 class Search:
-    """For one call. A link has one number in all steps."""
+    """One try at a query."""
 
-    def __init__(self, served: Served, lookup: Lookup, any_label: bool, progress: Progress) -> None:
-        self._served, self._lookup, self._graph = served, lookup, lookup.graph
-        self._any_label, self._memo = any_label, RowMemo(progress)
-        self._numbers: dict[Link, int] = {}
-        self.links: list[Link] = []
-        self.scores: list[float] = []
-        self.notices: list[str] = []
-        self.left_out = dict.fromkeys(Need, 0.0)  # in the last run: the most that a match not looked at could score
+    lookup: Lookup
+    guesser: Guesser
+    progress: Progress
+    effort: Effort
+    parameters: Row  # of the rewritten query, which adds the matches as they are found
 
-    def run(self, steps: list[Step], parameters: Row, effort: Effort) -> dict[str, dict[str, list[Any]]]:
-        """The guesses of each step."""
-        self.left_out = dict.fromkeys(Need, 0.0)
-        guesses: dict[str, dict[str, list[Any]]] = {}
-        given = parameters | {GUESSES: guesses, "_kgMost": MOST_STARTS + 1}
-        for step in steps:
-            self._memo.progress.check()
-            guesses[step.key] = {}
-            if task := self._task(step, parameters, effort):
-                reached = self._reach(step.reach, given, step, task)
-                found = self._score_pairs(reached, step, task) if step.closes else self._propose(reached, step, task)
-                if step.gaps:
-                    gaps = self._score_pairs(self._reach(step.gaps, given, step, task), step, task)
-                    found = np.concatenate([found, gaps])
-                guesses[step.key] = self._entries(found, step, task)
-        return guesses
+    def matches(self, step: Step) -> Matches:
+        return _Walk(self, step).matches()
 
-    def describe(self, number: int) -> Row:
-        link, node = self.links[number], self._lookup.node
-        type_ = self._graph.types[type_of(link.relation)]
-        return {"source": node(link.head), "type": type_, "target": node(link.tail), "score": self.scores[number]}
+    def read(self, query: str, **more: Any) -> list[Row]:
+        links = {LINKS: self.guesser.entries} if LINKS in query else {}
+        used = {name: value for name, value in self.parameters.items() if "_kg" not in name or name in query}
+        return self.lookup.database.read(query, used | links | more)
 
-    def _task(self, step: Step, parameters: Row, effort: Effort) -> _Task | None:
-        graph, hop, lookup = self._graph, step.hop, self._lookup
-        types = [number for number, type_ in enumerate(graph.types) if hop.takes(type_)]
-        relations = [
-            directed(type_, backwards)
-            for type_ in types
-            for backwards in ([False, True] if not hop.direction else [hop.direction < 0])
-        ]
-        values: Row = {}
-        try:
-            if step.qualifiers and not self._served.predictor.uses_qualifiers:
-                raise InputError(f"{cannot_use_qualifiers(self._served)}.")
-            if step.qualifiers:
-                values = lookup.database.read(f"RETURN {step.qualifiers} AS asked", parameters)[0]["asked"]
-            qualifiers = lookup.qualifier_set(values)
-        except InputError as error:
-            self.notices.append(f"{excerpt(hop.tokens)} ran on stored facts only. {error}")
-            return None
-        if not relations:
-            return None
-        for type_ in types:
-            self.notices += unlearned(self._served, Hop(directed(type_), qualifiers))
-        wanted = None
-        if step.ends and not step.closes:
-            ends = lookup.remembered(
-                repr((hop.end, step.ends, parameters if "$" in step.ends else None)),
-                lambda: lookup.entities_where(hop.end, step.ends, parameters),
-            )
-            wanted = ends.mask(graph.num_entities)
-        candidates = Candidates(graph, lookup.withheld(values), self._any_label, wanted)
 
-        affordable = _CHEAP // graph.num_entities
-        if step.need is Need.BEST:
-            width = max(BEAM, effort.top_k, min(affordable, 128)) * effort.breadth
-            least = effort.least * (_SMALL_SHARE if step.adds_up else 1)
-            starts = max(width, affordable, len(relations)) if step.anchored else MOST_STARTS
-            return _Task(relations, candidates, qualifiers, least, starts, effort.top_k * effort.breadth, 2 * width)
-        least = min(effort.counted, effort.least or 1) if step.need is Need.COUNTED else 0.0
-        least *= _SMALL_SHARE if step.adds_up else 1
-        from_each = max(effort.top_k, _MOST_FROM_A_NODE)
-        return _Task(relations, candidates, qualifiers, least, MOST_STARTS, from_each, MOST_LINKS)
+class _Walk:
+    def __init__(self, search: Search, step: Step) -> None:
+        self._search, self._step, self._guesser, self._effort = search, step, search.guesser, search.effort
+        self._lookup, self._graph, self._ways = search.lookup, search.lookup.graph, Ways()
+        self._complete = True  # no stored match was left out
+        self._may_supply = step.unordered and not step.seeds
+        # Other conditions on a seed are checked for the seeds only.
+        masking = [c for c in step.conditions if c.labels or not (c.test or c.names & set(step.seeds))]
+        alone = {node: [c for c in masking if c.names == {node}] for node in step.pattern.nodes}
+        self._alone, self._masks = alone, dict[str, Mask]()
+        self._conditions = [c for c in step.conditions if not any(c in own for own in alone.values())]
 
-    def _reach(self, query: str, parameters: Row, step: Step, task: _Task) -> np.ndarray:
-        """Each start or pair with each relation that could leave it, the likeliest first."""
-        [row] = self._lookup.database.read(query, parameters)
-        reached = np.zeros(len(row["starts"]), _FOUND)
-        reached["start"], reached["end"] = (self._lookup.snapshot.entities_of(row[end]) for end in ("starts", "ends"))
-        reached["weight"], reached["ways"] = row["weights"], row["ways"]
-        self._leave_out(step, reached["weight"][MOST_STARTS:])
-        reached = reached[(reached["start"] >= 0) & (reached["end"] >= 0) & (reached["weight"] >= task.least)]
-        parts = []
-        for relation in task.relations:
-            parts.append(reached[task.candidates.sources(relation)[reached["start"]]])
-            parts[-1]["relation"] = relation
-        reached = np.concatenate(parts)
-        return reached[np.argsort(-reached["weight"], kind="stable")]
+    def matches(self) -> Matches:
+        step, effort = self._step, self._effort
+        order, tasks = step.pattern.order(step.seeds, step.anchors), {}
+        for hop in order if effort.top_k else ():
+            if isinstance(hop, Hop) and hop.variable in step.guessable:
+                asked = self._relations(hop), self._mask(hop.end), self._search.parameters, effort
+                if task := self._guesser.task(step, hop, *asked):
+                    tasks[hop.variable] = task
+        if not tasks and not (self._may_supply and step.merges and step.anchored):
+            return Matches({}, False, False)
+        self._read_seeds()
+        table = self._join(order, self._conditions, step.kept, tasks, step.merges)
+        stored = table.select(table.way == STORED)
+        supplies = self._may_supply and self._complete and len(stored) <= _MOST_SUPPLIED
+        supplies = supplies and stored.count.sum() <= MOST_MATCHES
+        chosen, links = self._choose(table.select(table.way != STORED))
+        if supplies:
+            chosen, links = stacked([stored, chosen]), [[]] * len(stored) + links
+        keys = [" ".join(map(str, ids)) for ids in self._lookup.snapshot.node_ids[self._seeds].tolist()]
+        rows: dict[str, list[list[Any]]] = {}
+        each = self._values(chosen, step.kept), chosen.columns[_SEED].tolist(), chosen.count.tolist(), links
+        for values, seed, count, own in zip(*each, strict=True):
+            rows.setdefault(keys[seed], []).append([*values, count, own])
+        return Matches(rows, any(links), supplies)
 
-    def _propose(self, starts: np.ndarray, step: Step, task: _Task) -> np.ndarray:
-        scorer, entities = self._served.scorer, self._graph.num_entities
-        starts = starts[scorer.predictor.scorable[starts["start"]]]
-        if len(starts) > min(task.starts, _SHARD):
-            starts = self._likeliest_to_lack(starts, task)
-        self._leave_out(step, starts["weight"][task.starts :])
-        starts = starts[: task.starts]
-        least, from_each = task.least, task.from_each
-        if step.need is Need.BEST or entities**2 <= _CHEAP:
-            from_each = max(from_each, task.links // max(len(starts), 1))
-        elif len(starts) > BEAM:
-            least = max(least, NEGLIGIBLE)
-        from_each, kept, floor = min(from_each, entities), starts[:0], 0.0
-        for shard in np.split(starts, range(_FIRST_SHARD, len(starts), _SHARD)):
-            if not len(shard):
-                continue
-            # No link from here can do better than its start's best match.
-            bar = max(least, floor / shard["weight"].max())
-            if bar > 1:
-                continue
-            rows, ends, scores = scorer.propose(
-                shard["start"], shard["relation"], from_each, task.candidates, task.qualifiers, bar, self._memo
-            )
-            found = shard[rows]
-            found["end"], found["score"] = ends, scores
-            if from_each < entities:
-                last = np.arange(len(rows)) - np.searchsorted(rows, rows) == from_each - 1
-                self._leave_out(step, _values(found[last]))
-            kept = self._best(np.concatenate([kept, found[self._unstored(found, task)]]), step, task)
-            floor = float(_values(kept)[-1]) if len(kept) == task.links else 0.0
-        self._leave_out(step, np.array([floor]))
-        return kept
+    def _read_seeds(self) -> None:
+        """The entities of each seed, the score of its likeliest row, and its number of rows."""
+        step, row = self._step, {"ids": [[]], "weights": [1.0], "ways": [1]}
+        if step.seeds:
+            [row] = self._search.read(step.probe, _kgMost=MOST_STARTS + 1)
+        ids = np.array(row["ids"], np.int64).reshape(len(row["ids"]), len(step.seeds))
+        seeds, weights = self._lookup.snapshot.entities_of(ids.ravel()).reshape(ids.shape), np.array(row["weights"])
+        self._guesser.leave_out(step.need, weights[MOST_STARTS:])
+        inside = (seeds >= 0).all(1)
+        self._seeds, self._seed_weights = seeds[inside], weights[inside]
+        self._seed_rows = np.array(row["ways"], np.int64)[inside]
 
-    def _likeliest_to_lack(self, starts: np.ndarray, task: _Task) -> np.ndarray:
-        """In order of how well each suits its relation. Of very many, only those that completion would try."""
-        priority, roles = starts["weight"].copy(), roles_of(self._graph.adjacency)
-        for relation in np.unique(starts["relation"]).tolist():
-            own = starts["relation"] == relation
-            priority[own] *= np.exp(roles.affinity(relation)[starts["start"][own]])
-            if min(len(starts), task.starts) * self._graph.num_entities > _WORTH_SIFTING and not self._any_label:
-                priority[own] *= np.isin(starts["start"][own], self._served.scorer.plausible_sources(relation))
-        return starts[np.argsort(-priority, kind="stable")[: np.count_nonzero(priority)]]
+    def _join(
+        self,
+        order: Sequence[str | Hop],
+        conditions: Sequence[Condition],
+        kept: Sequence[str],
+        tasks: dict[str, Task],
+        merges: bool,
+    ) -> Table:
+        step, size = self._step, len(self._seeds)
+        columns = {_SEED: np.arange(size)} | dict(zip(step.seeds, self._seeds.T, strict=True))
+        table, found = Table(columns, np.zeros(size, np.int64), np.ones(size, np.int64)), set(step.seeds)
+        last_guess = max((at for at, hop in enumerate(order) if getattr(hop, "variable", "") in tasks), default=-1)
+        for at, item in enumerate(order):
+            self._search.progress.check()
+            if isinstance(item, Hop):
+                # Neo4j finds the stored matches, unless they are supplied. They also tell which guesses add nothing.
+                guessed_only = at == last_guess and not (merges or self._may_supply)
+                table = self._hop(table, item, item.end in found, tasks.get(item.variable), guessed_only)
+                found |= {item.end, item.variable}
+            elif item in found:
+                table = table.select(self._mask(item)[table.columns[item]])
+            else:
+                members = np.flatnonzero(self._mask(item))
+                table, places = self._expand(table, np.zeros(len(table), int), np.full(len(table), len(members)))
+                table = table.binding({item: members[places]})
+                found.add(item)
+            ready, conditions = ([c for c in conditions if (c.names <= found) == now] for now in (True, False))
+            for condition in ready:
+                table = table.select(condition.test(table.columns)) if condition.test else table
+            table = self._check(table, [condition for condition in ready if not condition.test])
+            needed = {_SEED, *kept, *(name for c in conditions for name in self._inputs(c))}
+            needed.update(node for node in order[at + 1 :] if isinstance(node, str))
+            needed.update(end for hop in order[at + 1 :] if isinstance(hop, Hop) for end in (hop.start, hop.end))
+            table = table.projected(needed, merges)
+        return table
 
-    def _score_pairs(self, pairs: np.ndarray, step: Step, task: _Task) -> np.ndarray:
-        allowed = task.candidates.allows(pairs["start"], pairs["relation"], pairs["end"])
-        pairs = pairs[allowed & self._unstored(pairs, task)]
-        most = MOST_LINKS if step.need is not Need.BEST else min(MOST_LINKS, 4 * task.starts)
-        if len(pairs) > most:
-            chosen = np.arange(len(pairs)) < most // 2
-            chosen[~chosen] = self._proposed_among(pairs[~chosen], step, task, most // 2)
-            pairs = pairs[chosen]
-        if len(pairs):
-            qualifiers = [task.qualifiers] * len(pairs) if task.qualifiers else None
-            pairs["score"] = self._served.scorer.score(
-                pairs["start"], pairs["relation"], pairs["end"], qualifiers, self._memo
-            )
-        return self._best(pairs[(pairs["score"] > 0) & (pairs["score"] >= task.least)], step, task)
+    def _hop(self, table: Table, hop: Hop, closes: bool, task: Task | None, guessed_only: bool) -> Table:
+        rows = table.select(table.way != STORED) if guessed_only else table
+        edges = statements_of(self._graph, self._relations(hop))
+        edges = edges if closes else edges.between(rows.columns[hop.start], self._mask(hop.end))
+        parts = [self._follow(rows, hop, closes, edges)]
+        if hop.skippable:
+            starts = rows.columns[hop.start]
+            same = rows.select(starts == rows.columns[hop.end] if closes else self._mask(hop.end)[starts])
+            parts.append(same.binding({hop.end: same.columns[hop.start], hop.variable: np.full(len(same), SKIPPED)}))
+        if task and len(table):
+            reaches = [self._reach(table, hop, closes), *([] if closes else self._gaps(hop))]
+            new = self._follow(table, hop, closes, self._guesser.edges(task, reaches), stored=False)
+            ways = self._ways.extended(new.way, guess(new.columns[hop.variable]), np.array(self._guesser.scores))
+            parts.append(replace(new, way=ways).select(self._ways.chance[ways] >= task.least))
+        return stacked(parts)
 
-    def _proposed_among(self, pairs: np.ndarray, step: Step, task: _Task, count: int) -> Mask:
-        """Of too many pairs to score, about `count` that are proposed from the side with fewer nodes."""
-        near, relations, far = pairs["start"], pairs["relation"], pairs["end"]
-        if len(np.unique(far)) < len(np.unique(near)):
-            near, relations, far = far, inverse(relations), near
-        rows, first, owners = np.unique(np.stack([near, relations]), axis=1, return_index=True, return_inverse=True)
-        tried = np.argsort(first)[: task.starts]
-        wanted = np.zeros(self._graph.num_entities, bool)
-        wanted[far] = True
-        candidates = Candidates(self._graph, task.candidates.withheld, self._any_label, wanted)
-        from_each = max(count // len(tried), 1)
-        at, ends, scores = self._served.scorer.propose(
-            rows[0, tried], rows[1, tried], from_each, candidates, task.qualifiers, task.least, self._memo
+    def _follow(self, table: Table, hop: Hop, closes: bool, edges: Edges, stored: bool = True) -> Table:
+        spans = edges.spans(table.columns[hop.start], table.columns[hop.end] if closes else None)
+        table, at = self._expand(table, *spans, stored)
+        return table.binding({hop.end: edges.codes[at] % edges.size, hop.variable: edges.relationship[at]})
+
+    def _expand(self, table: Table, starts: Ints, stops: Ints, stored: bool = True) -> tuple[Table, Ints]:
+        """Each row with each position of its range. Of too many, the likeliest rows stay."""
+        sizes, most = stops - starts, MOST_ROWS
+        if self._step.need is Need.BEST:
+            spare = max(_ROWS_FOR_THE_BEST, 20 * self._effort.top_k) * self._effort.breadth
+            most = min(most, int(sizes[table.way == STORED].sum()) + spare)
+        if sizes.sum() > most:
+            order = np.lexsort((sizes, -self._weights(table)))
+            room = np.empty_like(sizes)
+            room[order] = np.maximum(most - np.cumsum(sizes[order]) + sizes[order], 0)
+            self._leave_out(table.select(room < sizes), stored)
+            stops = starts + np.minimum(sizes, room)
+        rows, places = expand_ranges(starts, stops)
+        return table.select(rows), places
+
+    def _reach(self, table: Table, hop: Hop, pairs: bool) -> Reach:
+        keys = table.keys([hop.start, hop.end] if pairs else [hop.start])
+        order = np.argsort(keys)
+        rows = order[first := starts_of_runs(keys[order])]
+        weights = np.maximum.reduceat(self._weights(table)[order], first)
+        return Reach(table.columns[hop.start][rows], table.columns[hop.end][rows] if pairs else None, weights)
+
+    def _gaps(self, hop: Hop) -> list[Reach]:
+        """The pairs between which only this hop is missing, if the others tie both its ends to anchors."""
+        step, pattern = self._step, self._step.pattern
+        if step.need is not Need.BEST or any(other.skippable for other in pattern.hops):
+            return []
+        if not pattern.is_held_without(hop, [*step.seeds, *step.anchors]):
+            return []
+        rest = replace(pattern, hops=[other for other in pattern.hops if other.variable != hop.variable])
+        conditions, complete = [c for c in self._conditions if hop.variable not in c.names], self._complete
+        table = self._join(rest.order(step.seeds, step.anchors), conditions, [hop.start, hop.end], {}, merges=True)
+        self._complete = complete
+        return [self._reach(table, hop, pairs=True)] if len(table) else []
+
+    def _check(self, table: Table, conditions: Sequence[Condition]) -> Table:
+        """Neo4j evaluates the conditions once for each different value of their variables."""
+        if not conditions or not len(table):
+            return table
+        names = guessed.with_ends(self._step.pattern, {name for c in conditions for name in c.names})
+        table = table.select(np.argsort(-self._weights(table), kind="stable"))
+        _, first, owners = np.unique(table.keys(names), return_index=True, return_inverse=True)
+        asked = np.argsort(first)[:MOST_CHECKED]
+        if len(asked) < len(first):
+            self._leave_out(table.select(~np.isin(owners, asked)))
+        [row] = self._search.read(
+            f"UNWIND range(0, size($_kgRows) - 1) AS _kgAt WITH _kgAt, $_kgRows[_kgAt] AS {guessed.ROW}\n"
+            f"{guessed.binding(self._step, names)}WITH * WHERE {_together(conditions)} RETURN collect(_kgAt) AS met",
+            _kgRows=self._values(table.select(first[asked]), names),
         )
-        ceilings = np.ones(rows.shape[1])
-        ceilings[tried] = 0
-        last = np.arange(len(at)) - np.searchsorted(at, at) == from_each - 1
-        ceilings[tried[at[last]]] = scores[last]
-        entities = self._graph.num_entities
-        chosen = np.isin(owners.ravel() * entities + far, tried[at] * entities + ends)
-        self._leave_out(step, (pairs["weight"] * ceilings[owners.ravel()])[~chosen])
-        return chosen
+        return table.select(np.isin(owners, asked[row["met"]]))
 
-    def _unstored(self, links: np.ndarray, task: _Task) -> Mask:
-        """Under qualifiers a stored triple can be guessed, unless a statement of it has them all."""
-        stored = self._graph.stored.find(links["start"], links["relation"], links["end"]) >= 0
-        for relation in np.unique(links["relation"][stored]).tolist() if task.qualifiers else ():
-            edges, own = qualified_edges(self._graph, relation, task.qualifiers), links["relation"] == relation
-            size = self._graph.num_entities
-            pairs = edges.source.astype(np.int64) * size + edges.target
-            stored[own] = np.isin(links["start"][own] * size + links["end"][own], pairs)
-        return ~stored
+    def _choose(self, table: Table) -> tuple[Table, list[list[int]]]:
+        """The guessed matches to pass on, each with its links. Where they merge, a row has all ways to its value."""
+        step, effort, ways = self._step, self._effort, self._ways
+        if not len(table):
+            return table, []
+        keys = table.keys(table.columns) if step.merges else np.arange(len(table))
+        order = np.lexsort((-ways.chance[table.way], keys))
+        table, first = table.select(order), starts_of_runs(keys[order])
+        stops, seeds = np.append(first[1:], len(table)), table.columns[_SEED][first]
+        with np.errstate(divide="ignore"):
+            chances = -np.expm1(np.add.reduceat(np.log1p(-ways.chance[table.way]), first))
+        values, most = chances * self._seed_weights[seeds], len(first)
+        if step.need is Need.BEST:
+            most = max(2 * effort.top_k, _CHOSEN_TO_FILTER if step.filtered else _CHOSEN) * effort.breadth
+            table = replace(table, count=table.count if step.filtered else np.minimum(table.count, effort.top_k))
+        best = np.argsort(-values, kind="stable")
+        matches = np.cumsum((table.count[first] * self._seed_rows[seeds])[best])
+        most = min(most, int(np.searchsorted(matches, MOST_MATCHES, side="right")))
+        self._guesser.leave_out(step.need, values[best[most:]])
+        best, all_ways = best[:most], table.way.tolist()
+        links = [
+            ways.links(all_ways[start])
+            if stop == start + 1
+            else [self._guesser.choice(ways, all_ways[start : min(stop, start + _MOST_WAYS)], chance)]
+            for start, stop, chance in zip(*(column[best].tolist() for column in (first, stops, chances)), strict=True)
+        ]
+        return table.select(first[best]), links
 
-    def _best(self, found: np.ndarray, step: Step, task: _Task) -> np.ndarray:
-        found = found[np.argsort(-_values(found), kind="stable")]
-        affordable = int(np.searchsorted(np.cumsum(found["ways"]), MOST_MATCHES, side="right"))
-        count = min(task.links, MOST_LINKS, affordable)
-        self._leave_out(step, _values(found[count:]))
-        return found[:count]
+    def _mask(self, node: str) -> Mask:
+        """bool [entities]: those that meet the conditions on this node alone."""
+        if node not in self._masks:
+            lookup, size, conditions = self._lookup, self._graph.num_entities, self._alone[node]
+            mask = np.ones(size, bool)
+            if all(condition.labels for condition in conditions):
+                for label in (label for condition in conditions for label in condition.labels):
+                    try:
+                        mask &= lookup.labelled(label).mask(size)
+                    except InputError:
+                        mask[:] = False
+            else:
+                text = _together(conditions)
+                given = {name: value for name, value in self._search.parameters.items() if name in text}
+                find = partial(lookup.entities_where, node, text, given)
+                found = find() if _CALL.search(text) else lookup.remembered(repr((node, text, given)), find)
+                mask = found.mask(size)
+            self._masks[node] = mask
+        return self._masks[node]
 
-    def _leave_out(self, step: Step, values: Floats) -> None:
-        self.left_out[step.need] = max(self.left_out[step.need], float(values.max(initial=0)))
+    def _relations(self, hop: Hop) -> tuple[int, ...]:
+        directions = [hop.direction < 0] if hop.direction else [False, True]
+        types = (number for number, type_ in enumerate(self._graph.types) if hop.takes(type_))
+        return tuple(directed(type_, backwards) for type_ in types for backwards in directions)
 
-    def _entries(self, found: np.ndarray, step: Step, task: _Task) -> dict[str, list[Any]]:
-        ids: Ints = self._lookup.snapshot.node_ids
-        entries: dict[str, dict[int, list[Any]]] = {}
-        for start, relation, end, score, *_ in found.tolist():
-            head, tail = oriented(relation, start, end)
-            link = Link(head, forwards(relation), tail, task.qualifiers)
-            if (number := self._numbers.setdefault(link, len(self.links))) == len(self.links):
-                self.links.append(link)
-                self.scores.append(score)
-            place = f"{ids[start]} {ids[end]}" if step.closes else str(ids[start])
-            type_ = self._graph.types[type_of(relation)]
-            entry = guessed.entry(int(ids[end]), number, self.scores[number], type_, is_forwards(relation))
-            entries.setdefault(place, {})[number] = entry
-        return {place: list(own.values()) for place, own in entries.items()}
+    def _inputs(self, condition: Condition) -> Sequence[str]:
+        return list(condition.names) if condition.test else guessed.with_ends(self._step.pattern, condition.names)
+
+    def _values(self, table: Table, names: Sequence[str]) -> list[list[int]]:
+        """With Neo4j's ids for entities and statements."""
+        snapshot, values = self._lookup.snapshot, np.empty((len(table), len(names)), np.int64)
+        for at, name in enumerate(names):
+            ids = snapshot.node_ids if name in self._step.pattern.nodes else snapshot.relationship_ids
+            values[:, at] = column = table.columns[name]
+            values[column >= 0, at] = ids[column[column >= 0]]
+        return values.tolist()
+
+    def _weights(self, table: Table) -> Floats:
+        return self._seed_weights[table.columns[_SEED]] * self._ways.chance[table.way]
+
+    def _leave_out(self, table: Table, stored: bool = True) -> None:
+        self._guesser.leave_out(self._step.need, self._weights(table))
+        self._complete &= not (stored and (table.way == STORED).any())
 
 
-def _values(found: np.ndarray) -> Floats:
-    """The best score of a match so far that goes on through each link."""
-    return found["weight"] * found["score"]
+def _together(conditions: Sequence[Condition]) -> str:
+    return " AND ".join(f"({condition.before})" for condition in conditions)

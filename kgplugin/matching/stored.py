@@ -1,5 +1,6 @@
 """A query's own text, changed only where it could otherwise see more than the facts of the model's graph."""
 
+import copy
 import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -105,6 +106,12 @@ class StoredText:
         for name in self._entities:
             del self.parameters[name]
 
+    def anew(self) -> "StoredText":
+        """One that names its variables from the start, so that Neo4j can use its plan of an earlier try."""
+        other = copy.copy(self)
+        other._numbers = itertools.count(len(self.parameters))
+        return other
+
     def variable(self, role: str) -> str:
         return f"{PREFIX}{role}{next(self._numbers)}"
 
@@ -136,10 +143,10 @@ class StoredText:
             return f"{source(clause.tokens[:at])} {{ {inside} }} {source(clause.tokens[at + 1 :])}"
         return self.expression(clause.tokens)
 
-    def match(self, pattern: Tokens, conditions: Sequence[str]) -> str:
-        """What follows MATCH."""
+    def match(self, pattern: Tokens, conditions: Sequence[str], lifted: Sequence[Tokens] = ()) -> str:
+        """What follows MATCH. Of the conditions within its brackets, the `lifted` ones are left out."""
         hints = next((at for at, token in enumerate(pattern) if at and token.matches("USING")), len(pattern))
-        paths, guards = zip(*map(self._path, split(pattern[:hints], ",")), strict=True)
+        paths, guards = zip(*(self._path(path, lifted) for path in split(pattern[:hints], ",")), strict=True)
         return f"{', '.join(paths)} {source(pattern[hints:])}{where([*filter(None, guards), *conditions])}"
 
     def expression(self, tokens: Tokens, rewrite: Rewrite | None = None) -> str:
@@ -192,32 +199,34 @@ class StoredText:
             self._added_variable = outside
         return text if self._edits > edits else source(subquery.tokens)
 
-    def _path(self, path: Tokens) -> tuple[str, str]:
+    def _path(self, path: Tokens, lifted: Sequence[Tokens]) -> tuple[str, str]:
         """Its text, and a condition for the WHERE."""
         named = len(path) > 2 and path[1].matches("=")
         rest = path[2:] if named else path
         if not self.facts.may_stray(rest):
-            return self._elements(path), ""
+            return self._elements(path, lifted), ""
         selector = next(at for at, token in enumerate(rest) if token.matches("(")) * (word(rest[0]) in _SELECTORS)
         name = path[0].text if named and not selector else self.variable("Path")
         self._added_variable |= not named or bool(selector)
         if not selector:
-            return f"{name} = {self._elements(rest)}", self._guard(name)
+            return f"{name} = {self._elements(rest, lifted)}", self._guard(name)
         # A WHERE would come after the choice of the shortest paths.
         chosen = f"({name} = {self._elements(rest[selector:])} WHERE {self._guard(name)})"
         return f"{source(path[: 2 * named + selector])} {chosen}", ""
 
-    def _elements(self, tokens: Tokens) -> str:
+    def _elements(self, tokens: Tokens, lifted: Sequence[Tokens] = ()) -> str:
         """Nodes, relationships and groups of them, whose conditions and property maps are expressions."""
         pattern, condition = cut_at(tokens, "WHERE")
         texts = []
         for at, token in enumerate(pattern):
             texts.append(token.place.text[pattern[at - 1].end : token.place.offset] if at else "")
             if token.matches("(", "[") and token.children:
-                texts.append(f"{token.kind}{self._elements(token.children)}{token.text[-1]}")
+                texts.append(f"{token.kind}{self._elements(token.children, lifted)}{token.text[-1]}")
             else:
                 texts.append(self.expression([token]))
-        return "".join(texts) + (f" WHERE {self.expression(condition)}" if condition else "")
+        return "".join(texts) + (
+            f" WHERE {self.expression(condition)}" if condition and condition not in lifted else ""
+        )
 
     def _guard(self, path: str) -> str:
         self._edits += 1

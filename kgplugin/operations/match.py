@@ -6,8 +6,8 @@ from msgspec import Meta
 from neo4j.graph import Node
 
 from kgplugin.errors import InputError
+from kgplugin.matching.guessing import Guesser
 from kgplugin.matching.running import Match
-from kgplugin.matching.search import Search
 from kgplugin.matching.syntax import calls_a_procedure
 from kgplugin.options import Options, Share
 from kgplugin.query.cypher.tokens import tokenize
@@ -33,15 +33,17 @@ def match(context: Context, cypher: str, config: MatchOptions) -> list[Row]:
     """
     served = serve(context, config.model)
     lookup = Lookup(context, served.snapshot)
-    query = Match(lookup, cypher, config.params)
-    if config.top_k == 0:
-        rows = query.stored_rows()
-    else:
-        rows = query.rows(Search(served, lookup, config.any_label, context.progress), config.top_k, config.min_score)
+    guesser = Guesser(served, lookup, context.progress, config.any_label)
+    query = Match(lookup, guesser, context.progress, cypher, config.params)
+    found = query.stored_rows() if config.top_k == 0 else query.rows(config.top_k, config.min_score)
+    rows = [
+        {"row": row.values, "score": row.score, "known": row.known, "guessed": guesser.describe_all(row.formula)}
+        for row in found
+    ]
     notice = " ".join(dict.fromkeys(query.notices)) or None
     if notice and config.strict:
         raise InputError(notice)
-    shared = {"columns": query.columns(rows), "notice": notice}
+    shared = {"columns": query.columns(found), "notice": notice}
     if notice and not rows:
         rows = [{"row": None, "score": None, "known": None, "guessed": []}]
     return [row | shared for row in rows]

@@ -93,7 +93,7 @@ def test_projections_qualifiers_and_limits(kg_bolt, monkeypatch):
             rows = kg.match("MATCH ({name: 'a'})-->(x) RETURN x.name AS name", top_k=top_k)
             assert {row["row"]["name"]: row["score"] for row in rows} == scores
         assert [row["row"] for row in kg.match(qualified)] == [{"name": name, "role": "x"} for name in "bc"]
-        monkeypatch.setattr("kgplugin.matching.search.MOST_LINKS", 1)
+        monkeypatch.setattr("kgplugin.matching.guessing.MOST_LINKS", 1)
         [row] = kg.match("MATCH ()-[r:R]->() RETURN count(r) AS n")
         assert row["row"] == {"n": 3} and "cut short" in row["notice"]
     with standing_in(kg, chances, "part"):
