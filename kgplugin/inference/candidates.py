@@ -59,7 +59,7 @@ class Candidates:
 
     def barred(self, sources: Ints, relations: Ints) -> tuple[Ints, Ints]:
         """The single links that are ruled out although both ends are allowed, as (row, target)."""
-        looping = _looping(self.graph)
+        looping = looping_types(self.graph)
         cells = [
             (row, target)
             for row, (source, relation) in enumerate(zip(sources.tolist(), relations.tolist(), strict=True))
@@ -84,7 +84,7 @@ def _well_labelled(graph: Graph, relation: int) -> Mask:
 
 
 @derived
-def _looping(graph: Graph) -> set[int]:
+def looping_types(graph: Graph) -> set[int]:
     return set(graph.type[graph.positive & (graph.head == graph.tail)].tolist())
 
 
