@@ -21,11 +21,10 @@ _OWN_COLUMNS = "score", "known", "guessed"
 @with_invocation
 def match(run: Invocation, cypher: str, params: tuple[str, ...], **config: Any) -> None:
     """Run a read query as if the graph were complete."""
-    found = run.kg.call("match", cypher, params=pairs(params), **config)
-    rows = [row for row in found if row["row"] is not None]
+    rows = run.kg.call("match", cypher, params=pairs(params), **config)
     run.show([{name: row[name] for name in ("row", *_OWN_COLUMNS)} if run.json else _flat(row) for row in rows])
-    if found and found[0]["notice"]:
-        click.echo(printable(found[0]["notice"]), err=True)
+    if rows.notice:
+        click.echo(printable(rows.notice), err=True)
 
 
 def _flat(row: dict[str, Any]) -> dict[str, Any]:

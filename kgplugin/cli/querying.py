@@ -9,7 +9,6 @@ import click
 from kgplugin.cli.common import Invocation, pairs, with_invocation
 from kgplugin.cli.output import printable
 from kgplugin.drafts import draft_of
-from kgplugin.errors import InputError
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -104,12 +103,7 @@ def explain(
 
 def _show_answers(run: Invocation, verb: str, *arguments: str, **config: Any) -> None:
     rows = run.kg.call(verb, *arguments, **config)
-    notice = rows[0]["notice"] if rows else None
-    if not rows:
-        try:  # with no row to carry it, a notice can come only as an error
-            run.kg.call(verb, *arguments, **config | {"strict": True})
-        except InputError as error:
-            notice = str(error)
+    notice = rows.notice
     run.show([{column: value for column, value in row.items() if column != "notice"} for row in rows], "No answers.")
     if notice:
         click.echo(printable(notice), err=True)

@@ -1,5 +1,6 @@
 """`kgplugin.connect` and the object that it returns."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from kgplugin.runtime.workspaces import Workspaces
 
 _POLL_SECONDS = 0.25
+_ANSWER_COLUMNS = {"query": "node", "predict": "node", "match": "row"}
 
 
 def connect(
@@ -89,7 +91,13 @@ class Client:
 
     def call(self, verb: str, /, *arguments: Any, **config: Any) -> Rows:
         """Run `kg.<verb>`. Config keys may be in snake_case; those set to None are left out."""
-        values = marked([*arguments, _config_map(config)])
+        rows = self._call(verb, marked([*arguments, _config_map(config)]))
+        rows.notice = rows[0].get("notice") if rows else None
+        if rows and verb in _ANSWER_COLUMNS and rows[0][_ANSWER_COLUMNS[verb]] is None:
+            rows.clear()  # it only carried the notice
+        return rows
+
+    def _call(self, verb: str, values: list[Any]) -> Rows:
         if not self.has_plugin:
             from kgplugin.runtime.dispatch import dispatch
 
@@ -186,4 +194,7 @@ class _Verb:
         if self._name not in VERBS:
             verbs = (verb for verb in VERBS if verb.startswith(f"{self._name}."))
             raise InputError(f"kg.{self._name} is a group. Call one of: {', '.join(verbs)}.")
-        return self._client.call(self._name, *arguments, **config)
+        rows = self._client.call(self._name, *arguments, **config)
+        if rows.notice and not rows:
+            logging.getLogger("kgplugin").warning(rows.notice)
+        return rows

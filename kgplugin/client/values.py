@@ -17,6 +17,8 @@ _NAME_PROPERTIES = "name", "title", "label", "uri", "key", "id"
 
 
 class Rows(list[Row]):
+    notice: str | None = None  # of a verb that has one, whether or not there are rows
+
     def to_pandas(self) -> "pandas.DataFrame":
         """A data frame in which nodes appear by name."""
         import pandas

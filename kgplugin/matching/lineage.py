@@ -6,14 +6,19 @@ Here the lineage becomes a formula, whose probability allows for shared links.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, reduce
 from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.cluster.hierarchy import DisjointSet
+
+from kgplugin.graph.arrays import Floats, Ints
+
+Chances = Sequence[float] | Mapping[int, float]  # by link
 
 SAMPLES = 20_000
 _MOST_EXPANSIONS = 200
@@ -99,16 +104,16 @@ def supporting(formula: Formula, positive: bool = True) -> set[int]:
     return set().union(*(supporting(part, positive != formula.negated) for part in formula.parts))
 
 
-def probability(formula: Formula, chances: Sequence[float]) -> float:
+def probability(formula: Formula, chances: Chances) -> float:
     """Exact, by Shannon expansion. Where that would take long, it is the share of `SAMPLES` random graphs."""
     try:
         return _Expansion(chances).probability(formula)
     except OverflowError:
-        return float(np.unpackbits(_sample(formula, chances, {})).mean())
+        return float(sample([formula], chances.__getitem__).mean())
 
 
 class _Expansion:
-    def __init__(self, chances: Sequence[float]) -> None:
+    def __init__(self, chances: Chances) -> None:
         self._chances = chances
         self._found: dict[frozenset[Formula], float] = {}
         self._expansions = 0
@@ -157,13 +162,17 @@ def _given(formula: Formula, link: int, value: All) -> Formula:
     return negation(rest) if formula.negated else rest
 
 
-def _sample(formula: Formula, chances: Sequence[float], drawn: dict[int, np.ndarray]) -> np.ndarray:
-    """One bit for each random graph."""
-    if isinstance(formula, int):
-        if formula not in drawn:
-            drawn[formula] = np.packbits(np.random.default_rng(formula).random(SAMPLES) < chances[formula])
-        return drawn[formula]
-    holds = np.full(SAMPLES // 8, 255, np.uint8)
-    for part in formula.parts:
-        holds &= _sample(part, chances, drawn)
-    return ~holds if formula.negated else holds
+def sample(formulas: Iterable[Formula], chance_of: Callable[[int], float | Floats]) -> Ints:
+    """[SAMPLES]: how many of the formulas hold in each random graph. A link's chance may differ by graph."""
+
+    @cache
+    def bits(formula: Formula) -> NDArray[np.uint8]:
+        if isinstance(formula, int):
+            return np.packbits(np.random.default_rng(formula).random(SAMPLES) < chance_of(formula))
+        holds = reduce(np.bitwise_and, map(bits, formula.parts), np.full(SAMPLES // 8, 255, np.uint8))
+        return ~holds if formula.negated else holds
+
+    counts = np.zeros(SAMPLES, np.int64)
+    for formula, repeats in Counter(formulas).items():
+        counts += np.unpackbits(bits(formula)).astype(np.int64) * repeats
+    return counts

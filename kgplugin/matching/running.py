@@ -75,7 +75,8 @@ class Match:
         self._with_score = SCORE in mentioned(tokens)
         self._stored = StoredText(Facts.of(lookup), params)
         self._text = self._stored.query(self._clauses, self._with_score)
-        self.notices: list[str] = []
+        self.notices: list[str] = []  # of what ran on stored facts
+        self.limits: list[str] = []  # of a search that was cut short
 
     def columns(self, rows: Sequence[Scored]) -> list[str]:
         """In the query's order, which a map does not keep."""
@@ -100,6 +101,7 @@ class Match:
         except (Unguessable, DatabaseError) as reason:
             rows = self.stored_rows()
             why = reason if isinstance(reason, Unguessable) else f"with guesses, Neo4j said: {_first_line(reason)}"
+            self.limits = []
             self.notices = [f"The query ran on stored facts only: {why}."]
             return rows
         self.notices += guesser.notices
@@ -152,11 +154,11 @@ class Match:
     def _tell_of_limits(self, weakest: float, effort: Effort) -> None:
         left_out = self._guesser.left_out
         if left_out[Need.BEST] > weakest * (1 + 1e-6):
-            self.notices.append(_CUT_SHORT.format(left_out[Need.BEST], "", "A larger topK widens it."))
+            self.limits.append(_CUT_SHORT.format(left_out[Need.BEST], "", "A larger topK widens it."))
         missed = max(left_out[Need.ALL], left_out[Need.COUNTED] * (left_out[Need.COUNTED] >= effort.counted))
         if missed > NEGLIGIBLE:
             where = " from aggregates, NOT and OPTIONAL MATCH"
-            self.notices.append(_CUT_SHORT.format(missed, where, "Narrow the query, or raise minScore."))
+            self.limits.append(_CUT_SHORT.format(missed, where, "Narrow the query, or raise minScore."))
 
     def _compared_with_stored(
         self, results: list[Result], clauses: list[Clause], query: Rewritten, likely: Formula

@@ -82,7 +82,9 @@ class _Walk:
                 asked = self._relations(hop), self._mask(hop.end), self._search.parameters, effort
                 if task := self._guesser.task(step, hop, *asked):
                     tasks[hop.variable] = task
-        if not tasks and not (self._may_supply and step.merges and step.anchored):
+        # With nothing to guess, the joins are still quicker than Neo4j at the distinct ends of a fixed pattern.
+        fixed = not any(hop.skippable for hop in step.pattern.hops)
+        if not tasks and not (self._may_supply and step.merges and step.anchored and fixed):
             return Matches({}, False, False)
         self._read_seeds()
         table = self._join(order, self._conditions, step.kept, tasks, step.merges)

@@ -66,6 +66,7 @@ def write_answers(context: Context, pattern: str, source: object, type: str, con
     links = [
         {"source": start, "type": type, "target": row["node"].id, "confidence": row["score"], "rule": pattern.strip()}
         for row in guesses
+        if row["node"]
     ]
     return [_write(context, served, Target(served.name, [type], nodes=[start]), links, background=False)]
 

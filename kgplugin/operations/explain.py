@@ -6,14 +6,15 @@ from kgplugin.errors import InputError
 from kgplugin.graph.relations import oriented, type_of
 from kgplugin.inference.reasons import ReasonMemo
 from kgplugin.logic.program import Batch
+from kgplugin.matching.solutions import Solution, solve
 from kgplugin.options import Count, Share
-from kgplugin.query.answers import Answers
+from kgplugin.query.answers import Answer
 from kgplugin.query.cypher.parser import parse
-from kgplugin.query.grounding import Absence, Grounder, Step, Traversal
+from kgplugin.query.grounding import Absence, Step, Traversal
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.evidence import NO_REASONS
 from kgplugin.runtime.links import link_columns
-from kgplugin.runtime.patterns import PatternOptions, PatternRunner, Question
+from kgplugin.runtime.patterns import PatternOptions, PatternRunner
 from kgplugin.runtime.serving import Served
 from kgplugin.store.database import RelationshipRef, Row
 
@@ -39,34 +40,33 @@ def explain(context: Context, pattern: str, answer: object, config: ExplainOptio
     parsed = parse(pattern)
     runner = PatternRunner(context, config)
     question = runner.plan(parsed, config.params, Batch())
-    plan = question.plan
-    answers = runner.answers(plan.batch, [plan.root])
-    entity = _best_answer(question, answers) if answer is None else runner.lookup.entity(answer)
-    [scored] = answers.of(plan.root, np.array([entity]))
+    [solution] = solve(runner, [question])
+    best = solution.best(_COMPARED, most_known=1)
+    if answer is None:
+        scored = _best_answer(best, solution)
+    else:
+        entity = runner.lookup.entity(answer)
+        scored = next((listed for listed in best if listed.entity == entity), None) or solution.of(entity)
     if not scored.score and not scored.known:
         question.require_anchors()
     rows = [
         runner.row(scored)
-        | {"kind": "answer", "depth": 0, "variable": plan.returned[0].written, "notice": question.notice}
+        | {"kind": "answer", "depth": 0, "variable": parsed.branches[0].returned.written, "notice": solution.notice}
     ]
-    steps = Grounder(plan, answers, entity).ground()
+    steps = solution.ground(scored.entity)
     guesses = _guess_columns(context, runner.served, steps)
     rows += (_step_row(runner, step) | guesses.get(step, {}) for step in steps)
-    # A variable's candidates satisfy the part of the pattern between it and the anchors.
-    for variable, number in {
-        variable: number for variable, number in plan.variables if number in answers.beliefs
-    }.items():
-        candidates = answers.best(number, config.top_k, config.min_score, config.top_k)
+    for variable, candidates in solution.candidates(config.top_k, config.min_score):
         rows += (
             runner.row(candidate) | {"kind": "candidate", "variable": variable.written} for candidate in candidates
         )
     return [_BLANK | row for row in rows]
 
 
-def _best_answer(question: Question, answers: Answers) -> int:
-    if not (best := answers.best(question.plan.root, top_k=_COMPARED, most_known=1)):
-        raise InputError(f"The pattern has no answer to explain. {question.notice or ''}".strip())
-    return next((answer for answer in best if not answer.known), best[0]).entity
+def _best_answer(best: list[Answer], solution: Solution) -> Answer:
+    if not best:
+        raise InputError(f"The pattern has no answer to explain. {solution.notice or ''}".strip())
+    return next((answer for answer in best if not answer.known), best[0])
 
 
 def _guess_columns(context: Context, served: Served, steps: list[Step]) -> dict[Step, Row]:

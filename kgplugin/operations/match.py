@@ -29,7 +29,7 @@ class MatchOptions(Options, kw_only=True):
 def match(context: Context, cypher: str, config: MatchOptions) -> list[Row]:
     """The rows of any read query as if the graph were complete, each with its score and the links that it guessed.
 
-    With a notice and no rows, there is one row whose `row` is null.
+    With a notice and no rows, a call that yields `notice` gets one row whose `row` is null.
     """
     served = serve(context, config.model)
     lookup = Lookup(context, served.snapshot)
@@ -40,7 +40,7 @@ def match(context: Context, cypher: str, config: MatchOptions) -> list[Row]:
         {"row": row.values, "score": row.score, "known": row.known, "guessed": guesser.describe_all(row.formula)}
         for row in found
     ]
-    notice = " ".join(dict.fromkeys(query.notices)) or None
+    notice = " ".join(dict.fromkeys(query.notices + query.limits)) or None
     if notice and config.strict:
         raise InputError(notice)
     shared = {"columns": query.columns(found), "notice": notice}

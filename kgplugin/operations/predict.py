@@ -35,7 +35,10 @@ class PredictOptions(GuessOptions, kw_only=True):
 
 
 def predict(context: Context, node: object, type: str, config: PredictOptions) -> list[Row]:
-    """The likeliest missing relationships of one type from a node, or to it. Give the node, its key or its name."""
+    """The likeliest missing relationships of one type from a node, or to it. Give the node, its key or its name.
+
+    With a notice and no answers, a call that yields `notice` gets one row with a null node.
+    """
     served = serve(context, config.model)
     graph, lookup = served.snapshot.graph, Lookup(context, served.snapshot)
     source, relation = lookup.entity(node), graph.relation(type, config.direction == "IN")
@@ -74,6 +77,8 @@ def predict(context: Context, node: object, type: str, config: PredictOptions) -
             {"node": lookup.node(target), "score": score, "known": False} | more
             for target, score, more in zip(targets.tolist(), scores.tolist(), columns, strict=True)
         )
+    if notice and not rows:
+        rows = [dict.fromkeys(("node", "score", "known", "low", "high", "basis", *NO_REASONS))]
     return [row | {"notice": notice} for row in rows]
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from kgplugin.errors import InputError
 from kgplugin.logic.program import Batch
+from kgplugin.matching.solutions import Solution, solve
 from kgplugin.options import Count, Share
 from kgplugin.progress import Progress
-from kgplugin.query.answers import Answer, Answers
-from kgplugin.query.counting import count_with_interval
+from kgplugin.query.answers import Answer
 from kgplugin.query.cypher.parser import parse
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.patterns import PatternOptions, PatternRunner, Question
@@ -25,14 +25,17 @@ class QueryOptions(PatternOptions, kw_only=True):
 
 
 def query(context: Context, pattern: str, config: QueryOptions) -> list[Row]:
-    """The stored answers of a Cypher pattern, then the likeliest missing ones."""
+    """The stored answers of a Cypher pattern, then the likeliest missing ones.
+
+    With a notice and no answers, a call that yields `notice` gets one row with a null node.
+    """
     parsed = parse(pattern)
     runner = PatternRunner(context, config, guesses=config.top_k > 0)
     question = runner.plan(parsed, config.params, Batch())
-    rows = _rows(runner, question, runner.answers(question.plan.batch, [question.plan.root]), config)
-    if not rows:
+    [solution] = solve(runner, [question])
+    if not (rows := _rows(runner, question, solution, config)):
         question.require_anchors()
-    return rows
+    return rows or _notice_rows(solution)
 
 
 def batch(context: Context, pattern: object, items: object, config: QueryOptions) -> list[Row]:
@@ -45,13 +48,9 @@ def batch(context: Context, pattern: object, items: object, config: QueryOptions
     runner = PatternRunner(context, config, guesses=config.top_k > 0)
     rows: list[Row] = []
     for questions in _planned_in_parts(runner, queries, config.params, context.progress):
-        plans = [question.plan for question in questions.values()]
-        shared = runner.answers(plans[0].batch, [plan.root for plan in plans])
-        for index, question in questions.items():
+        for (index, question), solution in zip(questions.items(), solve(runner, [*questions.values()]), strict=True):
             context.progress.check()
-            answers = _rows(runner, question, shared, config)
-            if not answers and question.notice:
-                answers = [dict.fromkeys(("node", *Answer._fields[1:])) | {"notice": question.notice}]
+            answers = _rows(runner, question, solution, config) or _notice_rows(solution)
             rows += ({"index": index, "item": queries[index][1], **answer} for answer in answers)
     return rows
 
@@ -64,22 +63,24 @@ def count(context: Context, pattern: str, config: PatternOptions) -> list[Row]:
     parsed = parse(pattern)
     runner = PatternRunner(context, config)
     question = runner.plan(parsed, config.params, Batch())
-    answers = runner.answers(question.plan.batch, [question.plan.root])
-    known, counted = answers.known(question.plan.root), count_with_interval(answers, question.plan.root)
+    [solution] = solve(runner, [question])
+    known, counted = solution.count()
     if not counted.expected:
         question.require_anchors()
     most = runner.graph.num_entities if question.limit is None else question.limit
     estimates = {
         name: float(min(value, most)) for name, value in zip(("estimated", "low", "high"), counted, strict=True)
     }
-    return [{"known": min(len(known), most), **estimates, "notice": question.notice}]
+    return [{"known": min(known, most), **estimates, "notice": solution.notice}]
 
 
-def _rows(runner: PatternRunner, question: Question, answers: Answers, config: QueryOptions) -> list[Row]:
-    best = answers.best(
-        question.plan.root, config.top_k, config.min_score, question.limit if config.include_known else 0
-    )
-    return [runner.row(answer) | {"notice": question.notice} for answer in best[: question.limit]]
+def _rows(runner: PatternRunner, question: Question, solution: Solution, config: QueryOptions) -> list[Row]:
+    best = solution.best(config.top_k, config.min_score, question.limit if config.include_known else 0)
+    return [runner.row(answer) | {"notice": solution.notice} for answer in best[: question.limit]]
+
+
+def _notice_rows(solution: Solution) -> list[Row]:
+    return [dict.fromkeys(("node", *Answer._fields[1:])) | {"notice": solution.notice}] if solution.notice else []
 
 
 def _pair_up(pattern: object, items: object) -> list[tuple[str, dict[str, Any]]]:

@@ -7,18 +7,27 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Protocol
 
-from kgplugin.errors import unknown
+from kgplugin.errors import InputError, unknown
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.relations import directed
 from kgplugin.graph.sets import EVERYTHING, NOTHING, EntitySet
 from kgplugin.logic.exact import ExactSets
 from kgplugin.logic.program import AND, NOT, OR, Anchor, Batch, Hop, Operator
 from kgplugin.query.cypher.formula import Absent, AnyOf, Condition, Formula, Link, Pattern, Variable, conjuncts
+from kgplugin.query.cypher.tokens import Place
 
 MAX_HOPS = 256
 _MAX_NEGATED_ANCHORS = 16
 
 Given = Mapping[Variable, int]  # the subquery that holds the values of each variable of an enclosing scope
+
+
+class NotATree(InputError):
+    """The pattern ties two variables in a way that sets of single nodes cannot express."""
+
+    def __init__(self, place: Place, problem: str) -> None:
+        hint = "weighByConfidence, and a logic other than 'product', need a pattern that is a tree."
+        super().__init__(str(place.error(problem, hint)))
 
 
 class Conditions(Protocol):
@@ -49,6 +58,17 @@ def plan_pattern(pattern: Pattern, graph: Graph, evaluator: Conditions, batch: B
     planner = _Planner(graph, evaluator, Plan(batch, returned=[branch.returned for branch in pattern.branches]))
     planner.plan.root = planner.join(OR, [planner.solve(b.formula, b.returned, {}) for b in pattern.branches])
     return planner.plan
+
+
+def relations_of(link: Link, start: Variable, graph: Graph) -> list[int]:
+    """The directed relations by which a link leaves one of its ends."""
+    for name, place in link.types:
+        if name not in graph.types:
+            hint = str(unknown("relationship type", name, graph.types))
+            raise place.error("The model's graph has no such type", hint)
+    types = [graph.types.index(name) for name, _ in link.types] or range(len(graph.types))
+    directions = (start is link.target,) if link.directed else (False, True)
+    return [directed(type_, backwards) for type_ in types for backwards in directions]
 
 
 class _Planner:
@@ -86,6 +106,8 @@ class _Planner:
         pending[:] = [part for part in pending if part not in own]
         operands = [given[variable]] if variable in given else []
         if conditions := [part for part in own if isinstance(part, Condition)]:
+            if comparison := next((condition for condition in conditions if condition.others), None):
+                raise NotATree(comparison.place, "This is a comparison between variables")
             operands.append(self._leaf(self._evaluator.nodes(variable, conditions)))
         for part in own:
             if isinstance(part, Condition):
@@ -94,10 +116,8 @@ class _Planner:
             others = sorted(part.free - {variable}, key=lambda other: other.place.offset)
             for other in [variable] if isinstance(part, Link) and not others else others:
                 if other in reached:
-                    raise part.place.error(
-                        f"This closes a cycle through '{other.written}' and '{variable.written}'",
-                        "Only tree-shaped patterns can be answered. If one of them is an anchor, write its node "
-                        "pattern out again in place of the variable.",
+                    raise NotATree(
+                        part.place, f"This closes a cycle through '{other.written}' and '{variable.written}'"
                     )
                 inputs[other] = self._reach(other, pending, reached, given)
             operands.append(self._apply(part, variable, inputs))
@@ -126,17 +146,13 @@ class _Planner:
         steps = (self._batch.subqueries[n][0] for wave in self._batch.waves(list(inputs.values())) for n in wave)
         if any(isinstance(step, Hop) for step in steps) or math.prod(map(len, members)) > _MAX_NEGATED_ANCHORS:
             names = " and ".join(sorted(f"'{variable.written}'" for variable in part.free))
-            raise part.place.error(
-                f"A NOT between the variables {names} cannot be answered",
-                "Move one of them inside it: NOT EXISTS { MATCH ... }.",
-            )
+            raise NotATree(part.place, f"This is a NOT between the variables {names}")
         anchors = ([self._batch.add(Anchor(entity)) for entity in entities.tolist()] for entities in members)
         return [dict(zip(inputs, choice, strict=True)) for choice in itertools.product(*anchors)]
 
     def _walk(self, link: Link, start: Variable, subquery: int) -> int:
-        """Each hop is read as its own MATCH, so a longer walk may use a relationship twice."""
-        directions = (start is link.target,) if link.directed else (False, True)
-        relations = [directed(type_, backwards) for type_ in self._types(link) for backwards in directions]
+        """A longer walk may use a relationship twice. `repeats` tells where that can matter."""
+        relations = relations_of(link, start, self._graph)
         self._hops += len(relations) * link.lengths[-1]
         if self._hops > MAX_HOPS:
             raise link.place.error(
@@ -150,13 +166,6 @@ class _Planner:
             self.plan.links.update(dict.fromkeys(steps, (None if length else start, link)))
             by_length.append(self.join(OR, steps))
         return self.join(OR, by_length[link.lengths.start :])
-
-    def _types(self, link: Link) -> Sequence[int]:
-        types = self._graph.types
-        for name, place in link.types:
-            if name not in types:
-                raise place.error("The model's graph has no such type", str(unknown("relationship type", name, types)))
-        return [types.index(name) for name, _ in link.types] or range(len(types))
 
     def _leaf(self, entities: EntitySet) -> int:
         single = len(entities.ids) == 1 and not entities.inverted

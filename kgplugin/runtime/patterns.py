@@ -1,7 +1,7 @@
 """What kg.query, kg.count, kg.explain and kg.predict share: their options, and a pattern on its way to beliefs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,9 @@ from kgplugin.logic.norms import LogicName
 from kgplugin.logic.program import Anchor, Batch, Hop
 from kgplugin.options import Options
 from kgplugin.query.answers import Answer, Answers
-from kgplugin.query.cypher.formula import Link, Parameter, Pattern
+from kgplugin.query.cypher.formula import Link, Parameter, Pattern, Variable, blocks
 from kgplugin.query.guided import GuidedSets
-from kgplugin.query.planner import Plan, plan_pattern
+from kgplugin.query.planner import NotATree, Plan, plan_pattern, relations_of
 from kgplugin.runtime.conditions import ConditionEvaluator, parameter_value
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.lookup import Lookup
@@ -38,7 +38,10 @@ class PatternOptions(GuessOptions, kw_only=True):
 class Question:
     """A pattern with its parameters filled in."""
 
-    plan: Plan
+    pattern: Pattern
+    params: Mapping[str, Any]
+    evaluator: ConditionEvaluator
+    plan: Plan | None  # none unless it is a tree
     limit: int | None
     unmatched: list[str]  # a notice for each anchor that matches nothing
     notice: str | None  # those, and the anchors from which nothing can be guessed
@@ -49,6 +52,9 @@ class Question:
             raise InputError(" ".join(self.unmatched))
 
 
+_Leaving = tuple[Variable | None, Link, int | None, Hop]  # where a hop starts, and its entity if that is an anchor
+
+
 class PatternRunner:
     """Answers the patterns of one call with one model."""
 
@@ -56,7 +62,7 @@ class PatternRunner:
         self.served = served = serve(context, config.model)
         self.graph = served.snapshot.graph
         self.lookup = Lookup(context, served.snapshot)
-        self._context, self._config, self._guesses = context, config, guesses
+        self.context, self.config, self._guesses = context, config, guesses
         if config.weigh_by_confidence:
             require_confidences(served)
         self.sets = GuidedSets(
@@ -69,42 +75,67 @@ class PatternRunner:
             progress=context.progress,
         )
 
+    @property
+    def needs_a_tree(self) -> bool:
+        """Only the executor of sets knows confidences and other logics."""
+        return self.config.weigh_by_confidence or self.config.logic != "product"
+
     def plan(self, pattern: Pattern, params: Mapping[str, Any], batch: Batch) -> Question:
         refusal = None if self.served.predictor.uses_qualifiers else cannot_use_qualifiers(self.served)
         evaluator = ConditionEvaluator(
-            self.lookup, params, refusal, self._guesses and not self._config.ignore_qualifiers
+            self.lookup, params, refusal, self._guesses and not self.config.ignore_qualifiers
         )
-        plan = plan_pattern(pattern, self.graph, evaluator, batch)
-        unmatched = [notice for variable, notice in evaluator.unmatched.items() if variable not in plan.returned]
-        limits = [*self._barren_anchors(plan), *self._unlearned(plan)] if self._guesses else []
-        notice = " ".join(dict.fromkeys(unmatched + limits)) or None
-        if notice and self._config.strict:
+        try:
+            plan = plan_pattern(pattern, self.graph, evaluator, batch)
+            hops = list(_planned_hops(plan))
+        except NotATree:
+            if self.needs_a_tree:
+                raise
+            plan, hops = None, list(self._written_hops(pattern, evaluator))
+        returned = [branch.returned for branch in pattern.branches]
+        unmatched = [notice for variable, notice in evaluator.unmatched.items() if variable not in returned]
+        limits = [*self._barren_anchors(hops), *(n for *_, hop in hops for n in unlearned(self.served, hop))]
+        notice = " ".join(dict.fromkeys(unmatched + limits * self._guesses)) or None
+        if notice and self.config.strict:
             raise InputError(notice)
-        return Question(plan, _limit(pattern.limit, params), unmatched, notice)
+        return Question(pattern, params, evaluator, plan, _limit(pattern.limit, params), unmatched, notice)
 
     def row(self, answer: Answer) -> Row:
         columns = answer._asdict()
         return {"node": self.lookup.node(columns.pop("entity"))} | columns
 
     def answers(self, batch: Batch, roots: Sequence[int]) -> Answers:
-        self._context.progress.check()
+        self.context.progress.check()
         if (size := 8 * len(batch.subqueries) * self.graph.num_entities) > 2**28:
-            self._context.require_memory(size, "this pattern")
+            self.context.require_memory(size, "this pattern")
         return Answers(self.sets, batch, roots)
 
-    def _barren_anchors(self, plan: Plan) -> Iterable[str]:
+    def _written_hops(self, pattern: Pattern, evaluator: ConditionEvaluator) -> Iterator[_Leaving]:
+        """It checks the names in a pattern that has no plan."""
+        for links, tests in (block for branch in pattern.branches for block in blocks(branch.formula)):
+            sets = {variable: evaluator.nodes(variable, conditions) for variable, conditions in tests.items()}
+            anchors = {v: int(nodes.ids[0]) for v, nodes in sets.items() if len(nodes.ids) == 1 and not nodes.inverted}
+            for link in links:
+                for start in dict.fromkeys((link.source, link.target)):
+                    for relation in relations_of(link, start, self.graph):
+                        hop = evaluator.hop(link, relation) if link.properties else Hop(relation)
+                        yield start, link, anchors.get(start), hop
+
+    def _barren_anchors(self, hops: Iterable[_Leaving]) -> Iterable[str]:
         reasons: defaultdict[tuple[str, Link], list[str | None]] = defaultdict(list)
-        for number, (start, link) in plan.links.items():
-            hop, (operand,) = plan.batch.subqueries[number]
-            if start and isinstance(hop, Hop) and isinstance(anchor := plan.batch.subqueries[operand][0], Anchor):
-                reason = why_no_guesses(self.served, anchor.entity, hop.relation, self._config.any_label)
+        for start, link, anchor, hop in hops if self._guesses else ():
+            if start and anchor is not None:
+                reason = why_no_guesses(self.served, anchor, hop.relation, self.config.any_label)
                 reasons[start.written, link].append(reason)
         return (f"The anchor {written} {why[0]}" for (written, _), why in reasons.items() if all(why))
 
-    def _unlearned(self, plan: Plan) -> Iterable[str]:
-        for number in plan.links:
-            if isinstance(hop := plan.batch.subqueries[number][0], Hop):
-                yield from unlearned(self.served, hop)
+
+def _planned_hops(plan: Plan) -> Iterator[_Leaving]:
+    for number, (start, link) in plan.links.items():
+        hop, (operand,) = plan.batch.subqueries[number]
+        if isinstance(hop, Hop):
+            anchor = plan.batch.subqueries[operand][0]
+            yield start, link, anchor.entity if isinstance(anchor, Anchor) else None, hop
 
 
 def _limit(limit: int | Parameter | None, params: Mapping[str, Any]) -> int | None:

@@ -47,6 +47,9 @@ class StandIn:
         rows, ends, scores = np.array(found).reshape(-1, 3).T
         return rows.astype(int), ends.astype(int), scores
 
+    def uncertainty(self, scores, relations):
+        return scores / 2, (1 + scores) / 2, ["assumed"] * len(scores)
+
     def plausible_sources(self, relation):
         return np.arange(len(self.predictor.scorable))
 
@@ -59,7 +62,10 @@ def standing_in(kg, chances, graph=None, uses_qualifiers=False):
         model = SimpleNamespace(knows_type=lambda _: True)
         scorer = StandIn(snapshot, chances, uses_qualifiers)
         served = SimpleNamespace(name="m", snapshot=snapshot, scorer=scorer, predictor=scorer.predictor, model=model)
-        with patch("kgplugin.operations.match.serve", return_value=served):
+        with (
+            patch("kgplugin.operations.match.serve", return_value=served),
+            patch("kgplugin.runtime.patterns.serve", return_value=served),
+        ):
             yield
 
 
@@ -104,7 +110,7 @@ def neo4j_rows(kg, query):
 
 
 def matched_rows(kg, query, **config):
-    return [plain(row["row"]) for row in kg.match(query, **config) if row["row"] is not None]
+    return [plain(row["row"]) for row in kg.match(query, **config)]
 
 
 def without_ties(query):

@@ -88,9 +88,9 @@ def check(kg, queries, share, all_run=True):
         for query, expected in whole.items():
             stored, rows = neo4j_rows(kg, query), kg.match(query, top_k=100_000)
             assert matched_rows(kg, query, top_k=0) == stored, query
-            found = [plain(row["row"]) for row in rows if row["row"] is not None]
-            if Counter(found) != Counter(expected) or any(row["notice"] or row["score"] != 1 for row in rows):
-                wrong.append((query, rows and rows[0]["notice"]))
+            found = [plain(row["row"]) for row in rows]
+            if Counter(found) != Counter(expected) or rows.notice or any(row["score"] != 1 for row in rows):
+                wrong.append((query, rows.notice))
             elif "LIMIT" not in query:
                 known = Counter(plain(row["row"]) for row in rows if row["known"])
                 assert known <= Counter(stored), query

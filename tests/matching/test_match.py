@@ -31,7 +31,8 @@ def test_rows_scores_and_values(kg, cli):
     assert json.loads(cli("match", "RETURN 1 AS score", "--json").stdout)["row"] == {"score": 1}
 
     nothing = "MATCH p = shortestPath((:Person {name: 'p0'})-[:IN*]-(:Country)) RETURN p"
-    [row] = kg.match(nothing)
+    assert kg.match(nothing) == kg.cypher("CALL kg.match($query) YIELD row RETURN row", query=nothing) == []
+    [row] = kg.cypher("CALL kg.match($query)", query=nothing)
     assert row["row"] is None and "`p = shortestPath(" in row["notice"] and "stored facts" in row["notice"]
     assert "stored facts" in cli("match", nothing).stderr
     with pytest.raises(InputError, match="stored facts"):

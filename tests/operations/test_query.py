@@ -108,6 +108,11 @@ def test_a_property_graph_needs_no_set_up(movies):
 def test_a_node_without_evidence_gets_no_guesses_and_says_why(movies, cli):
     pattern = "MATCH ({key: 'p4'})-[:ACTED_IN]->(m) RETURN m"
     assert movies.predict("p4", "ACTED_IN") == movies.query(pattern) == []
+    assert "no evidence" in movies.query(pattern).notice
+    for call in "CALL kg.predict('p4', 'ACTED_IN')", "CALL kg.query($pattern)":
+        assert movies.cypher(f"{call} YIELD node, score RETURN *", pattern=pattern) == []
+        [row] = movies.cypher(f"{call} YIELD node, notice RETURN *", pattern=pattern)
+        assert row["node"] is None and "has no edges" in row["notice"]
     with pytest.raises(InputError, match="'p4' has no edges"):
         movies.predict("p4", "ACTED_IN", strict=True)
     assert "no evidence" in cli("predict", "p4", "ACTED_IN").stderr

@@ -62,14 +62,11 @@ def read_expression(tokens: Tokens) -> Expression:
 
 def read_condition(tokens: Tokens, scope: Scope, negated: bool) -> Condition:
     expression = read_expression(tokens)
-    variables = variables_in(tokens, scope)
-    if len(variables) > 1:
-        first, second, *_ = variables.values()
-        raise tokens[0].place.error(
-            f"A comparison between the variables '{first.name}' and '{second.name}' cannot be answered",
-            "Each condition may test one node. Compare with a parameter, or filter the rows after the call.",
-        )
-    variable, place = next(iter(variables), None), tokens[0].place
+    variable, *others = [*variables_in(tokens, scope)] or [None]
+    place = tokens[0].place
+    if others:
+        compared = frozenset(filter(None, others))
+        return Condition(variable, place, expression.within("NOT " * negated + "(", ")"), others=compared)
     if negated:
         return Condition(variable, place, expression.within("NOT (", ")"))
     pins = variable is not None and any(token.matches("=", "IN") for token in tokens)
@@ -86,18 +83,13 @@ def read_condition(tokens: Tokens, scope: Scope, negated: bool) -> Condition:
     return Condition(variable, place, expression, label=label, node=node, among=among, pins=pins)
 
 
-def read_map(group: Token, scope: Scope) -> list[tuple[Token, Expression]]:
-    """A property map, as (key, value)."""
+def read_map(group: Token, scope: Scope) -> list[tuple[Token, Expression, dict[Variable, Token]]]:
+    """A property map, as (key, value, the variables that the value uses)."""
     entries = []
     for entry in split(group.children, ",") if group.children else ():
         if len(entry) < 3 or not entry[0].is_name or not entry[1].matches(":"):
             raise entry[0].place.error("Expected 'key: value' in the property map")
-        for use in variables_in(entry[2:], scope).values():
-            raise use.place.error(
-                f"A comparison with the variable '{use.name}' cannot be answered",
-                "A property map may hold only values and parameters.",
-            )
-        entries.append((entry[0], read_expression(entry[2:])))
+        entries.append((entry[0], read_expression(entry[2:]), variables_in(entry[2:], scope)))
     return entries
 
 

@@ -1,6 +1,6 @@
 """A pattern as a logical formula. NOT stands only before a subpattern: on a condition, it is left to Neo4j."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -35,7 +35,7 @@ class Expression:
 
 @dataclass(frozen=True, eq=False)
 class Condition:
-    """A test of one node, or of parameters alone."""
+    """A test of one node, of parameters alone, or with `others` a comparison between nodes."""
 
     variable: Variable | None
     place: Place
@@ -46,10 +46,11 @@ class Condition:
     node: Parameter | None = None  # the condition is that the node is this parameter...
     among: bool = False  # ...or that it is one of its items
     pins: bool = False  # it names particular nodes, which makes the variable an anchor
+    others: frozenset[Variable] = frozenset()
 
     @property
     def free(self) -> frozenset[Variable]:
-        return frozenset([self.variable] if self.variable else [])
+        return self.others.union([self.variable] if self.variable else [])
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,7 @@ class Link:
     types: tuple[tuple[str, Place], ...]  # empty for any type
     lengths: range
     properties: tuple[tuple[str, Expression], ...]
+    clause: Place  # of its MATCH, in which a relationship is used once
 
     @property
     def free(self) -> frozenset[Variable]:
@@ -129,3 +131,19 @@ def conjuncts(formula: Formula) -> Iterator[Formula]:
             yield from conjuncts(part)
     else:
         yield formula
+
+
+Tests = Mapping[Variable, list[Condition]]
+
+
+def blocks(formula: Formula, outer: Tests | None = None) -> Iterator[tuple[list[Link], Tests]]:
+    """The links of each conjunction at any depth, with the conditions on single nodes that hold there."""
+    parts = list(conjuncts(formula))
+    tests = {variable: list(conditions) for variable, conditions in (outer or {}).items()}
+    for part in parts:
+        if isinstance(part, Condition) and part.variable and not part.others:
+            tests.setdefault(part.variable, []).append(part)
+    yield [part for part in parts if isinstance(part, Link)], tests
+    for part in parts:
+        for inner in part.parts if isinstance(part, AnyOf) else [part.part] if isinstance(part, Absent) else ():
+            yield from blocks(inner, tests)

@@ -14,11 +14,11 @@ MAX_CONDITIONS = 200
 _MAX_XORS = 4  # each doubles the formula
 
 _WRITE_HINT = "A pattern only reads. To store its guessed answers, use kg.query.write."
-_AFTERWARDS = "Apply it to the rows after the call."
+_AFTERWARDS = "Apply it to the rows after the call, or use kg.match."
 _REFUSED = dict.fromkeys(
     ("CREATE", "MERGE", "INSERT", "SET", "REMOVE", "DELETE", "DETACH", "NODETACH", "FOREACH", "DROP"), _WRITE_HINT
 ) | {
-    "OPTIONAL": "An optional match does not narrow the answers. Put it after the call.",
+    "OPTIONAL": "An optional match does not narrow the answers. Put it after the call, or use kg.match.",
     "UNWIND": "Use 'WHERE n.key IN $list' for one query, or kg.query.batch for one query per item.",
     "ORDER": f"Answers come best first. {_AFTERWARDS}",
     "SKIP": _AFTERWARDS,
@@ -143,15 +143,13 @@ def _pass_on(clause: _Clause, scope: Scope) -> None:
 def _returned(clause: _Clause, scope: Scope) -> Variable:
     item, *others = _items(clause)
     if others:
-        raise others[0][0].place.error(
-            "Only one variable can be returned", "Return one node. kg.explain shows the others for an answer."
-        )
+        raise others[0][0].place.error("Only one variable can be returned", "Return one node, or use kg.match.")
     if len(item) == 3 and item[1].matches("AS") and item[2].is_name:
         item = item[:1]
     if len(item) > 1 or not item[0].is_name:
         raise item[0].place.error(
             "Only a node variable can be returned",
-            "Return the node, and read its properties after the call: YIELD node RETURN node.name. kg.count counts.",
+            "Use kg.match, or read its properties after the call: YIELD node RETURN node.name. kg.count counts.",
         )
     return _node_variable(item[0], scope)
 

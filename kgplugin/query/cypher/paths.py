@@ -67,7 +67,7 @@ class PathReader:
             cursor = _Cursor(path, Place(path[-1].place.text, path[-1].end))
             groups.append(self._node(cursor))
             while cursor.rest:
-                parts.append(self._link(cursor, groups))
+                parts.append(self._link(cursor, groups, tokens[0].place))
         # A node's condition may name a variable to its right, so conditions are read once all are declared.
         return parts + [part for variable, inside in groups for part in self._conditions(variable, inside)]
 
@@ -95,8 +95,9 @@ class PathReader:
         if inside.take(":", "IS"):
             parts += self._labels(variable, inside)
         if properties := inside.take("{"):
-            for key, value in read_map(properties, self.scope):
-                parts.append(Condition(variable, key.place, value, key=key.name, pins=True))
+            for key, value, used in read_map(properties, self.scope):
+                others = frozenset(used) - {variable}
+                parts.append(Condition(variable, key.place, value, key=key.name, pins=not used, others=others))
         if where := inside.take("WHERE"):
             if not inside.rest:
                 raise where.place.error("WHERE needs a condition")
@@ -115,7 +116,7 @@ class PathReader:
             return [Condition(variable, name.place, Expression(()), label=name.name) for name in names]
         return [Condition(variable, tokens[0].place, read_expression(tokens), labels=True)]
 
-    def _link(self, cursor: _Cursor, groups: list[tuple[Variable, _Cursor]]) -> Link:
+    def _link(self, cursor: _Cursor, groups: list[tuple[Variable, _Cursor]], clause: Place) -> Link:
         place = cursor.place
         leftwards = cursor.take("<")
         cursor.expect("-", "a relationship such as -[:TYPE]->, a comma or the next clause")
@@ -133,7 +134,7 @@ class PathReader:
         ends = [groups[-2][0], groups[-1][0]]
         source, target = reversed(ends) if leftwards else ends
         directed = bool(leftwards) != bool(rightwards)
-        return Link(source, target, place, directed, types, lengths or range(1, 2), properties)
+        return Link(source, target, place, directed, types, lengths or range(1, 2), properties, clause)
 
     def _details(
         self, inside: _Cursor
@@ -150,7 +151,12 @@ class PathReader:
                 inside.take(":")
         lengths = _read_lengths(inside, "..", default_least=1) if inside.take("*") else None
         group = inside.take("{")
-        properties = tuple((key.name, value) for key, value in read_map(group, self.scope)) if group else ()
+        entries = read_map(group, self.scope) if group else []
+        for use in (use for *_, used in entries for use in used.values()):
+            raise use.place.error(
+                f"A relationship's property cannot be compared with the variable '{use.name}'", "Use kg.match."
+            )
+        properties = tuple((key.name, value) for key, value, _ in entries)
         inside.finish("a relationship pattern", "Write it as -[:TYPE*1..3 {key: value}]->; each part is optional.")
         return tuple(types.items()), lengths, properties
 

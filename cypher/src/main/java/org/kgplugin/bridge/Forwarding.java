@@ -14,6 +14,7 @@ import org.neo4j.graphdb.NotFoundException;
 import org.neo4j.graphdb.Path;
 import org.neo4j.graphdb.Relationship;
 import org.neo4j.graphdb.Transaction;
+import org.neo4j.internal.kernel.api.procs.ProcedureCallContext;
 import org.neo4j.internal.kernel.api.security.SecurityContext;
 import org.neo4j.procedure.Context;
 import org.neo4j.procedure.TerminationGuard;
@@ -32,7 +33,15 @@ public abstract class Forwarding {
     @Context
     public SecurityContext security;
 
+    @Context
+    public ProcedureCallContext call;
+
     protected Forwarding() {}
+
+    /** A row that only carries a notice is for the callers that yield it. */
+    protected final boolean yieldsNotice() {
+        return call.outputFields().anyMatch("notice"::equals);
+    }
 
     /** Runs the verb. Each component of the row type takes the column of its name, so use boxed types. */
     protected final <R extends Record> Stream<R> forward(Class<R> rowType, String verb, Object... arguments) {

@@ -25,7 +25,7 @@ public class MatchProcedures extends Forwarding {
     @Description("The rows of any read query as if the graph were complete, with their scores and guessed links.")
     public Stream<Match> match(
             @Name("cypher") String cypher, @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
-        return forward(Match.class, "match", cypher, config);
+        return forward(Match.class, "match", cypher, config).filter(row -> row.row() != null || yieldsNotice());
     }
 
     @Procedure(name = "kg.match.write", mode = Mode.WRITE, eager = true)

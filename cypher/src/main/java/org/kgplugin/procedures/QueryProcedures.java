@@ -77,7 +77,7 @@ public class QueryProcedures extends Forwarding {
     @Description("The stored answers of a Cypher pattern, then the likeliest missing ones.")
     public Stream<Answer> query(
             @Name("pattern") String pattern, @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
-        return forward(Answer.class, "query", pattern, config);
+        return forward(Answer.class, "query", pattern, config).filter(row -> row.node() != null || yieldsNotice());
     }
 
     @Procedure("kg.query.batch")
@@ -118,6 +118,7 @@ public class QueryProcedures extends Forwarding {
             @Name("node") Object node,
             @Name("type") String type,
             @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
-        return forward(Prediction.class, "predict", node, type, config);
+        return forward(Prediction.class, "predict", node, type, config)
+                .filter(row -> row.node() != null || yieldsNotice());
     }
 }
