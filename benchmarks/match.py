@@ -1,19 +1,23 @@
 """kg.match: how many public queries it gets right, and its accuracy and speed on cyclic and long patterns.
 
-`python -m benchmarks.match public movies`, `python -m benchmarks.match patterns fb15k-237 MODEL_FILE`
+`python -m benchmarks.match public movies`, `python -m benchmarks.match patterns fb15k-237 --minutes 3`
 """
 
 import gzip
+import itertools
 import random
 import statistics
+import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import click
+import psutil
 
-from benchmarks.scratch import DATA, scratch_client, seconds
+from benchmarks.scratch import DATA, scratch_client, show
 from kgplugin.client.client import Client, connect
+from kgplugin.local.server import LocalServer
 from kgplugin.matching.syntax import has_relationship
 from kgplugin.query.cypher.tokens import tokenize
 from kgplugin.store.database import quote
@@ -24,10 +28,9 @@ Arrow = tuple[str, bool]  # a type, and whether it is followed forwards
 TOP_K = 20
 
 
-def public(kg: Client, name: str, sample: int | None) -> None:
+def public(kg: Client, name: str, part: slice) -> None:
     """A fifth of the edges is hidden. The oracle has them without properties, as a guess is, and also with."""
-    queries = support.load_example(kg, DATA / name)
-    queries = random.Random(0).sample(queries, sample) if sample else queries
+    queries = list(dict.fromkeys(support.load_example(kg, DATA / name)))[part]
     whole = {query: rows for query in queries if (rows := support.neo4j_rows(kg, query)) is not None}
     with support.standing_in(kg, {}):
         same = sum(support.matched_rows(kg, query, top_k=0) == rows for query, rows in whole.items())
@@ -45,18 +48,24 @@ def public(kg: Client, name: str, sample: int | None) -> None:
             if bare[query] is None:
                 click.echo(f"No oracle: {untied!r}")
                 continue
-            rows = Counter(support.matched_rows(kg, untied, top_k=100_000))
+            found = kg.match(untied, top_k=100_000)
+            rows = Counter(support.plain(row["row"]) for row in found)
             counts["equal the whole graph's rows"] += rows == Counter(bare[query])
             counts["do so even if hidden edges had properties"] += rows == Counter(as_stated[query])
-            if rows != Counter(bare[query]):
-                click.echo(f"Differs: {untied!r}")
+            counts["have a notice"] += bool(found.notice)
+            if rows != Counter(bare[query]) or found.notice:
+                click.echo(f"{'Equal' if rows == Counter(bare[query]) else 'Differs'}: {untied!r} {found.notice}")
     for what, count in counts.items():
         click.echo(f"{count} of {len(linked)} with a relationship {what}")
 
 
-def read_triples(file: Path) -> list[Triple]:
-    with gzip.open(file, "rt", encoding="utf-8") as lines:
-        return [(head, type_, tail) for head, type_, tail in map(str.split, lines)]
+def read_triples(name: str, part: str) -> list[Triple]:
+    with gzip.open(DATA / name / f"{part}.txt.gz", "rt", encoding="utf-8") as lines:
+        triples = [(head, type_, tail) for head, type_, tail in map(str.split, lines)]
+    if not name.endswith("betae"):
+        return triples
+    # These files number everything, and list each edge's inverse too.
+    return [(f"e{head}", f"r{type_}", f"e{tail}") for head, type_, tail in triples if int(type_) % 2 == 0]
 
 
 class Neighbours:
@@ -95,42 +104,60 @@ def written(arrow: Arrow) -> str:
 
 def reciprocal_rank(rows: list[dict], answer: str, true: set[str]) -> float:
     """Filtered, with the mean rank among ties. An answer that is not returned counts 0."""
-    scores = {row["row"]["name"]: row["score"] for row in rows if row["row"]}
+    scores = {row["row"]["name"]: row["score"] for row in rows}
     wrong = [score for name, score in scores.items() if name not in true]
     own = scores.get(answer)
     return 1 / (1 + sum(score > own for score in wrong) + wrong.count(own) / 2) if own else 0.0
 
 
-def patterns(kg: Client, name: str, model: Path, count: int) -> None:
-    train, valid, test = (read_triples(DATA / name / f"{part}.txt.gz") for part in ("train", "valid", "test"))
-    kg.load(DATA / name / "train.txt.gz")
-    kg.model.import_("m", model.read_bytes())
+def cpu_seconds(work: Callable[[], object]) -> float:
+    """Of this process, the local Neo4j and its engine together."""
+    server = LocalServer().process()
+    processes = [psutil.Process(), server, *server.children()]
+    before = sum(sum(process.cpu_times()[:2]) for process in processes)
+    work()
+    return sum(sum(process.cpu_times()[:2]) for process in processes) - before
+
+
+def sampled(name: str, count: int) -> Iterator[tuple[str, list[str], str, set[str]]]:
+    """Triangles as (anchor, hops, hidden answer, all answers). A fourth hop leads on from the answer."""
+    train, valid, test = (read_triples(name, part) for part in ("train", "valid", "test"))
     stored, whole, draw = Neighbours(train), Neighbours(train + valid + test), random.Random(0)
-    ranks, times = defaultdict(list), defaultdict(list)
-    for _, (anchor, arrows, answer) in zip(range(count), triangles(stored, whole, test), strict=False):
-        first, second, closing = map(written, arrows)
-        onward = written(draw.choice(draw.choice([*stored.of[answer].values()])))
-        start, config = f"MATCH (a:Resource {{name: $a}}){first}(){second}(c)", {"params": {"a": anchor}}
-        triangle = f"{start}, (a){closing}(c) RETURN DISTINCT c.name AS name"
-        for kind, query in ("closed", triangle), ("open", f"{start} RETURN DISTINCT c.name AS name"):
-            rows = kg.match(query, top_k=TOP_K, **config)
-            ranks[kind].append(reciprocal_rank(rows, answer, whole.closing(anchor, arrows)))
-        three = f"{start}{onward}(d) RETURN DISTINCT d"
-        for kind, verb, query in ("query", "query", three), ("three", "match", three), ("triangle", "match", triangle):
-            # The first run also compiles the statements.
-            times[kind].append([seconds(lambda: kg.call(verb, query, **config)) for _ in range(2)])  # noqa: B023
-        closed, open_ = (statistics.mean(ranks[kind]) for kind in ("closed", "open"))
-        medians = {
-            kind: [round(statistics.median(run), 3) for run in zip(*runs, strict=True)] for kind, runs in times.items()
-        }
-        click.echo(f"{len(ranks['open'])}: MRR {closed:.3f}, open {open_:.3f}; seconds, first and again: {medians}")
+    for anchor, arrows, answer in itertools.islice(triangles(stored, whole, test), count):
+        onward = draw.choice(draw.choice([arrows for arrows in stored.of[answer].values() if arrows]))
+        yield anchor, list(map(written, [*arrows, onward])), answer, whole.closing(anchor, arrows)
+
+
+def cycles(kg: Client, name: str, count: int) -> None:
+    ranks = defaultdict(list)
+    for anchor, (first, second, closing, _), answer, true in sampled(name, count):
+        for kind, more in ("closed", f", (a){closing}(c)"), ("open", ""):
+            query = f"MATCH (a:Resource {{name: $a}}){first}(){second}(c){more} RETURN DISTINCT c.name AS name"
+            ranks[kind].append(reciprocal_rank(kg.match(query, top_k=TOP_K, params={"a": anchor}), answer, true))
+    show(queries=count, **{f"{kind} MRR": statistics.mean(found) for kind, found in ranks.items()})
+
+
+def speed(kg: Client, name: str, count: int) -> None:
+    """Each query runs once, so Neo4j has not seen its text. kg.query answers three different types by sets."""
+    times = defaultdict(list)
+    for anchor, (first, second, closing, onward), *_ in sampled(name, count):
+        if len({hop.strip("<->") for hop in (first, second, onward)}) < 3:
+            continue
+        start = f"MATCH (a:Resource {{name: $a}}){first}(){second}(c)"
+        three, triangle = f"{start}{onward}(d) RETURN DISTINCT d", f"{start}, (a){closing}(c) RETURN DISTINCT c"
+        calls = [("kg.query", "query", three), ("three hops", "match", three), ("triangle", "match", triangle)]
+        turn = len(times["triangle"]) % len(calls)  # whichever comes first fills the caches
+        for kind, verb, query in calls[turn:] + calls[:turn]:
+            times[kind].append(cpu_seconds(partial(kg.call, verb, query, params={"a": anchor})))
+    for kind, runs in times.items():
+        show(kind=kind, queries=len(runs), median=statistics.median(runs), mean=statistics.mean(runs), most=max(runs))
 
 
 def unanchored(kg: Client, types: tuple[str, ...]) -> None:
     query = f"MATCH (a)-[:{quote(types[0])}]->(b)-[:{quote(types[1])}]->(c) RETURN a.name, c.name"
     for _ in range(2):
-        matching, completing = seconds(lambda: kg.match(query)), seconds(lambda: kg.complete.stream(types=list(types)))
-        click.echo(f"Unanchored: {matching:.2f} s, completing its types {completing:.2f} s")
+        matching = cpu_seconds(lambda: kg.match(query))
+        show(unanchored=matching, completing=cpu_seconds(lambda: kg.complete.stream(types=list(types))))
 
 
 @click.group()
@@ -140,21 +167,27 @@ def main() -> None:
 
 @main.command("public")
 @click.argument("name")
-@click.option("--sample", type=int)
-def public_command(name: str, sample: int | None) -> None:
+@click.option("--part", type=(int, int), default=(0, 1), help="Every Nth query from the Ith, as I N.")
+def public_command(name: str, part: tuple[int, int]) -> None:
     with scratch_client(), connect(plugin=False) as kg:
-        public(kg, name, sample)
+        public(kg, name, slice(part[0], None, part[1]))
 
 
 @main.command("patterns")
 @click.argument("name")
-@click.argument("model", type=click.Path(exists=True, path_type=Path))
+@click.option("--minutes", default=3.0, help="Of training.")
 @click.option("--count", default=200)
-@click.option("--types", nargs=2, default=("/film/actor/film./film/performance/film", "/film/film/country"))
-def patterns_command(name: str, model: Path, count: int, types: tuple[str, ...]) -> None:
-    with scratch_client() as kg:
-        patterns(kg, name, model, count)
-        unanchored(kg, types)
+@click.option("--types", nargs=2, help="Those of a two-hop query with no anchor.")
+def patterns_command(name: str, minutes: float, count: int, types: tuple[str, ...] | None) -> None:
+    with scratch_client() as kg, tempfile.NamedTemporaryFile("w", suffix=".tsv", encoding="utf-8") as file:
+        file.writelines("\t".join(triple) + "\n" for triple in read_triples(name, "train"))
+        file.flush()
+        kg.load(file.name)
+        kg.wait(kg.train("m", minutes=minutes)[0]["jobId"])
+        cycles(kg, name, count)
+        speed(kg, name, count)
+        if types:
+            unanchored(kg, types)
 
 
 if __name__ == "__main__":

@@ -51,6 +51,6 @@ def test_from_cypher_in_every_version_of_it(kg, server, people):
 def test_the_demo_recovers_hidden_answers(kg, capsys):
     tour(Invocation("json"), kg, seconds=10, steps=100)
     rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
-    guessed = [row["country"]["name"] for row in rows if row.get("known") is False]
+    guessed = [row["country"] for row in rows if row.get("known") is False]
     assert {"Venezuela", "Argentina", "Uruguay"} <= set(guessed)
     assert sum(row.get("deleted", False) for row in rows) >= 4

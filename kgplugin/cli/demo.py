@@ -9,6 +9,7 @@ import click
 
 from kgplugin import paths
 from kgplugin.cli.common import Invocation, progress_bar, spinner, without_connection
+from kgplugin.cli.matching import flattened
 
 if TYPE_CHECKING:
     from kgplugin.client.client import Client
@@ -25,7 +26,8 @@ _HIDDEN = [
     ["Austria", "BORDERS", "Germany"],
 ]
 _COMPLETENESS = 0.98  # nine facts of 550 are hidden, which so small a graph cannot show
-_QUESTION = "MATCH ({name: 'Brazil'})<-[:BORDERS]-(country)-[:SPEAKS]->({name: 'Spanish'}) RETURN country"
+_PATTERN = "MATCH ({name: 'Brazil'})<-[:BORDERS]-(c)-[:SPEAKS]->({name: 'Spanish'})"
+_QUESTION = f"{_PATTERN} RETURN c.name AS country"
 
 
 @click.command()
@@ -51,7 +53,7 @@ def demo(run: Invocation, seconds: float) -> None:
     click.echo(
         f"""  export KGPLUGIN_HOME={shlex.quote(str(server.home))} NEO4J_URI=    # use the demo's database
   kgplugin predict Portugal PAYS_IN
-  kgplugin explain "{_QUESTION}" Uruguay
+  kgplugin explain "{_PATTERN} RETURN c" Uruguay
   kgplugin review                # then accept, reject, or undo the run
   kgplugin db env                # the login, for any Bolt client
   kgplugin db stop; unset KGPLUGIN_HOME
@@ -77,9 +79,8 @@ def tour(run: Invocation, kg: "Client", seconds: float, steps: int | None = None
 
     _say(run, f"Which of Brazil's neighbours speak Spanish? In plain Cypher:\n{_QUESTION}")
     run.show(kg.cypher(_QUESTION))
-    _say(run, "The same pattern through CALL kg.query(...):")
-    answers = kg.call("query", _QUESTION, top_k=4)
-    run.show([{"country": row["node"], "score": row["score"], "known": row["known"]} for row in answers])
+    _say(run, "The same query, unchanged, through CALL kg.match(...):")
+    run.show(list(map(flattened, kg.call("match", _QUESTION, top_k=4))))
 
     [written] = kg.call("complete.write", limit=15)
     _say(run, f"CALL kg.complete.write({{limit: 15}}) wrote these PREDICTED links, as run {written['run']}")

@@ -22,12 +22,12 @@ _OWN_COLUMNS = "score", "known", "guessed"
 def match(run: Invocation, cypher: str, params: tuple[str, ...], **config: Any) -> None:
     """Run a read query as if the graph were complete."""
     rows = run.kg.call("match", cypher, params=pairs(params), **config)
-    run.show([{name: row[name] for name in ("row", *_OWN_COLUMNS)} if run.json else _flat(row) for row in rows])
+    run.show([{name: row[name] for name in ("row", *_OWN_COLUMNS)} if run.json else flattened(row) for row in rows])
     if rows.notice:
         click.echo(printable(rows.notice), err=True)
 
 
-def _flat(row: dict[str, Any]) -> dict[str, Any]:
+def flattened(row: dict[str, Any]) -> dict[str, Any]:
     """The query's columns, and then ours. Those keep their names unless the query has taken them."""
     from kgplugin.client.values import name_of
 
