@@ -49,7 +49,7 @@ class Edges:
 @derived
 def statements_of(graph: Graph, relations: tuple[int, ...]) -> Edges:
     """As in Cypher, a hop in either direction meets a self-loop once."""
-    parts = [np.empty((3, 0), np.int64)]
+    parts: list[Ints] = [np.empty((3, 0), np.int64)]
     for relation in relations:
         edges = stored_edges(graph, relation)
         twice = (edges.source == edges.target) & (is_backwards(relation) and inverse(relation) in relations)

@@ -90,7 +90,7 @@ class _Walk:
         table = self._join(order, self._conditions, step.kept, tasks, step.merges)
         stored = table.select(table.way == STORED)
         supplies = self._may_supply and self._complete and len(stored) <= _MOST_SUPPLIED
-        supplies = supplies and stored.count.sum() <= MOST_MATCHES
+        supplies = supplies and int(stored.count.sum()) <= MOST_MATCHES
         chosen, links = self._choose(table.select(table.way != STORED))
         if supplies:
             chosen, links = stacked([stored, chosen]), [[]] * len(stored) + links
@@ -103,7 +103,8 @@ class _Walk:
 
     def _read_seeds(self) -> None:
         """The entities of each seed, the score of its likeliest row, and its number of rows."""
-        step, row = self._step, {"ids": [[]], "weights": [1.0], "ways": [1]}
+        step = self._step
+        row: Row = {"ids": [[]], "weights": [1.0], "ways": [1]}
         if step.seeds:
             [row] = self._search.read(step.probe, _kgMost=MOST_STARTS + 1)
         ids = np.array(row["ids"], np.int64).reshape(len(row["ids"]), len(step.seeds))

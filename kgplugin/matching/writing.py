@@ -49,7 +49,7 @@ class Writer:
                     tests = [test for test in tests if test not in own]
         waiting += [(set(test.free), self._predicate(test, scope)) for test in tests]
 
-        groups, bound, texts = _groups([part for part in parts if isinstance(part, Link)]), set(outer), []
+        groups, bound, texts = _groups([part for part in parts if isinstance(part, Link)]), set(outer), list[str]()
         linked = bound.union(*(link.free for group in groups for link in group))
         for links in groups:
             alone = [variable for variable in variables if variable not in linked and not texts]

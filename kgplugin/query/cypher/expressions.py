@@ -62,11 +62,10 @@ def read_expression(tokens: Tokens) -> Expression:
 
 def read_condition(tokens: Tokens, scope: Scope, negated: bool) -> Condition:
     expression = read_expression(tokens)
-    variable, *others = [*variables_in(tokens, scope)] or [None]
-    place = tokens[0].place
-    if others:
-        compared = frozenset(filter(None, others))
-        return Condition(variable, place, expression.within("NOT " * negated + "(", ")"), others=compared)
+    variables = variables_in(tokens, scope)
+    variable, place = next(iter(variables), None), tokens[0].place
+    if others := frozenset(other for other in variables if other is not variable):
+        return Condition(variable, place, expression.within("NOT " * negated + "(", ")"), others=others)
     if negated:
         return Condition(variable, place, expression.within("NOT (", ")"))
     pins = variable is not None and any(token.matches("=", "IN") for token in tokens)
