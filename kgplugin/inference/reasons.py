@@ -148,8 +148,13 @@ def _weights(
             without[2, :, own] = link_features(share - end.by_edge, of_rules)
             without[3, :, own] = link_features(share - end.by_rest, of_rules)
     without[2, :, PAIR] = 0
-    logits = scorer.pair_scorer.logits(features, types, qualified)
-    falls = np.column_stack([logits - scorer.pair_scorer.logits(less, types, qualified) for less in without])
+    stacked = (
+        np.concatenate([features, *without]),
+        np.tile(types, 5),
+        None if qualified is None else np.tile(qualified, 5),
+    )
+    logits = scorer.pair_scorer.logits(*stacked).reshape(5, -1)
+    falls = (logits[0] - logits[1:]).T
     falls[falls < 1e-9] = 0
     if scorer.predictor.blank is not None:  # rules alone guess nothing without a path, however low it scores
         fired = np.array([[bool(found.paths) for found in end.evidence] for end in (head, tail)]).reshape(2, -1).T

@@ -24,7 +24,7 @@ from kgplugin.models.qirl.index import index_of
 from kgplugin.models.qirl.scoring import RelationRules, ScoreBuffers
 from kgplugin.models.qirl.table import RuleTable
 
-_ROWS_A_TASK = 32
+_FEWEST_A_TASK, _ROWS_A_TASK = 4, 32
 _MOST_REACHED = 1024
 
 
@@ -128,7 +128,8 @@ class RulePredictor(Predictor):
     def _by_relation(self, relations: Ints, order: Ints, work: Callable[[RelationRules, Ints, Scratch], None]) -> None:
         """Share out the rows, a few of one relation at a time. They keep their `order` within a relation."""
         order = order[np.argsort(relations[order], kind="stable")]
-        cuts = np.flatnonzero(np.diff(relations[order], prepend=-1) | (np.arange(len(order)) % _ROWS_A_TASK == 0))
+        size = np.clip(-(-len(order) // torch.get_num_threads()), _FEWEST_A_TASK, _ROWS_A_TASK)
+        cuts = np.flatnonzero(np.diff(relations[order], prepend=-1) | (np.arange(len(order)) % size == 0))
 
         def run(rows: Ints) -> None:
             relation = int(relations[rows[0]])
