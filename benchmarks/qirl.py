@@ -138,7 +138,7 @@ def policies(name: str, episodes: int) -> None:
         marks = {"circuit": {"episodes"}, "search": {"time"}}.get(finder, {"episodes", "time"})
         for done, successes, found in _batches(finder, split, new_sampler()):
             if found:
-                pool.add_paths(found)
+                pool.add_paths(found, finder)
             seconds += time.process_time() - began
             for mark in marks & {"episodes" * (done >= episodes), "time" * (seconds >= circuit_seconds)}:
                 marks.remove(mark)
@@ -162,7 +162,7 @@ def decagon(minutes: float) -> None:
     scores = {name: value for name, value in trained.record.report.items() if isinstance(value, int | float)}
     show(seconds=trained.record.seconds, cpuSeconds=time.process_time() - began, **scores)
     predictor = trained.members["qirl"].bind(graph, Alignment.identity(graph))
-    best = [rule for type_ in range(0, len(graph.types), 13)[:100] for rule, _ in predictor.rules(type_)[:1]]
+    best = [rule for type_ in range(0, len(graph.types), 13)[:100] for rule, *_ in predictor.rules(type_)[:1]]
     count(predictor.index, best[0], effort=1)  # loads the kernels
     began = time.process_time()
     counts = [count(predictor.index, rule) for rule in best]

@@ -23,7 +23,7 @@ from kgplugin.models.registry import model_class
 from kgplugin.training.distributed import new_trainer
 from kgplugin.training.loop import validation_questions
 
-STEPS = {"qirl": (100,), "complex": (200, 1000)}
+STEPS = {"rules": (100,), "complex": (200, 1000)}
 SETTINGS = {"complex": {"rank": 32, "negatives": 256}}
 SEEDS = 2
 

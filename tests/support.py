@@ -72,7 +72,7 @@ def train(kg, name="m", method="complex", minutes=0.02, steps=100, **config):
 _trained = {}
 
 
-def towns_with_model(kg, method="qirl"):
+def towns_with_model(kg, method="rules"):
     """`create_towns` with a model `m`, which is trained only once for all tests."""
     hidden = create_towns(kg)
     if method in _trained:

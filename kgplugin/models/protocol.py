@@ -42,8 +42,14 @@ class Estimates(NamedTuple):
     high: Floats
 
 
+class WeightedRule(NamedTuple):
+    rule: Rule
+    weight: float
+    found_by: list[str]
+
+
 class RuleSet(Protocol):
-    def rules(self, type_: int) -> list[tuple[Rule, float]]:
+    def rules(self, type_: int) -> list[WeightedRule]:
         """The rules for a relationship type, with their weights, heaviest first. Each is stated forwards, once."""
 
     def count(self, rule: Rule, effort: int = ...) -> RuleCounts:

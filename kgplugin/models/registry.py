@@ -12,6 +12,7 @@ AUTO = "auto"  # a blend of the methods that suit the graph
 
 # `auto` tries them in this order: the quickest to learn come first.
 METHODS = {
+    "rules": "qirl:Rules",
     "qirl": "qirl:Qirl",
     "stare": "stare:StarE",
     "quest": "quest:Quest",

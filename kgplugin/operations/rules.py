@@ -9,7 +9,7 @@ import msgspec
 from kgplugin.errors import InputError
 from kgplugin.graph.relations import is_backwards, type_of
 from kgplugin.logic.rules import Pairs, Rule, RuleCounts
-from kgplugin.models.qirl import Qirl
+from kgplugin.models.qirl import RULE_METHODS
 from kgplugin.options import Count, Options, Share
 from kgplugin.runtime import ownership
 from kgplugin.runtime.context import Context
@@ -34,6 +34,7 @@ class RuleOptions(Options):
 class _Listed(NamedTuple):
     rule: Rule
     weight: float
+    found_by: list[str]
     counts: RuleCounts
 
 
@@ -42,7 +43,7 @@ def stream(context: Context, config: RuleOptions) -> list[Row]:
 
     `cypher` is a query that reproduces the counts. Where `sampled` is true they are estimates.
     """
-    served = serve(context, config.model, [Qirl.method])
+    served = serve(context, config.model, RULE_METHODS)
     snapshot = served.snapshot
 
     def nodes(pairs: Pairs) -> list[list[NodeRef]]:
@@ -51,21 +52,22 @@ def stream(context: Context, config: RuleOptions) -> list[Row]:
     return [
         {"rule": rule.text(snapshot.graph.types), "type": snapshot.graph.types[type_of(rule.head)]}
         | _numbers(weight, counts)
+        | {"foundBy": found_by}
         | {"examples": nodes(counts.examples), "counterExamples": nodes(counts.counter_examples)}
         | {"proposals": nodes(counts.proposals), "body": _body(served, rule)}
         | {"cypher": counting_query(snapshot, rule), "params": counting_parameters(snapshot, rule)}
-        for rule, weight, counts in _listed(context, served, config)
+        for rule, weight, found_by, counts in _listed(context, served, config)
     ]
 
 
 def write(context: Context, config: RuleOptions) -> list[Row]:
     """Store the rules that kg.rules.stream lists as KgRule nodes, in place of the model's earlier ones."""
-    served = serve(context, config.model, [Qirl.method])
+    served = serve(context, config.model, RULE_METHODS)
     types = served.snapshot.graph.types
     rules = [
-        {"text": rule.text(types), "type": types[type_of(rule.head)], "body": _body(served, rule)}
+        {"text": rule.text(types), "type": types[type_of(rule.head)], "body": _body(served, rule), "foundBy": found_by}
         | {"cypher": counting_query(served.snapshot, rule), "counts": _numbers(weight, counts)}
-        for rule, weight, counts in islice(_listed(context, served, config), MOST_IN_ONE_TRANSACTION + 1)
+        for rule, weight, found_by, counts in islice(_listed(context, served, config), MOST_IN_ONE_TRANSACTION + 1)
     ]
     if len(rules) > MOST_IN_ONE_TRANSACTION:
         raise InputError(f"One run takes at most {MOST_IN_ONE_TRANSACTION:,} rules. Lower 'topK', or name 'types'.")
@@ -87,7 +89,7 @@ def _passing(context: Context, served: Served, type_: int, config: RuleOptions) 
     rule_set = served.predictor.rule_set
     if rule_set is None:
         raise InputError(f"The model '{served.name}' has no rules.")
-    for rule, weight in rule_set.rules(type_):
+    for rule, weight, found_by in rule_set.rules(type_):
         context.progress.check()
         counts = rule_set.count(rule, _SCREENING_EFFORT)
         if counts.body_is_sampled:
@@ -95,7 +97,7 @@ def _passing(context: Context, served: Served, type_: int, config: RuleOptions) 
                 continue
             counts = rule_set.count(rule)
         if counts.support >= config.min_support and counts.confidence >= config.min_confidence:
-            yield _Listed(rule, weight, counts)
+            yield _Listed(rule, weight, found_by, counts)
 
 
 def _numbers(weight: float, counts: RuleCounts) -> Row:

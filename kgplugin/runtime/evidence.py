@@ -9,7 +9,7 @@ from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.relations import forwards, is_backwards, type_of
 from kgplugin.inference.reasons import Reason, Reasons, find_reasons
 from kgplugin.logic.rules import Rule
-from kgplugin.models.qirl import Qirl
+from kgplugin.models.qirl import RULE_METHODS
 from kgplugin.progress import Progress
 from kgplugin.runtime.names import Fact, Names
 from kgplugin.runtime.serving import Served
@@ -71,6 +71,6 @@ def _line(weight: float, text: str) -> str:
 
 
 def _other_origin(served: Served) -> str:
-    learned = [method for method in served.model.assembly.ensembles[0].members if method != Qirl.method]
+    learned = [method for method in served.model.assembly.ensembles[0].members if method not in RULE_METHODS]
     priors = "how common such links are at these nodes"
     return f"elsewhere (what {' and '.join(learned)} learned, and {priors})" if learned else f"elsewhere ({priors})"

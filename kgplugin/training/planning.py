@@ -13,6 +13,7 @@ from kgplugin.errors import InputError, unknown
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.tensors import choose_device
 from kgplugin.memory import free_memory, require_memory
+from kgplugin.models.qirl import Qirl, Rules
 from kgplugin.models.registry import AUTO, METHODS, model_class
 from kgplugin.options import Options, parse_options
 
@@ -68,6 +69,8 @@ def plan(recipe: Recipe, graph: Graph, fixed: list[str] | None = None) -> tuple[
         methods = [
             method for method in METHODS if model_class(method).is_applicable(graph, settings_of(recipe, method))
         ]
+        if Qirl.method in methods:  # it runs the search too
+            methods.remove(Rules.method)
         if not has_keys:
             methods = [method for method in methods if not model_class(method).needs_keys]
             notes.append(f"The nodes have no key, so only methods that need none were tried. {_KEY_ADVICE} to try all.")

@@ -138,7 +138,7 @@ def test_paths_of_one_rule_weigh_as_its_random_walk_does():
 
 def test_removing_the_listed_edges_lowers_the_score_more_than_removing_others(split):
     graph = split.train_and_valid
-    table, _ = falls(train(graph, method="qirl", steps=20), graph, split.test, 80)
+    table, _ = falls(train(graph, method="rules", steps=20), graph, split.test, 80)
     _, listed, *others = table.T
     for other in others:
         gain = listed - other

@@ -25,12 +25,12 @@ GROWN = concatenate([THINNED, graph_of_triples([("new", "BORN_IN", "t3")])])
 
 @cache
 def trained(method):
-    return api.train(THINNED, method=method, steps=20, **{"members": ["qirl", "complex"]} if method == "auto" else {})
+    return api.train(THINNED, method=method, steps=20, **{"members": ["rules", "complex"]} if method == "auto" else {})
 
 
 @pytest.mark.parametrize(
     ("method", "large"),
-    [*((name, False) for name in ("auto", "qirl", "complex", "stare", "quest", "gnn-qe")), ("auto", True)],
+    [*((name, False) for name in ("auto", "rules", "qirl", "complex", "stare", "quest", "gnn-qe")), ("auto", True)],
 )
 @settings(max_examples=4, deadline=None)
 @given(st.sampled_from(["p0", "p2", "p9", "t0", "t7", "c1", "new"]), st.integers(0, 5))
@@ -54,7 +54,7 @@ def test_every_route_gives_a_link_the_same_probability(method, large, key, relat
 
 def test_an_interval_holds_its_probability_and_a_tiny_graph_is_sure_of_nothing():
     graph = graph_of_triples(town_facts(people=4, towns=2, countries=2)[:-1])
-    scorer, sources = api.train(graph, steps=20, members=["qirl", "complex"]).bind(graph), np.arange(8)
+    scorer, sources = api.train(graph, steps=20, members=["rules", "complex"]).bind(graph), np.arange(8)
     rows, _, scores = scorer.propose(sources, np.full(8, graph.relation("CITIZEN_OF")), 3)
     low, high, bases = scorer.uncertainty(scores, np.full(len(rows), graph.relation("CITIZEN_OF")))
     assert ((low >= 0) & (low < scores) & (scores < high) & (high <= 1)).all()

@@ -12,7 +12,7 @@ def by_shape(rows):
 
 def test_queries_are_drawn_from_held_out_edges(kg):
     hidden = create_towns(kg, people=240)
-    train(kg, method="qirl", minutes=1)
+    train(kg, method="rules", minutes=1)
     own = by_shape(kg.query.evaluate("m", per_shape=3))
     assert own["1p", None]["queries"] == own["1p", 1]["queries"] == 3
     assert {("2i", None), ("avg_p", None), ("avg_n", None)} < own.keys()

@@ -67,7 +67,7 @@ def test_wikidata_ids_are_given_by_their_labels(kg, tmp_path):
     lines += [f'<{ENTITY}{id_}> <http://www.w3.org/2000/01/rdf-schema#label> "{n}"@en .' for id_, n in labels.items()]
     (tmp_path / "people.nt").write_text("\n".join(lines) + "\n")
     kg.load(tmp_path / "people.nt")
-    train(kg, method="qirl", steps=20)
+    train(kg, method="rules", steps=20)
     [guess] = kg.predict("Q100", "P27", top_k=1)
     assert guess["reasons"][0].endswith("%: Ada place of birth London; London P17 Q300")
     assert guess["evidence"][0] == "(Ada)-[:P19]->(London)"
@@ -91,7 +91,7 @@ def test_a_doubt_says_what_contradicts_the_edge_and_what_is_likelier(kg):
 
 def test_the_manual(kg, cli):
     kg.load(DOCS.parent / "examples" / "countries.ttl")
-    train(kg, method="qirl", steps=20)
+    train(kg, method="rules", steps=20)
     for statement in statements("reasons.md"):
         assert kg.cypher(statement), statement
     for arguments in commands("reasons.md"):

@@ -24,7 +24,7 @@ def citizens(kg, cases):
         source, type_, target = line.split("\t")
         merge = "MERGE (s:Resource {name: $source}) MERGE (o:Resource {name: $target})"
         kg.cypher(f"{merge} CREATE (s)-[:{type_}]->(o)", source=source, target=target)
-    train(kg, method="qirl")
+    train(kg, method="rules")
     return kg
 
 
@@ -45,8 +45,15 @@ def test_the_worked_case(citizens, kg_either):
     assert [row[name] for name in ("type", "bodyPairs", "support", "sampled")] == ["citizenOf", 5, 3, False]
     assert [row[name] for name in ("confidence", "pcaConfidence", "headCoverage")] == [0.6, 0.75, 0.75]
     assert 0 < row["weight"] < 1
+    assert row["foundBy"] == ["search"]
     assert names(row["examples"]) == [["p1", "north"], ["p2", "north"], ["p3", "south"]]
     assert (names(row["counterExamples"]), names(row["proposals"])) == ([["p4", "south"]], [["p5", "north"]])
+
+
+def test_a_stored_rule_says_who_proposed_it(citizens):
+    train(citizens, "agent", method="qirl", steps=20, settings={"search": False})
+    citizens.rules.write(model="agent")
+    assert citizens.cypher("MATCH (rule:KgRule) RETURN DISTINCT rule.foundBy AS by") == [{"by": ["circuit"]}]
 
 
 def test_its_proposals_name_the_rule_and_the_path(citizens):
@@ -106,7 +113,7 @@ def test_rules_are_listed_by_type_within_thresholds(kg):
     assert not kg.run.list()
     train(kg, "vectors", method="complex", minutes=0.005)
     assert len(kg.rules.stream()) == len(rows)
-    with pytest.raises(InputError, match="needs method 'qirl'"):
+    with pytest.raises(InputError, match="needs method 'rules'"):
         kg.rules.stream(model="vectors")
 
 

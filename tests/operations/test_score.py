@@ -18,7 +18,7 @@ def score_of(rows, name, column="node"):
     return row.get("score", row.get("confidence"))
 
 
-@pytest.mark.parametrize("method", ["qirl", "complex"])
+@pytest.mark.parametrize("method", ["rules", "complex"])
 def test_every_verb_gives_a_link_the_same_number(kg, method):
     person, country = min(towns_with_model(kg, method))
     [row] = kg.score([[person, "CITIZEN_OF", country]])
@@ -66,7 +66,7 @@ def test_the_command_scores_a_table(kg, cli, tmp_path):
 
 def test_verdicts_refit_a_model_once(kg, cli):
     create_towns(kg, people=480, hidden_every=3)
-    train(kg, method="qirl")
+    train(kg, method="rules")
     with pytest.raises(InputError, match="nothing to refit"):
         kg.model.calibrate("m")
     kg.complete.write(types=["CITIZEN_OF"], sample=40)
@@ -95,7 +95,7 @@ def test_verdicts_refit_a_model_once(kg, cli):
 def test_a_clearly_worse_retraining_leaves_the_old_model_answering(kg):
     person, country = min(create_towns(kg, people=600))
     link = [[person, "CITIZEN_OF", country]]
-    assert train(kg, method="qirl")["proposals"] is None
+    assert train(kg, method="rules")["proposals"] is None
     before = kg.score(link)
     worse = train(kg, method="complex", steps=1)
     assert not worse["live"] and worse["comparison"]["after"] < worse["comparison"]["before"]
@@ -107,7 +107,7 @@ def test_a_clearly_worse_retraining_leaves_the_old_model_answering(kg):
 
 def test_a_target_type_gets_the_held_out_edges_and_is_judged_against_negatives(kg):
     create_towns(kg, people=600)
-    train(kg, method="qirl", target=["CITIZEN_OF"])
+    train(kg, method="rules", target=["CITIZEN_OF"])
     [report] = kg.model.evaluate("m")
     assert [row["type"] for row in report["types"]] == ["CITIZEN_OF"]
     negatives = [[f"p{p}", "CITIZEN_OF", f"c{(p + 1) % 4}"] for p in range(30)]
@@ -125,13 +125,13 @@ def test_hidden_links_are_found_however_an_edge_is_stored(kg, both_ways):
     kg.cypher(
         "UNWIND $kept AS p MERGE (a {name: 'n' + p[0]}) MERGE (b {name: 'n' + p[1]}) CREATE (a)-[:R]->(b)", kept=kept
     )
-    train(kg, method="auto", members=["qirl", "complex"], minutes=0.25)
+    train(kg, method="auto", members=["rules", "complex"], minutes=0.25)
     found = {tuple(sorted(int(row[end]["name"][1:]) for end in ("source", "target"))) for row in kg.complete.stream()}
     assert len(found & hidden) >= 0.8 * max(len(found), len(hidden))
 
 
 def test_the_manual(kg):
     kg.load(DOCS.parent / "examples" / "countries.ttl")
-    train(kg, method="qirl")
+    train(kg, method="rules")
     for statement in statements("probabilities.md"):
         assert kg.cypher(statement), statement

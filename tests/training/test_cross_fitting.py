@@ -38,7 +38,7 @@ def test_a_large_graph_is_completed_and_calibrated_on_sampled_rows(monkeypatch):
     facts = town_facts(people=3000, towns=300, countries=100)
     hidden = {fact for fact in facts if hash_of(fact) < 0.1}
     graph = graph_of_triples([fact for fact in facts if fact not in hidden])
-    model = api.train(graph, method="qirl", minutes=0.05, steps=40)
+    model = api.train(graph, method="rules", minutes=0.05, steps=40)
 
     scorer, relation = model.bind(graph), graph.relation("CITIZEN_OF")
     sources = scorer.plausible_sources(relation)
@@ -53,7 +53,7 @@ def hash_of(fact):
     return np.random.default_rng(list("".join(fact).encode())).random()
 
 
-@pytest.mark.parametrize(("minutes", "methods"), [(0.001, ["qirl", "complex"]), (1, ["qirl", "complex", "gnn-qe"])])
+@pytest.mark.parametrize(("minutes", "methods"), [(0.001, ["rules", "complex"]), (1, ["rules", "complex", "gnn-qe"])])
 def test_a_method_is_left_out_of_a_budget_in_which_it_would_learn_nothing(minutes, methods):
     tried, notes = plan(Recipe(minutes=minutes, device="cpu"), towns())
     assert tried == methods

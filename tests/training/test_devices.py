@@ -42,6 +42,7 @@ RECIPES = [
     ("stare", {}),
     ("quest", {"rank": 8, "hidden": 8}),
     ("quest", {"rank": 8, "hidden": 8, "ranking": "hinge"}),
+    ("rules", {"maxLength": 2}),
     ("qirl", {"maxLength": 2}),
 ]
 
@@ -152,7 +153,7 @@ def test_auto_takes_the_gpu_and_blends_and_calibrates_there():
         assert_the_cpu_answers_alike(model)
 
 
-@pytest.mark.parametrize(("method", "settings"), {m: s for m, s in RECIPES if m != "qirl"}.items())
+@pytest.mark.parametrize(("method", "settings"), {m: s for m, s in RECIPES if m not in ("rules", "qirl")}.items())
 def test_a_training_step_shrinks_to_fit_the_gpu(method, settings, request):
     graph, values = small_graph(), {}
     settings = with_weights(method, settings, request) | ({"spectral": False} if method == "quest" else {})
@@ -186,5 +187,5 @@ def test_training_is_refused_for_the_memory_of_its_own_device():
             plan(Recipe(method="complex"), towns())
         assert plan(Recipe(method="complex", device="cpu"), towns()) == (["complex"], [])
         methods, notes = plan(Recipe(), towns())
-    assert methods == ["qirl"]
+    assert methods == ["rules"]
     assert "There was not enough memory to try complex as well." in notes

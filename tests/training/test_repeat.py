@@ -73,7 +73,7 @@ def test_a_newer_graph_gets_the_same_recipe():
 
 def test_the_verb_repeats_a_named_model(kg, cli):
     create_towns(kg, people=240)
-    cli("train", "a", "--minutes", 0.02, "--member", "qirl", "--member", "complex", "--seed", 7)
+    cli("train", "a", "--minutes", 0.02, "--member", "rules", "--member", "complex", "--seed", 7)
     cli("train", "b", "--repeat", "a")
     first, second = (
         [(r["source"]["name"], r["target"]["name"], r["confidence"]) for r in kg.complete.stream(model=m, limit=20)]

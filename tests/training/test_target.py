@@ -7,7 +7,7 @@ import torch
 from kgplugin.graph.merging import graph_of_triples
 from kgplugin.graph.relations import type_of
 from kgplugin.models.complex.trainer import ComplExTrainer, draw_batches
-from kgplugin.models.qirl import Qirl
+from kgplugin.models.qirl import Rules
 from kgplugin.models.qirl.scoring import ASKED
 from kgplugin.models.qirl.trainer import QirlTrainer
 from kgplugin.training.api import train
@@ -29,7 +29,7 @@ def test_the_targets_rules_meet_more_questions_and_other_types_have_rules():
     graph = graph_of_triples(town_facts(people=1200) + likes)
     asked = []
     for target in None, ["CITIZEN_OF"]:
-        model = Qirl.create(graph, 10, {"maxLength": 2})
+        model = Rules.create(graph, 10, {"maxLength": 2})
         trainer = new_trainer(model, graph, graph.select(np.arange(0)), 0, target)
         for _ in range(14):
             trainer.step(0.0)
@@ -39,7 +39,7 @@ def test_the_targets_rules_meet_more_questions_and_other_types_have_rules():
     assert asked[1] > 2 * asked[0]
 
 
-@pytest.mark.parametrize(("method", "kind"), [("complex", ComplExTrainer), ("qirl", QirlTrainer)])
+@pytest.mark.parametrize(("method", "kind"), [("complex", ComplExTrainer), ("rules", QirlTrainer)])
 def test_every_trainer_of_a_training_is_told_the_target(method, kind, monkeypatch):
     graph, focused, stepped = towns(), {}, set()
     focus, step = kind.focus, kind.step

@@ -1,6 +1,6 @@
 """The path finder: TransE states, imitation of the teacher's paths, then REINFORCE.
 
-A state is [current, goal - current]. One policy serves every relation, as goal - current tells them apart.
+A state is [current, goal - current, goal, the relation being explained], so that one policy serves every relation.
 """
 
 from collections.abc import Iterator
@@ -11,11 +11,13 @@ from torch import Tensor
 
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.relations import inverse
+from kgplugin.graph.statistics.roles import roles_of
 from kgplugin.models.qirl.edge_sampler import EdgeSampler
 from kgplugin.models.qirl.episodes import Episodes
 from kgplugin.models.qirl.index import index_of
 from kgplugin.models.qirl.keys import RuleKeys
-from kgplugin.models.qirl.policies import circuit_qubits, policy_of
+from kgplugin.models.qirl.policies import Act, circuit_qubits, policy_of, state_of
 from kgplugin.models.qirl.search import FoundPaths, teacher_paths
 from kgplugin.models.qirl.settings import QirlSettings
 from kgplugin.models.qirl.transe import TransE
@@ -23,9 +25,10 @@ from kgplugin.models.qirl.transe import TransE
 _ACCURACY, _EFFICIENCY, _DIVERSITY = 0.1, 0.9, 0.1
 _PENALTY = -0.05  # for an invalid action, and for the moves of a failed episode
 _DISCOUNT = 0.99
+_MASKED = -1e4
 _TEACHING = 1.0  # the reward for a teacher's move
 _AMPLITUDES = 2**18  # of one batch of states
-_MOST_IMITATION_STEPS = 60
+_MOST_IMITATION_STEPS = 30
 
 
 class Agent:
@@ -36,7 +39,8 @@ class Agent:
         parameters = list(self.policy.parameters())
         self._optimizer = torch.optim.Adam(parameters, self.policy.learning_rate) if parameters else None
         self._adjacency, self._sampler = adjacency, sampler
-        self.batch = max(_AMPLITUDES >> circuit_qubits(settings), 4)
+        # With many actions the circuit's simulation costs more, and is shared among more episodes.
+        self.batch = max(_AMPLITUDES >> circuit_qubits(settings), 4) * min(settings.relations // 128 + 1, 4)
         self.episodes = self.successes = 0
         self._distinct: set[int] = set()  # keys of the rules found
 
@@ -48,11 +52,11 @@ class Agent:
                 transe.step(number)
                 yield None
             self._entities, self._relations = torch.from_numpy(transe.entities), transe.relations
+            self.policy.describe_actions(self._action_states())
             self._directions = np.zeros_like(self._relations)  # by head, the sum over its distinct paths
             self._path_counts = np.zeros(len(self._relations))
             for _ in range(min(len(self._adjacency) // 128 + 2, _MOST_IMITATION_STEPS)):
-                states, moves = self._demonstrations(*self._draw(self.batch // 4))
-                self._update(_log_chance(self.policy.actor(len(states))(states), moves).sum())
+                self._update(self._imitation(self.policy.actor(self.batch), *self._draw(self.batch // 4)))
                 yield None
         while True:
             yield self._roll_out()
@@ -65,26 +69,43 @@ class Agent:
     def _seed(self) -> int:
         return int(self._random.integers(2**31))
 
-    def _states(self, current: Ints, goals: Ints) -> Tensor:
-        """float32 [agents, STATE]"""
-        if not self._optimizer:
-            return torch.empty(len(current), 0)
-        here, there = self._entities[torch.from_numpy(current)], self._entities[torch.from_numpy(goals)]
-        return torch.cat([here, there - here], 1)
+    def _action_states(self) -> Tensor:
+        """From each relation's mean source to its mean target."""
+        sources = torch.from_numpy(roles_of(self._adjacency).incidence.T @ self._entities.numpy())
+        steps = torch.from_numpy(self._relations)
+        return state_of(sources, steps, sources[inverse(np.arange(len(steps)))], steps)
 
-    def _demonstrations(self, edges: Ints, relations: Ints) -> tuple[Tensor, Ints]:
-        """The states along the teacher's paths, and its move in each."""
+    def _logits(self, act: Act, current: Ints, goals: Ints, heads: Ints, moves: Ints | int) -> Tensor:
+        """An action is masked where the node lacks it or, as the last move, where the goal lacks its inverse."""
+        states, incidence = torch.empty(len(current), 0), roles_of(self._adjacency).incidence
+        if self._optimizer:
+            here, there = self._entities[torch.from_numpy(current)], self._entities[torch.from_numpy(goals)]
+            states = state_of(here, there - here, there, torch.from_numpy(self._relations[heads]))
+        allowed = incidence[current].toarray() > 0
+        last = np.flatnonzero(np.broadcast_to(moves, len(current)) == self._keys.max_length - 1)
+        allowed[last] &= incidence[goals[last]].toarray()[:, inverse(np.arange(allowed.shape[1]))] > 0
+        return act(states).masked_fill(torch.from_numpy(~allowed), _MASKED)
+
+    def _imitation(self, act: Act, edges: Ints, relations: Ints) -> Tensor:
+        """The log chance of the teacher's moves for these edges."""
         taught = teacher_paths(self._index, edges, relations, self._keys.max_length, self._seed())
         path, position = np.nonzero(taught.rules[:, 1:] >= 0)
-        states = self._states(taught.nodes[path, position], self._index.targets[taught.edges[path]])
-        return states, taught.rules[path, position + 1]
+        goals = self._index.targets[taught.edges[path]]
+        logits = self._logits(act, taught.nodes[path, position], goals, taught.rules[path, 0], position)
+        return logits.log_softmax(1).gather(1, torch.from_numpy(taught.rules[path, position + 1]).long()[:, None]).sum()
 
     def _roll_out(self) -> FoundPaths:
         episodes = Episodes(self._index, *self._draw(self.batch), self._keys.max_length)
         act = self.policy.actor(2 * self.batch)
         turns = []
         while len(walking := episodes.walking):
-            logits = act(self._states(episodes.paths.nodes[walking, episodes.moves], episodes.goals[walking]))
+            logits = self._logits(
+                act,
+                episodes.paths.nodes[walking, episodes.moves],
+                episodes.goals[walking],
+                episodes.paths.rules[walking, 0],
+                episodes.moves,
+            )
             turns.append((walking, logits, episodes.move(logits.detach().softmax(1).cumsum(1).numpy(), self._seed())))
         paths, succeeded = episodes.paths, episodes.succeeded
         found = paths.select(np.flatnonzero(succeeded))
@@ -97,10 +118,9 @@ class Agent:
         lengths = (paths.rules[:, 1:] >= 0).sum(1)
         # As in DeepPath, a failure is followed by a teacher's path for the same edge; here for a share of them.
         failed = np.flatnonzero(~succeeded)[: self.batch // 32]
-        states, moves = self._demonstrations(paths.edges[failed], paths.rules[failed, 0].astype(np.int64))
-        objective = _TEACHING * _log_chance(act(states), moves).sum()
+        objective = _TEACHING * self._imitation(act, paths.edges[failed], paths.rules[failed, 0].astype(np.int64))
         for move, (agents, logits, invalid) in enumerate(turns, 1):
-            weights = _PENALTY * invalid
+            weights = _PENALTY * invalid * (logits > _MASKED).numpy()
             moved = np.flatnonzero(lengths[agents] >= move)
             movers = agents[moved]
             weights[moved, paths.rules[movers, move]] += rewards[movers] * _DISCOUNT ** (lengths[movers] - move)
@@ -126,7 +146,3 @@ class Agent:
         self._optimizer.zero_grad()
         (-objective / self.batch).backward()
         self._optimizer.step()
-
-
-def _log_chance(logits: Tensor, actions: Ints) -> Tensor:
-    return logits.log_softmax(1).gather(1, torch.from_numpy(actions).long()[:, None])

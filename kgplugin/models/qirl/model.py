@@ -1,7 +1,7 @@
 """The model is its table of weighted rules. The agent that found them is needed only in training."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from kgplugin.errors import InputError
 from kgplugin.graph.graph import Graph
@@ -9,16 +9,18 @@ from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.qirl.keys import RuleKeys
 from kgplugin.models.qirl.predictor import RulePredictor
 from kgplugin.models.qirl.rule_model import RuleModel
-from kgplugin.models.qirl.settings import MOST_READ_QUBITS, QirlSettings
+from kgplugin.models.qirl.settings import MOST_READ_QUBITS, QirlSettings, RuleSettings
 from kgplugin.models.qirl.trainer import QirlTrainer
 from kgplugin.options import parse_options
 
 _SPARSE_DEGREE = 10
 
 
-class Qirl(RuleModel):
-    method = "qirl"
-    Settings = QirlSettings
+class Rules(RuleModel):
+    """Found by the two-sided search alone."""
+
+    method = "rules"
+    Settings: ClassVar[type[RuleSettings]] = RuleSettings
     needs_keys = False
     uses_device = False
     is_data_parallel = False
@@ -28,15 +30,10 @@ class Qirl(RuleModel):
         relations, degree = graph.num_relations, graph.adjacency.degree
         sparse = degree.sum() < _SPARSE_DEGREE * (degree > 0).sum()
         defaults = {"maxLength": min(5 if sparse else 3, RuleKeys.longest(relations)), "rulesPerRelation": 300}
-        settings = parse_options(QirlSettings, defaults | dict(overrides) | {"relations": relations})
+        settings = parse_options(cls.Settings, defaults | dict(overrides) | {"relations": relations})
         if settings.max_length > RuleKeys.longest(relations):
             raise InputError(
                 f"With {len(graph.types):,} types, 'maxLength' can be {RuleKeys.longest(relations)} at most."
-            )
-        if settings.readout == "qubits" and relations > MOST_READ_QUBITS:
-            raise InputError(
-                f"readout 'qubits' takes a qubit for each type and for its inverse, so at most {MOST_READ_QUBITS // 2} "
-                f"types; this graph has {len(graph.types)}. Use readout 'basis'."
             )
         return cls(settings)
 
@@ -55,3 +52,25 @@ class Qirl(RuleModel):
 
     def bind(self, graph: Graph, alignment: Alignment) -> RulePredictor:
         return RulePredictor(self.table.aligned(alignment.relations), graph, self._placed.device)
+
+
+class Qirl(Rules):
+    """Found by the agent too, or by it alone."""
+
+    method = "qirl"
+    Settings = QirlSettings
+
+    @classmethod
+    def is_applicable(cls, graph: Graph, overrides: Mapping[str, Any]) -> bool:
+        """The search finds as good rules sooner, so `auto` takes this only if it is given settings for it."""
+        return bool(overrides)
+
+    @classmethod
+    def create(cls, graph: Graph, seconds: float, overrides: Mapping[str, Any], seed: int = 0) -> Self:
+        model = super().create(graph, seconds, overrides, seed)
+        if model.settings.readout == "qubits" and graph.num_relations > MOST_READ_QUBITS:
+            raise InputError(
+                f"readout 'qubits' takes a qubit for each type and for its inverse, so at most {MOST_READ_QUBITS // 2} "
+                f"types; this graph has {len(graph.types)}. Use readout 'overlap'."
+            )
+        return model

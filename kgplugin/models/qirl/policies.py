@@ -13,8 +13,14 @@ from kgplugin.models.qirl.circuit import expectations, probabilities, simulate
 from kgplugin.models.qirl.settings import QirlSettings
 from kgplugin.models.qirl.transe import DIMENSION
 
-STATE = 2 * DIMENSION
+BLOCK = 1 << (DIMENSION - 1).bit_length()  # so that the two highest qubits choose among a state's four vectors
+STATE = 4 * BLOCK
 Act = Callable[[Tensor], Tensor]  # states [batch, STATE] -> logits [batch, actions]
+
+
+def state_of(*vectors: Tensor) -> Tensor:
+    """Four batches of TransE vectors as one of states. Each counts by its direction alone."""
+    return torch.cat([functional.pad(functional.normalize(part), (0, BLOCK - DIMENSION)) for part in vectors], 1) / 2
 
 
 class Policy(nn.Module):
@@ -25,6 +31,9 @@ class Policy(nn.Module):
     def __init__(self, actions: int) -> None:
         super().__init__()
         self.actions = actions
+
+    def describe_actions(self, states: Tensor) -> None:
+        """For each action, the state in which it would be the right last move."""
 
     def actor(self, states: int) -> Act:
         """The policy as its parameters now are, for about this many states."""
@@ -75,8 +84,32 @@ class CircuitPolicy(Policy):
         return self.log_scale.exp() * (probabilities(amplitudes, self._read)[:, : self.actions] + 1e-9).log()
 
 
+class OverlapPolicy(CircuitPolicy):
+    """Logits are a learned scale times the real overlap of the circuit's output with a state for each action.
+
+    A few hundred angles cannot map directions to hundreds of basis states. These states already point the right way.
+    """
+
+    learning_rate = 0.003
+
+    def __init__(self, settings: QirlSettings, generator: torch.Generator) -> None:
+        super().__init__(settings, generator)
+        nn.init.constant_(self.log_scale, 2.5)
+        self._start = simulate(torch.eye(STATE), self.angles.detach())
+
+    def describe_actions(self, states: Tensor) -> None:
+        self._actions = states
+
+    def actor(self, states: int) -> Act:
+        """The circuit at its first angles, then the inverse of the present one. That is applied to the few actions."""
+        matrix = self.log_scale.exp() * (self._start @ simulate(self._actions, self.angles).conj().T).real
+        return lambda batch: batch @ matrix
+
+
 def read_qubits(settings: QirlSettings) -> int:
-    return settings.relations if settings.readout == "qubits" else (settings.relations - 1).bit_length()
+    return {"qubits": settings.relations, "basis": (settings.relations - 1).bit_length(), "overlap": 0}[
+        settings.readout
+    ]
 
 
 def circuit_qubits(settings: QirlSettings) -> int:
@@ -86,5 +119,5 @@ def circuit_qubits(settings: QirlSettings) -> int:
 def policy_of(settings: QirlSettings, seed: int = 0) -> Policy:
     generator = torch.Generator().manual_seed(seed)
     if settings.policy == "circuit":
-        return CircuitPolicy(settings, generator)
+        return (OverlapPolicy if settings.readout == "overlap" else CircuitPolicy)(settings, generator)
     return MlpPolicy(settings.relations, generator) if settings.policy == "mlp" else Policy(settings.relations)

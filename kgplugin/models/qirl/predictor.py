@@ -15,14 +15,14 @@ from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.relations import directed
 from kgplugin.kernels.threads import share_out
 from kgplugin.logic.rules import Rule, RuleCounts
-from kgplugin.models.protocol import Evidence, Predictor, RuleSet, StoredPath
+from kgplugin.models.protocol import Evidence, Predictor, RuleSet, StoredPath, WeightedRule
 from kgplugin.models.qirl import scoring
 from kgplugin.models.qirl.attribution import Attribution, attribute
 from kgplugin.models.qirl.counts import EFFORT, count
 from kgplugin.models.qirl.firing import Scratch, release
 from kgplugin.models.qirl.index import index_of
 from kgplugin.models.qirl.scoring import RelationRules, ScoreBuffers
-from kgplugin.models.qirl.table import RuleTable
+from kgplugin.models.qirl.table import FINDERS, RuleTable
 
 _FEWEST_A_TASK, _ROWS_A_TASK = 4, 32
 _MOST_REACHED = 1024
@@ -112,15 +112,18 @@ class RulePredictor(Predictor):
     def rule_set(self) -> RuleSet:
         return self
 
-    def rules(self, type_: int) -> list[tuple[Rule, float]]:
-        weights: dict[Rule, float] = {}
-        for relation in directed(type_), directed(type_, True):
-            own = self._table.rules_of(relation)
-            rows = self._table.format.unpack(self._table.keys[own])
-            for row, weight in zip(rows, scoring.strengths(self._table.values[own]).tolist(), strict=True):
-                rule = Rule.of(row).forwards()
-                weights[rule] = max(weights.get(rule, 0.0), weight)
-        return sorted(weights.items(), key=lambda item: (-item[1], len(item[0].body), item[0]))
+    def rules(self, type_: int) -> list[WeightedRule]:
+        table, found = self._table, dict[Rule, tuple[float, int]]()
+        for own in table.rules_of(directed(type_)), table.rules_of(directed(type_, True)):
+            columns = table.format.unpack(table.keys[own]), scoring.strengths(table.values[own]), table.finders[own]
+            for row, weight, finders in zip(*columns, strict=True):
+                heaviest, others = found.get(rule := Rule.of(row).forwards(), (0.0, 0))
+                found[rule] = max(heaviest, float(weight)), others | int(finders)
+        listed = (
+            WeightedRule(rule, weight, [name for bit, name in enumerate(FINDERS) if finders >> bit & 1])
+            for rule, (weight, finders) in found.items()
+        )
+        return sorted(listed, key=lambda item: (-item.weight, len(item.rule.body), item.rule))
 
     def count(self, rule: Rule, effort: int = EFFORT) -> RuleCounts:
         return _counts(self.graph.adjacency, rule, effort)

@@ -1,4 +1,4 @@
-"""QIRL's settings."""
+"""The settings of `rules` and of `qirl`."""
 
 from typing import Annotated, Literal
 
@@ -9,11 +9,14 @@ from kgplugin.options import Options
 MOST_READ_QUBITS = 16
 
 
-class QirlSettings(Options):
+class RuleSettings(Options):
     relations: int
     max_length: Annotated[int, Meta(ge=1, le=6)]  # of a rule's body
     rules_per_relation: Annotated[int, Meta(ge=1, le=10_000)]  # in each direction
+
+
+class QirlSettings(RuleSettings):
     search: bool = True  # add the rules of the two-sided search to the agent's
     policy: Literal["circuit", "mlp", "uniform"] = "circuit"
-    readout: Literal["basis", "qubits"] = "basis"
+    readout: Literal["overlap", "basis", "qubits"] = "overlap"
     layers: Annotated[int, Meta(ge=1, le=32)] = 8

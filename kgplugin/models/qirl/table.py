@@ -11,6 +11,8 @@ from kgplugin.graph.statistics.roles import roles_of
 from kgplugin.models.qirl.keys import Bodies, RuleKeys
 from kgplugin.models.qirl.scoring import ASKED, CREDIT, FEATURES, FIRST_WEIGHTS, RULE_COLUMNS, RelationRules
 
+FINDERS = "circuit", "search", "mlp", "uniform"
+
 
 @dataclass(frozen=True, eq=False)
 class RuleTable:
@@ -20,12 +22,13 @@ class RuleTable:
     keys: Ints  # int64 [rules], ascending
     values: Floats  # float32 [rules, RULE_COLUMNS]
     weights: Floats  # float32 [relations, 2, FEATURES]
+    finders: Ints  # uint8 [rules]: a bit for each of FINDERS that proposed it
 
     @classmethod
     def empty(cls, keys: RuleKeys) -> "RuleTable":
         weights = np.zeros((keys.relations, 2, FEATURES), np.float32)
         weights[:, 0] = FIRST_WEIGHTS
-        return cls(keys, np.empty(0, np.int64), np.empty((0, RULE_COLUMNS), np.float32), weights)
+        return cls(keys, np.empty(0, np.int64), np.empty((0, RULE_COLUMNS), np.float32), weights, np.empty(0, np.uint8))
 
     def credit(self, rules: slice = slice(None)) -> Floats:
         """float32 [rules]: each one's mean share of an answer's evidence, over the questions that it was asked."""
@@ -37,18 +40,22 @@ class RuleTable:
         arrays = self.keys, self.values, self.weights
         if [(a.shape, a.dtype) for a in arrays] != list(zip(shapes, (np.int64, np.float32, np.float32), strict=True)):
             raise ValueError("the rules' arrays have the wrong shapes or types")
+        if self.finders.shape != self.keys.shape:
+            raise ValueError("the rules' finders do not fit them")
         rows = self.format.unpack(self.keys)
         has_gaps = (rows[:, 0] < 0).any() or ((rows[:, :-1] < 0) & (rows[:, 1:] >= 0)).any()
         in_order = (np.diff(self.keys) > 0).all() and np.array_equal(self.format.pack(rows), self.keys)
         if has_gaps or not in_order or rows.max(initial=-1) >= self.format.relations:
             raise ValueError("the rules' keys are not valid")
 
-    def with_rules(self, keys: Ints) -> "RuleTable":
+    def with_rules(self, keys: Ints, finders: Ints | int = 0) -> "RuleTable":
         """Exactly these rules. Those that were here keep what they have learned."""
         before = find_sorted(self.keys, keys)
         values = np.zeros((len(keys), RULE_COLUMNS), np.float32)
         values[before >= 0] = self.values[before[before >= 0]]
-        return RuleTable(self.format, keys, values, self.weights)
+        return RuleTable(
+            self.format, keys, values, self.weights, np.append(self.finders, np.uint8(0))[before] | finders
+        )
 
     def aligned(self, relations: Ints) -> "RuleTable":
         """For a graph whose relations are these of the table's, or -1. Rules about types that it lacks are left out."""
@@ -64,7 +71,7 @@ class RuleTable:
         kept = np.flatnonzero((rows > -2).all(1) & (rows[:, width:] < 0).all(1))
         keys = table.format.pack(rows[kept, :width])
         order = np.argsort(keys)
-        return RuleTable(table.format, keys[order], self.values[kept[order]], table.weights)
+        return RuleTable(table.format, keys[order], self.values[kept[order]], table.weights, self.finders[kept[order]])
 
     def rules_of(self, relation: int) -> slice:
         lowest, one = (relation + 1) << int(self.format.shifts[0]), 1 << int(self.format.shifts[0])

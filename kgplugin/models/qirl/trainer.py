@@ -18,6 +18,7 @@ from kgplugin.models.qirl.index import index_of
 from kgplugin.models.qirl.rule_model import RuleModel
 from kgplugin.models.qirl.scoring import ASKED, HITS
 from kgplugin.models.qirl.search import FoundPaths, all_paths
+from kgplugin.models.qirl.settings import QirlSettings
 
 _FIRST_ROUND, _GROWTH, _LARGEST_ROUND = 1000, 1.6, 200_000  # edges to learn from
 _FEWEST_DRAWS = 8  # for each relation in a round, on average: with fewer it finds no rule twice
@@ -25,8 +26,8 @@ _FIRST_RULES, _RULE_GROWTH = 40, 1.2  # rules for each relation: while edges are
 _FEW_RELATIONS = 128
 _PASSES = 12  # over a relation's edges, after which it would only memorise them
 _SEARCHED_A_STEP = 512
-_AGENT_JOINS = 3  # the round, where the search runs too
-_EDGES_A_BATCH = 2000, 100  # learned from for each batch of the agent's: beside the search, and without it
+_AGENT_JOINS = 1  # the round, where the search runs too
+_EPISODES_AN_EDGE = 1, 8  # that is learned from: beside the search, and without it
 _BATCHES_A_STEP = 2
 _LAST_CHOICE = 0.7  # of the time; later rules could not be fitted
 _FEWEST_QUESTIONS = 200  # questions
@@ -44,7 +45,9 @@ class QirlTrainer(Trainer):
         self._edges: Ints = np.arange(len(adjacency))
         self._targeted = np.zeros(adjacency.num_relations, bool)
         self._work, self._rounds_done = self._rounds(), 0
-        is_new = not kept and model.settings.search
+        self._agent_settings = model.settings if isinstance(model.settings, QirlSettings) else None
+        self._searches = self._agent_settings is None or self._agent_settings.search
+        is_new = not kept and self._searches
         self._first_round_is_quick = is_new and adjacency.num_relations <= _FEW_RELATIONS
         self.finished = not len(adjacency)
 
@@ -75,11 +78,15 @@ class QirlTrainer(Trainer):
             if not counts.any():
                 return
             if self._elapsed < _LAST_CHOICE or not len(self._model.table.keys):
-                if settings.search:
+                if self._searches:
                     yield from self._search(searched, size / 2)
-                if number >= _AGENT_JOINS or not settings.search:
-                    rollouts = rollouts or Agent(settings, self._adjacency, walked, self._seed).batches()
-                    yield from self._walk(rollouts, int(counts.sum()) // _EDGES_A_BATCH[not settings.search] + 1)
+                if (agent := self._agent_settings) and (number >= _AGENT_JOINS or not self._searches):
+                    if rollouts is None:
+                        self._agent = Agent(agent, self._adjacency, walked, self._seed)
+                        rollouts = self._agent.batches()
+                    yield from self._walk(
+                        rollouts, int(counts.sum()) * _EPISODES_AN_EDGE[not self._searches], agent.policy
+                    )
                 self._choose(fitted.sizes, min(_rule_budget(number), settings.rules_per_relation))
                 yield
             for step in fitter.plan(counts):
@@ -90,15 +97,15 @@ class QirlTrainer(Trainer):
                 for sampler in fitted, searched, walked:
                     sampler.shares = focused_shares(sampler.shares, self._targeted).astype(float)
 
-    def _walk(self, rollouts: Iterator[FoundPaths | None], batches: int) -> Iterator[None]:
-        """Without the search there is nothing to fit before the imitation phase ends, so its batches do not count."""
+    def _walk(self, rollouts: Iterator[FoundPaths | None], episodes: int, finder: str) -> Iterator[None]:
+        """The batches of the agent's warm-up find nothing, and do not count."""
         for number, found in enumerate(rollouts, 1):
             if found:
-                self._pool.add_paths(found)
-            batches -= bool(found or self._model.settings.search)
-            if not batches or number % _BATCHES_A_STEP == 0:
+                self._pool.add_paths(found, finder)
+                episodes -= self._agent.batch
+            if episodes <= 0 or number % _BATCHES_A_STEP == 0:
                 yield
-            if not batches:
+            if episodes <= 0:
                 return
 
     def _search(self, sampler: EdgeSampler, size: float) -> Iterator[None]:
@@ -107,7 +114,7 @@ class QirlTrainer(Trainer):
         for start in range(0, len(relations), _SEARCHED_A_STEP):
             part, seed = relations[start : start + _SEARCHED_A_STEP], int(self._random.integers(2**31))
             index, max_length = index_of(self._adjacency), self._model.settings.max_length
-            self._pool.add_paths(all_paths(index, sampler.take(part), part, max_length, seed))
+            self._pool.add_paths(all_paths(index, sampler.take(part), part, max_length, seed), "search")
             yield
 
     def _choose(self, sizes: Ints, places: int) -> None:
@@ -120,7 +127,8 @@ class QirlTrainer(Trainer):
         weakest = order[np.arange(len(heads)) - np.searchsorted(heads, heads) >= (1 - _TURNOVER) * places]
         tried = measured | (values[:, ASKED] >= _FEWEST_QUESTIONS)
         self._pool.exclude(table.keys[weakest[tried[weakest]]])
-        self._model.table = table.with_rules(self._pool.best(places, kept=table.keys[tried]))
+        chosen = self._pool.best(places, kept=table.keys[tried])
+        self._model.table = table.with_rules(chosen, self._pool.finders(chosen))
 
 
 def _rule_budget(round_: int) -> int:

@@ -21,7 +21,7 @@ _GONE = json.dumps(None)  # the state of a rule that its model no longer has
 def replace_rules(run: Run, owner: User, model: str, types: Sequence[str] | None, rules: Sequence[Row]) -> int:
     """Make these the model's rules for `types` (None is all), and return how many earlier ones that replaced.
 
-    A rule has `text`, `type`, `body` (a `type` and `inverse` for each step), `cypher` and `counts`.
+    A rule has `text`, `type`, `body` (a `type` and `inverse` for each step), `cypher`, `foundBy` and `counts`.
     """
     database, whose = run.database, owner.parameters() | {"model": model}
     earlier = database.write(
@@ -86,7 +86,7 @@ def _show(database: Database, rows: Sequence[Row]) -> None:
     write_in_batches(
         database,
         f"{link} CREATE (rule)-[edge:KG_IMPLIES]->(relation) "
-        f"SET rule:KgRule, rule.cypher = row.cypher, edge = row.counts, {mark}",
+        f"SET rule:KgRule, rule.cypher = row.cypher, rule.foundBy = row.foundBy, edge = row.counts, {mark}",
         [rule | {"relation": relations[rule["type"]]} for rule in rules],
     )
     write_in_batches(

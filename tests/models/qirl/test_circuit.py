@@ -64,7 +64,7 @@ def test_qubit_expectations_and_their_gradients(qubits, read):
     assert_same_values_and_gradients(expectations(simulate(states, angles), read), theirs, angles)
 
 
-@pytest.mark.parametrize(("actions", "readout", "qubits"), [(2, "basis", 8), (512, "basis", 9), (10, "qubits", 10)])
+@pytest.mark.parametrize(("actions", "readout", "qubits"), [(2, "basis", 9), (512, "basis", 9), (10, "qubits", 10)])
 def test_a_policy_has_hundreds_of_parameters_and_one_logit_an_action(actions, readout, qubits):
     policy = policy_of(QirlSettings(relations=actions, max_length=3, rules_per_relation=1, readout=readout))
     assert sum(parameter.numel() for parameter in policy.parameters()) == 8 * qubits * 3 + 1
@@ -72,6 +72,17 @@ def test_a_policy_has_hundreds_of_parameters_and_one_logit_an_action(actions, re
     one_by_one, through_the_matrix = policy.actor(5)(states), policy.actor(5000)(states)
     assert one_by_one.shape == (5, actions)
     torch.testing.assert_close(one_by_one.softmax(1), through_the_matrix.softmax(1))
+
+
+def test_the_overlap_starts_as_the_states_own_and_then_follows_the_circuit():
+    policy = policy_of(QirlSettings(relations=3, max_length=3, rules_per_relation=1, layers=2))
+    actions, states = functional.normalize(torch.randn(2, 3, STATE, generator=torch.manual_seed(0)), dim=2)
+    policy.describe_actions(actions)
+    first, scale = policy.angles.detach().clone(), policy.log_scale.exp()
+    torch.testing.assert_close(policy.actor(3)(states), scale * states @ actions.T, atol=1e-4, rtol=0)
+    policy.angles.data += 0.3
+    theirs = pennylane(states, first, qml.state) @ pennylane(actions, policy.angles, qml.state).conj().T
+    torch.testing.assert_close(policy.actor(3)(states), scale * theirs.real.float(), atol=1e-4, rtol=0)
 
 
 def test_a_qubit_for_each_relation_stops_at_sixteen():

@@ -10,7 +10,7 @@ import torch
 from kgplugin.graph.merging import concatenate, graph_of_triples
 from kgplugin.graph.vocabulary import Vocabulary
 from kgplugin.logic.rules import Rule
-from kgplugin.models.qirl import Qirl
+from kgplugin.models.qirl import Qirl, Rules
 from kgplugin.models.qirl.agent import Agent
 from kgplugin.models.qirl.edge_sampler import EdgeSampler, training_edges
 from kgplugin.models.qirl.index import index_of
@@ -53,15 +53,28 @@ def success_rate(policy, batches):
     return len(last.edges) / agent.batch
 
 
-@pytest.mark.parametrize(("policy", "batches"), [("circuit", 25), ("mlp", 6)])
+@pytest.mark.parametrize(("policy", "batches"), [("circuit", 25), ("mlp", 25)])
 def test_a_trained_policy_reaches_more_goals_than_a_uniform_one(policy, batches):
     assert success_rate(policy, batches) > 1.15 * success_rate("uniform", 1)
 
 
-@pytest.mark.parametrize("readout", ["basis", "qubits"])
+@pytest.mark.parametrize("readout", ["overlap", "basis", "qubits"])
 def test_the_circuit_finds_the_rule_by_itself(graph, readout):
     predictor = bound(trained(graph, steps=20, search=False, readout=readout), graph)
     assert evidence(predictor, "p3", "CITIZEN_OF", "c3") == (CITIZENSHIP, ["p3", "t3", "c3"])
+
+
+def test_each_rule_names_who_proposed_it(graph):
+    def finders(model):
+        [best, *_] = bound(model, graph).rules(graph.types.index("CITIZEN_OF"))
+        assert best.rule.text(graph.types) == CITIZENSHIP
+        return best.found_by
+
+    search = Rules.create(graph, 1, {})
+    search.trainer(graph, 0).step(0)
+    assert finders(search) == ["search"]
+    assert finders(trained(graph, steps=20, search=False)) == ["circuit"]
+    assert finders(trained(graph, steps=60)) == ["circuit", "search"]
 
 
 def test_an_agent_learns_on_sixteen_qubits():

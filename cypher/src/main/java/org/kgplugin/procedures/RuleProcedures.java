@@ -25,6 +25,7 @@ public class RuleProcedures extends Forwarding {
             Boolean sampled,
             Boolean supportSampled,
             Double weight,
+            List<String> foundBy,
             List<List<Node>> examples,
             List<List<Node>> counterExamples,
             List<List<Node>> proposals,
