@@ -258,3 +258,10 @@ def test_a_fence_or_a_row_of_totals_is_no_node(kg, tmp_path):
     with pytest.raises(InputError, match="line 4: the last row looks like the table's totals"):
         load(kg, [], nodes=[summed])
     assert load(kg, [], nodes=[fenced])["nodesCreated"] == 2
+
+
+def test_marks_for_no_value_leave_a_column_its_type(kg, tmp_path):
+    [towns] = write(tmp_path, towns_csv="id,people,country,note\n1,20,NA,NA\n2,NA,FR,NA\n3,#N/A,FR,NA\n")
+    kg.load(nodes=[f"Town={towns}"])
+    rows = column(kg, "MATCH (n:Town) RETURN [n.people, n.country, n.note] ORDER BY n.id")
+    assert rows == [[20, "NA", "NA"], [None, "FR", "NA"], [None, "FR", "NA"]]

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Collection
 from dataclasses import replace
-from itertools import islice
+from itertools import filterfalse, islice
 
 import msgspec
 import pyarrow as pa
@@ -35,6 +35,7 @@ _END_SUFFIX = re.compile(r"(node|entity)?(id|index|idx|key|uri|iri|curie|uuid|id
 _TYPES = re.compile(r"predicate|metaedge|interaction|(edge|rel|relation|relationship)(type|label)?|type|label")
 _EXPONENT = re.compile(r"-?\d(\.\d+[eE][+-]?|[eE][+-])\d{1,3}")
 _TYPE_OF_DATATYPE = {"integer": "long", "decimal": "double", "dateTime": "localdatetime"}
+_NO_VALUE = re.compile(r"#?n/?a|nan|null|\\N", re.IGNORECASE)
 _SAMPLE = 100
 
 
@@ -256,10 +257,10 @@ def _json_list(cell: str) -> Value:
 
 
 def inferred_parser(table: Table, column: Column) -> Parser:
-    """A column has a type only if all of its values do, and lose nothing by it."""
+    """A column has a type only if all of its values do, and lose nothing by it. Among those, `NA` is no value."""
     types: set[str] = set()
     rounded = False
-    for cell in table.distinct(column.position):
+    for cell in filterfalse(_NO_VALUE.fullmatch, table.distinct(column.position)):
         type_, text = ("list", cell) if cell[0] == "[" and "lists" in column.options else _typed(cell)
         try:
             value = _json_list(text) if type_ == "list" else parser(type_)(text)
@@ -274,7 +275,7 @@ def inferred_parser(table: Table, column: Column) -> Parser:
                     "local spelling. Write 2024-02-01 or 1234.5."
                 )
             return str
-    if types == {"list"}:
-        return _json_list
-    parse = parser("double" if len(types) > 1 else next(iter(types), "string"))
-    return lambda cell: parse(_typed(cell)[1])
+    if not types:
+        return str
+    parse = _json_list if types == {"list"} else parser("double" if len(types) > 1 else types.pop())
+    return lambda cell: None if _NO_VALUE.fullmatch(cell) else parse(_typed(cell)[1])
