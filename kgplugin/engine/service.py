@@ -80,7 +80,7 @@ class Service:
             self._unstarted[job.id] = job, workspace, login
             database.request("job", job=job.id)
 
-        context = Context(database, workspace, self._calls[opening["id"]], launch)
+        context = Context(database, workspace, self._calls[opening["id"]], launch, opening["yielded"])
         return dispatch(context, opening["verb"], opening["arguments"])
 
     def _run_job(self, channel: Channel, opening: Message) -> list[Row]:

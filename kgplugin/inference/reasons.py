@@ -64,7 +64,7 @@ def find_reasons(
     progress: Progress | None = None,
     features: Floats | None = None,
 ) -> list[Reasons]:
-    """For unstored links, given as to `LinkScorer.score`. The `memo` that scored them saves scoring them again."""
+    """For unstored links, given as to `LinkScorer.score`. Their `features` save scoring them again."""
     sources, relations, targets = (np.asarray(ids, np.int64) for ids in (sources, relations, targets))
     (heads, tails), types = oriented(relations, sources, targets), type_of(relations)
     describer, memo = scorer.describer, RowMemo(progress)

@@ -17,7 +17,7 @@ from kgplugin.logic.program import Hop
 from kgplugin.options import Count, Share
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.evidence import NO_REASONS
-from kgplugin.runtime.links import link_columns
+from kgplugin.runtime.links import interval_columns, link_columns
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.notices import qualifiers_refused, require_confidences, unlearned, why_no_guesses
 from kgplugin.runtime.patterns import GuessOptions
@@ -72,9 +72,11 @@ def predict(context: Context, node: object, type: str, config: PredictOptions) -
         asked = np.array([source]), np.array([relation]), config.top_k, candidates, qualifiers, config.min_score
         _, targets, scores, features = served.scorer.propose_described(*asked, RowMemo(context.progress))
         links = np.full_like(targets, source), np.full_like(targets, relation), targets
-        columns = link_columns(
-            context.database, served, *links, scores, [qualifiers] * len(targets), context.progress, features
-        )
+        if context.yields_any(NO_REASONS):
+            given = [qualifiers] * len(targets)
+            columns = link_columns(context.database, served, *links, scores, given, context.progress, features)
+        else:
+            columns = interval_columns(served, scores, links[1])
         rows += (
             {"node": lookup.node(target), "score": score, "known": False} | more
             for target, score, more in zip(targets.tolist(), scores.tolist(), columns, strict=True)

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -70,7 +70,9 @@ class Context:
         workspace: Workspace,
         progress: Progress | None = None,
         launch: Callable[[Job], None] | None = None,
+        yielded: Collection[str] | None = None,
     ) -> None:
+        self._yielded = yielded
         self.database = database
         self.workspace = workspace
         self.progress = progress or Progress()
@@ -80,6 +82,10 @@ class Context:
     @cached_property
     def caller(self) -> Caller:
         return Caller(self.workspace.owner_id, self.database.is_admin())
+
+    def yields_any(self, columns: Collection[str]) -> bool:
+        """Whether the caller reads one of these. Only a Cypher call can leave columns out."""
+        return self._yielded is None or any(column in columns for column in self._yielded)
 
     def require_admin(self, to: str) -> None:
         if not self.caller.is_admin:

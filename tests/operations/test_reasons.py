@@ -14,6 +14,14 @@ def why(row):
     return {column: row[column] for column in COLUMNS}
 
 
+def test_a_call_gets_the_same_values_whichever_columns_it_yields(kg):
+    towns_with_model(kg)
+    rows = kg.predict("p0", "CITIZEN_OF")
+    for columns in ["score", "low", "high", "basis"], *([column] for column in COLUMNS):
+        listed = kg.cypher(f"CALL kg.predict('p0', 'CITIZEN_OF') YIELD {', '.join(columns)} RETURN *")
+        assert listed == [{column: row[column] for column in columns} for row in rows]
+
+
 def test_every_verb_gives_a_link_the_same_reasons(kg_either):
     kg = kg_either
     towns_with_model(kg)

@@ -46,8 +46,13 @@ public abstract class Forwarding {
     /** Runs the verb. Each component of the row type takes the column of its name, so use boxed types. */
     protected final <R extends Record> Stream<R> forward(Class<R> rowType, String verb, Object... arguments) {
         Map<String, Object> login = new Accounts(database).login(security, transaction);
-        List<?> rows = new Conversation(database, new Codec(), transaction, guard)
-                .run(Map.of("op", "call", "verb", verb, "arguments", Arrays.asList(arguments), "login", login));
+        Map<String, Object> opening = Map.of(
+                "op", "call",
+                "verb", verb,
+                "arguments", Arrays.asList(arguments),
+                "yielded", call.outputFields().toList(),
+                "login", login);
+        List<?> rows = new Conversation(database, new Codec(), transaction, guard).run(opening);
         RecordComponent[] columns = rowType.getRecordComponents();
         Constructor<?> constructor = rowType.getConstructors()[0];
         List<R> records = new ArrayList<>();
