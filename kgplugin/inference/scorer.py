@@ -173,6 +173,32 @@ class LinkScorer:
                 np.add.at(log_absent, rows.columns.targets, terms)
         return 0 - np.expm1(log_absent)
 
+    def propose_overall(
+        self,
+        sources: Ints,
+        relations: Ints,
+        weights: Floats,
+        count: int,
+        candidates: Candidates,
+        qualifiers: QualifierSet,
+        least: float,
+        memo: RowMemo,
+    ) -> Proposals:
+        """As `propose`, but a shortlist for the `count` best links of all the rows, by probability times row weight."""
+        size, found = shortlist_size(count), []
+        quick = least > 0 and len(sources) > 1 and self.describer.backward is not self.predictor
+        for positions, rows, logits in self.rough_rows(
+            sources, relations, candidates, [qualifiers] * len(sources) if qualifiers else None, memo, quick
+        ):
+            at, columns = _shortlists(logits, size, least / ROUGH_SLACK)
+            found.append((positions[at], rows.columns.entities(at, columns), logits[at, columns].sigmoid().numpy()))
+        owners, targets, rough = map(np.concatenate, zip(*found, strict=True))
+        best = np.argsort(-rough * weights[owners], kind="stable")[:size]
+        owners, targets, given = owners[best], targets[best], [qualifiers] * len(best) if qualifiers else None
+        scores = self.score(sources[owners], relations[owners], targets, given, memo)
+        kept = (scores >= least) & (scores > 0)
+        return owners[kept], targets[kept], scores[kept]
+
     def plausible_sources(self, relation: int) -> Ints:
         """The entities worth completing for a directed relation: like those that have it, or implied to have it."""
         allowed, roles = (
