@@ -1,7 +1,7 @@
 """The links to guess for one hop: proposed from the nodes that it leaves, or scored where both ends are found."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +35,7 @@ NEGLIGIBLE = 0.01
 _CHEAP = 2**18  # so many scores take no time worth saving
 _WORTH_SIFTING = _MOST_REACHED = 2**22
 _MOST_FROM_A_NODE = 100
-_FIRST_SHARD, _SHARD = 4, 256  # the first sets a bar, under which the others need no scoring
+_SHARD = 256  # starts; the links of one shard set a bar for the next
 _SMALL_SHARE = 0.1  # of minScore: where ways add up, weaker links than this are not looked for
 
 _FOUND = np.dtype([("start", "i8"), ("relation", "i8"), ("end", "i8"), ("score", "f8"), ("weight", "f8")])
@@ -78,8 +78,8 @@ class Task:
     qualifiers: QualifierSet
     least: float
     starts: int  # the most (node, relation) to propose from
-    from_each: int
     links: int
+    from_each: int = 0  # unless the best links of all are wanted
 
 
 class Guesser:
@@ -120,12 +120,11 @@ class Guesser:
         candidates = Candidates(graph, lookup.withheld(values), self._any_label, ends)
         shared, top_k = (step.need, relations, candidates, qualifiers, effort.least_for(step)), effort.top_k
         if step.need is not Need.BEST:
-            return Task(*shared, MOST_STARTS, max(top_k, _MOST_FROM_A_NODE), MOST_LINKS)
+            return Task(*shared, MOST_STARTS, MOST_LINKS, max(top_k, _MOST_FROM_A_NODE))
         affordable = _CHEAP // graph.num_entities
         beam = max(BEAM, 5 * math.isqrt(top_k), top_k // 10) * effort.breadth
         starts = min(max(beam, affordable, len(relations)), MOST_STARTS) if step.anchored else MOST_STARTS
-        links = 2 * max(BEAM, top_k, min(affordable, 128)) * effort.breadth
-        return Task(*shared, starts, top_k * effort.breadth, links)
+        return Task(*shared, starts, min(max(BEAM, 2 * top_k, min(affordable, 256)) * effort.breadth, MOST_LINKS))
 
     def edges(self, task: Task, reaches: list[Reach]) -> Edges:
         """The guesses, as relationships of their hop."""
@@ -143,6 +142,14 @@ class Guesser:
             found[start, end, self._numbers[link]] = True
         starts, ends, numbers = np.array(list(found), np.int64).reshape(-1, 3).T
         return Edges.of(self._graph.num_entities, starts, ends, guess(numbers))
+
+    def without(self, task: Task, ends: Ints) -> Task:
+        """For ends to which a guess would add nothing."""
+        wanted = (
+            np.ones(self._graph.num_entities, bool) if task.candidates.wanted is None else task.candidates.wanted.copy()
+        )
+        wanted[ends] = False
+        return replace(task, candidates=Candidates(self._graph, task.candidates.withheld, self._any_label, wanted))
 
     def choice(self, ways: Ways, among: list[int], score: float) -> int:
         self._choices[number := self._add(score)] = ways, among
@@ -192,31 +199,29 @@ class Guesser:
             starts = self._likeliest_to_lack(starts, task)
         self.leave_out(task.need, starts["weight"][task.starts :])
         starts = starts[: task.starts]
-        least, from_each = task.least, task.from_each
-        if task.need is Need.BEST or entities**2 <= _CHEAP:
-            from_each = max(from_each, task.links // max(len(starts), 1))
-        elif len(starts) > BEAM:
+        least, from_each = task.least, min(task.from_each, entities)
+        if entities**2 <= _CHEAP:
+            from_each = entities
+        elif task.need is not Need.BEST and len(starts) > BEAM:
             least = max(least, NEGLIGIBLE)
-        from_each, kept, floor = min(from_each, entities), starts[:0], 0.0
-        for shard in np.split(starts, range(_FIRST_SHARD, len(starts), _SHARD)):
-            if not len(shard):
-                continue
+        kept, floor = starts[:0], 0.0
+        for first in range(0, len(starts), _SHARD):
+            shard = starts[first : first + _SHARD]
             # No link from here can do better than its start's best match.
-            bar = max(least, floor / shard["weight"].max())
-            if bar > 1:
+            if (bar := max(least, floor / shard["weight"].max())) > 1:
                 continue
-            rows, ends, scores = scorer.propose(
-                shard["start"], shard["relation"], from_each, task.candidates, task.qualifiers, bar, self._memo
-            )
+            asked, limits = (shard["start"], shard["relation"]), (task.candidates, task.qualifiers, bar, self._memo)
+            if task.need is Need.BEST:
+                rows, ends, scores = scorer.propose_overall(*asked, shard["weight"], task.links, *limits)
+            else:
+                rows, ends, scores = scorer.propose(*asked, from_each, *limits)
             found = shard[rows]
             found["end"], found["score"] = ends, scores
-            if from_each < entities:
+            if task.need is not Need.BEST and from_each < entities:
                 last = np.arange(len(rows)) - np.searchsorted(rows, rows) == from_each - 1
                 self.leave_out(task.need, _values(found[last]))
             kept = self._best(np.concatenate([kept, found[self._unstored(found, task)]]), task)
             floor = float(_values(kept)[-1]) if len(kept) == task.links else 0.0
-            if task.need is Need.BEST:  # only the likeliest starts can fill the hop by themselves
-                from_each = min(from_each, max(BEAM, BEAM * task.links // len(starts)))
         self.leave_out(task.need, np.array([floor]))
         return kept
 
@@ -280,9 +285,8 @@ class Guesser:
 
     def _best(self, found: np.ndarray, task: Task) -> np.ndarray:
         found = found[np.argsort(-_values(found), kind="stable")]
-        count = min(task.links, MOST_LINKS)
-        self.leave_out(task.need, _values(found[count:]))
-        return found[:count]
+        self.leave_out(task.need, _values(found[task.links :]))
+        return found[: task.links]
 
 
 def _values(found: np.ndarray) -> Floats:

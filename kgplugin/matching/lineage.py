@@ -146,11 +146,14 @@ def links_of(formula: Formula) -> frozenset[int]:
 
 
 def _independent_groups(parts: frozenset[Formula]) -> list[list[Formula]]:
+    uses = Counter(link for part in parts for link in links_of(part))
+    alone = {part for part in parts if all(uses[link] == 1 for link in links_of(part))}
+    parts -= alone
     groups, first_user = DisjointSet(parts), dict[int, Formula]()
     for part in parts:
         for link in links_of(part):
             groups.merge(first_user.setdefault(link, part), part)
-    return list(map(list, groups.subsets()))
+    return [*([part] for part in alone), *map(list, groups.subsets())]
 
 
 def _given(formula: Formula, link: int, value: All) -> Formula:

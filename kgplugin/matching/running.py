@@ -1,8 +1,9 @@
 """Runs a query with guesses and scores its rows. Whatever cannot be run that way runs on stored facts, and says so."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from math import prod
 from typing import Any
 
@@ -34,7 +35,7 @@ from kgplugin.store.reserved import PREFIX
 DEFAULT_TOP_K = 10
 LIKELY = 0.5
 
-_BREADTHS = 1, 8
+_BREADTHS = 1, 4
 _SMALLEST = 1e-300  # a least score that still leaves out the impossible
 _CUT_SHORT = "The search was cut short, so guessed matches with a score of up to {:.2g} may be missing{}. {}"
 
@@ -72,6 +73,7 @@ class Match:
             raise InputError("The query is empty.")
         self._lookup, self._clauses = lookup, clauses_of(tokens)
         self._guesser, self._progress = guesser, progress
+        self._chance = cache(partial(lineage.probability, chances=guesser.scores))
         self._with_score = SCORE in mentioned(tokens)
         self._stored = StoredText(Facts.of(lookup), params)
         self._text = self._stored.query(self._clauses, self._with_score)
@@ -106,7 +108,7 @@ class Match:
             return rows
         self.notices += guesser.notices
         together = _merged(together) if distinct else together
-        rows = [row for result in together if (row := _scored(result, guesser.scores, min_score or 0.0))]
+        rows = [row for result in together if (row := _scored(result, self._chance, min_score or 0.0))]
         if not any(projection.ordered for part in parts for projection in _projections(part)):
             rows.sort(key=lambda row: (not row.known, -row.score))
             if len(parts) > 1 and all(result.counted == TRUE for result in together):
@@ -143,7 +145,7 @@ class Match:
         self.notices += query.notices
         weakest = LIKELY if limited else least
         if new and (limited or len(new) >= effort.top_k):
-            weakest = min(lineage.probability(why, guesser.scores) for why in new)
+            weakest = min(map(self._chance, new))
         if effort.top_k:
             self._tell_of_limits(weakest, effort)
         if query.counts and query.searched and not self._with_score:
@@ -199,7 +201,7 @@ def _projections(clauses: Sequence[Clause]) -> list[Projection]:
 
 
 def _shape(tokens: Tokens, in_hop: bool = False) -> Hashable:
-    """Equal for queries that differ only in strings and relationship types, which Neo4j takes or refuses alike."""
+    """Equal for queries that differ only in strings, types and directions, which Neo4j takes or refuses alike."""
     shape: list[Hashable] = []
     for at, token in enumerate(tokens):
         in_hop &= not token.matches("WHERE")
@@ -207,7 +209,7 @@ def _shape(tokens: Tokens, in_hop: bool = False) -> Hashable:
         if token.children:
             follows_a_dash = token.matches("[") and bool(at) and tokens[at - 1].matches("-")
             shape.append((token.kind, _shape(token.children, follows_a_dash)))
-        else:
+        elif not (token.matches("<", ">") and any(near.matches("-") for near in tokens[max(at - 1, 0) : at + 2])):
             shape.append(None if is_type else token.kind if token.kind == "STRING" else token.text)
     return tuple(shape)
 
@@ -224,15 +226,15 @@ def _result(row: Row, guesser: Guesser) -> Result:
     return Result({name: guessed.shown(value, guesser.describe) for name, value in row.items()}, why, counted)
 
 
-def _scored(result: Result, chances: Sequence[float], least: float) -> Scored | None:
+def _scored(result: Result, chance: Callable[[Formula], float], least: float) -> Scored | None:
     if result.why is TRUE and result.counted is TRUE:
         return Scored(result.values)
-    score = own = lineage.probability(result.why, chances)
+    score = own = chance(result.why)
     if not own or own < least:
         return None
     formula = result.formula
     if result.counted != TRUE:
-        score = lineage.probability(formula, chances)
+        score = chance(formula)
     return Scored(result.values, score, lineage.holds_without_guesses(formula), formula)
 
 

@@ -128,43 +128,53 @@ class _Walk:
         last_guess = max((at for at, hop in enumerate(order) if getattr(hop, "variable", "") in tasks), default=-1)
         for at, item in enumerate(order):
             self._search.progress.check()
+            closes = (item.end if isinstance(item, Hop) else item) in found
+            found |= {item.end, item.variable} if isinstance(item, Hop) else {item}
+            ready, conditions = ([c for c in conditions if (c.names <= found) == now] for now in (True, False))
+            needed = {_SEED, *kept, *(name for c in conditions for name in self._inputs(c))}
+            for later in order[at + 1 :]:
+                needed |= {later.start, later.end} if isinstance(later, Hop) else {later}
             if isinstance(item, Hop):
                 # Neo4j finds the stored matches, unless they are supplied. They also tell which guesses add nothing.
                 guessed_only = at == last_guess and not (merges or self._may_supply)
-                table = self._hop(table, item, item.end in found, tasks.get(item.variable), guessed_only)
-                found |= {item.end, item.variable}
-            elif item in found:
-                table = table.select(self._mask(item)[table.columns[item]])
+                rows = table.select(table.way != STORED) if guessed_only else table
+                parts = [self._tested(self._stored_hop(rows, item, closes), ready)]
+                if (task := tasks.get(item.variable)) and len(table):
+                    others = (column for name, column in table.columns.items() if name in needed)
+                    ends_tell_all = merges and item.variable not in needed and not any(map(np.ptp, others))
+                    if ends_tell_all and not closes and all(condition.test for condition in ready):
+                        task = self._guesser.without(task, parts[0].columns[item.end][parts[0].way == STORED])
+                    parts.append(self._tested(self._guessed_hop(table, item, closes, task), ready))
+                table = stacked(parts)
+            elif closes:
+                table = self._tested(table.select(self._mask(item)[table.columns[item]]), ready)
             else:
                 members = np.flatnonzero(self._mask(item))
                 table, places = self._expand(table, np.zeros(len(table), int), np.full(len(table), len(members)))
-                table = table.binding({item: members[places]})
-                found.add(item)
-            ready, conditions = ([c for c in conditions if (c.names <= found) == now] for now in (True, False))
-            for condition in ready:
-                table = table.select(condition.test(table.columns)) if condition.test else table
+                table = self._tested(table.binding({item: members[places]}), ready)
             table = self._check(table, [condition for condition in ready if not condition.test])
-            needed = {_SEED, *kept, *(name for c in conditions for name in self._inputs(c))}
-            needed.update(node for node in order[at + 1 :] if isinstance(node, str))
-            needed.update(end for hop in order[at + 1 :] if isinstance(hop, Hop) for end in (hop.start, hop.end))
             table = table.projected(needed, merges)
         return table
 
-    def _hop(self, table: Table, hop: Hop, closes: bool, task: Task | None, guessed_only: bool) -> Table:
-        rows = table.select(table.way != STORED) if guessed_only else table
-        edges = statements_of(self._graph, self._relations(hop))
-        edges = edges if closes else edges.between(rows.columns[hop.start], self._mask(hop.end))
-        parts = [self._follow(rows, hop, closes, edges)]
-        if hop.skippable:
-            starts = rows.columns[hop.start]
-            same = rows.select(starts == rows.columns[hop.end] if closes else self._mask(hop.end)[starts])
-            parts.append(same.binding({hop.end: same.columns[hop.start], hop.variable: np.full(len(same), SKIPPED)}))
-        if task and len(table):
-            reaches = [self._reach(table, hop, closes), *([] if closes else self._gaps(hop))]
-            new = self._follow(table, hop, closes, self._guesser.edges(task, reaches), stored=False)
-            ways = self._ways.extended(new.way, guess(new.columns[hop.variable]), np.array(self._guesser.scores))
-            parts.append(replace(new, way=ways).select(self._ways.chance[ways] >= task.least))
-        return stacked(parts)
+    def _stored_hop(self, table: Table, hop: Hop, closes: bool) -> Table:
+        edges, starts = statements_of(self._graph, self._relations(hop)), table.columns[hop.start]
+        followed = self._follow(table, hop, closes, edges if closes else edges.between(starts, self._mask(hop.end)))
+        if not hop.skippable:
+            return followed
+        same = table.select(starts == table.columns[hop.end] if closes else self._mask(hop.end)[starts])
+        skipped = same.binding({hop.end: same.columns[hop.start], hop.variable: np.full(len(same), SKIPPED)})
+        return stacked([followed, skipped])
+
+    def _guessed_hop(self, table: Table, hop: Hop, closes: bool, task: Task) -> Table:
+        reaches = [self._reach(table, hop, closes), *([] if closes else self._gaps(hop))]
+        new = self._follow(table, hop, closes, self._guesser.edges(task, reaches), stored=False)
+        ways = self._ways.extended(new.way, guess(new.columns[hop.variable]), np.array(self._guesser.scores))
+        return replace(new, way=ways).select(self._ways.chance[ways] >= task.least)
+
+    @staticmethod
+    def _tested(table: Table, conditions: Sequence[Condition]) -> Table:
+        tests = [condition.test(table.columns) for condition in conditions if condition.test]
+        return table.select(np.all(tests, axis=0)) if tests else table
 
     def _follow(self, table: Table, hop: Hop, closes: bool, edges: Edges, stored: bool = True) -> Table:
         spans = edges.spans(table.columns[hop.start], table.columns[hop.end] if closes else None)

@@ -47,8 +47,8 @@ class StandIn:
         rows, ends, scores = np.array(found).reshape(-1, 3).T
         return rows.astype(int), ends.astype(int), scores
 
-    def uncertainty(self, scores, relations):
-        return scores / 2, (1 + scores) / 2, ["assumed"] * len(scores)
+    def propose_overall(self, sources, relations, weights, count, *limits):
+        return self.propose(sources, relations, count, *limits)
 
     def plausible_sources(self, relation):
         return np.arange(len(self.predictor.scorable))
@@ -62,10 +62,7 @@ def standing_in(kg, chances, graph=None, uses_qualifiers=False):
         model = SimpleNamespace(knows_type=lambda _: True)
         scorer = StandIn(snapshot, chances, uses_qualifiers)
         served = SimpleNamespace(name="m", snapshot=snapshot, scorer=scorer, predictor=scorer.predictor, model=model)
-        with (
-            patch("kgplugin.operations.match.serve", return_value=served),
-            patch("kgplugin.runtime.patterns.serve", return_value=served),
-        ):
+        with patch("kgplugin.operations.match.serve", return_value=served):
             yield
 
 
