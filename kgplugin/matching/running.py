@@ -37,7 +37,7 @@ LIKELY = 0.5
 
 _BREADTHS = 1, 4
 _SMALLEST = 1e-300  # a least score that still leaves out the impossible
-_CUT_SHORT = "The search was cut short, so guessed matches with a score of up to {:.2g} may be missing{}. {}"
+_CUT_SHORT = "The search was cut short, so guessed matches{} may be missing{}. {}"
 
 
 @dataclass(frozen=True)
@@ -156,11 +156,11 @@ class Match:
     def _tell_of_limits(self, weakest: float, effort: Effort) -> None:
         left_out = self._guesser.left_out
         if left_out[Need.BEST] > weakest * (1 + 1e-6):
-            self.limits.append(_CUT_SHORT.format(left_out[Need.BEST], "", "A larger topK widens it."))
+            self.limits.append(_CUT_SHORT.format(_up_to(left_out[Need.BEST]), "", "A larger topK widens it."))
         missed = max(left_out[Need.ALL], left_out[Need.COUNTED] * (left_out[Need.COUNTED] >= effort.counted))
         if missed > NEGLIGIBLE:
             where = " from aggregates, NOT and OPTIONAL MATCH"
-            self.limits.append(_CUT_SHORT.format(missed, where, "Narrow the query, or raise minScore."))
+            self.limits.append(_CUT_SHORT.format(_up_to(missed), where, "Narrow the query, or raise minScore."))
 
     def _compared_with_stored(
         self, results: list[Result], clauses: list[Clause], query: Rewritten, likely: Formula
@@ -260,6 +260,10 @@ def _comparable(value: Any, loosely: bool = False) -> Hashable:
     if type(value) in (int, float) and value == value:
         return value
     return type(value).__name__, getattr(value, "element_id", None) or repr(value)
+
+
+def _up_to(score: float) -> str:
+    return f" with a score of up to {score:.2g}" if score < 1 else ""
 
 
 def _first_line(error: Exception) -> str:
