@@ -27,11 +27,11 @@ class MatchedAnswers:
         self._guesser = Guesser(
             runner.served, runner.lookup, runner.context.progress, config.any_label, config.ignore_qualifiers
         )
-        self.stored_only: list[str] = []  # notices of what could not be guessed
+        self._stored_only: list[str] = []  # notices of what could not be guessed
 
     @property
     def notice(self) -> str | None:
-        return " ".join(dict.fromkeys(filter(None, [self._question.notice, *self.stored_only]))) or None
+        return " ".join(dict.fromkeys(filter(None, [self._question.notice, *self._stored_only]))) or None
 
     def best(self, top_k: int, min_score: float = 0, most_known: int | None = None) -> list[Answer]:
         return self._best(self._branches, top_k, min_score, most_known)
@@ -88,7 +88,7 @@ class MatchedAnswers:
     def _run(self, text: str, writer: Writer, top_k: int, min_score: float = 0) -> list[Scored]:
         query = Match(self._lookup, self._guesser, self._runner.context.progress, text, writer.params)
         rows = query.rows(top_k, min_score)
-        self.stored_only += query.notices
+        self._stored_only += query.notices
         return rows
 
     def _answer(self, row: Scored) -> Answer:

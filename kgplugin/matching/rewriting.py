@@ -458,6 +458,8 @@ class Rewriter:
             block.bind(SCORE)
 
     def _condition(self, condition: Condition) -> str:
+        if not condition.before and condition.names <= self._nodes and (seek := self._stored.by_ids(condition.tokens)):
+            return seek
         return f"{condition.before}{self._text(condition.tokens)}{condition.after}"
 
     def _text(self, tokens: Tokens, values: dict[str, str] | None = None) -> str:

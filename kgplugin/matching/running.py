@@ -21,8 +21,10 @@ from kgplugin.matching.syntax import (
     Projection,
     Unguessable,
     clauses_of,
+    cut_at,
     has_relationship,
     mentioned,
+    subqueries,
     union_parts,
     word,
 )
@@ -92,7 +94,9 @@ class Match:
         return list(map(Scored, self._read(self._text)))
 
     def rows(self, top_k: int | None, min_score: float | None) -> list[Scored]:
-        if not has_relationship(self._tokens):
+        # With nothing to guess, the engine's joins are worth using for a single pattern only.
+        single = len(self._clauses) == 2 and not any(subqueries(cut_at(self._clauses[0].body, "WHERE")[1]))
+        if not has_relationship(self._tokens) or (top_k == 0 and not single):
             return self.stored_rows()
         # Only a query that Neo4j accepts is rewritten.
         self._lookup.remembered(("valid", _shape(self._tokens)), lambda: self._read(f"EXPLAIN {self._text}"))

@@ -1,16 +1,15 @@
 """What answers kg.query, kg.count and kg.explain: sets of nodes if the pattern is a tree, and otherwise its matches."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
 
-from kgplugin.errors import InputError
 from kgplugin.graph.sets import EntitySet
 from kgplugin.logic.exact import ExactSets
 from kgplugin.logic.program import AND, OR
 from kgplugin.matching.answers import MatchedAnswers
+from kgplugin.matching.writing import can_be_guessed
 from kgplugin.query.answers import Answer, Answers
 from kgplugin.query.counting import Count, count_with_interval
 from kgplugin.query.cypher.formula import Variable
@@ -55,17 +54,17 @@ def _usable_plan(runner: PatternRunner, question: Question) -> Plan | None:
     plan, size = question.plan, runner.graph.num_entities
     if not plan or not (repeat := repeats(question.pattern, runner.graph, question.evaluator)):
         return plan
-    with suppress(InputError):  # it is too long to be written out
-        matches = MatchedAnswers(runner, question)
-        known = EntitySet.of(np.array([answer.entity for answer in matches.best(0)], np.int64))
-        walked = plan.batch.trace(ExactSets(runner.graph.stored), [plan.root])[plan.root]
-        extra, missing = walked & ~known, known & ~walked
-        differ = len((extra | missing).members(size)) > 0
-        if (differ or repeat is Repeat.BY_TURNING_BACK) and not (runner.needs_a_tree or matches.stored_only):
+    can_match = not runner.needs_a_tree and can_be_guessed(question.pattern)
+    if can_match and repeat is Repeat.BY_TURNING_BACK:
+        return None
+    known = EntitySet.of(np.array([answer.entity for answer in MatchedAnswers(runner, question).best(0)], np.int64))
+    walked = plan.batch.trace(ExactSets(runner.graph.stored), [plan.root])[plan.root]
+    extra, missing = walked & ~known, known & ~walked
+    if len((extra | missing).members(size)):
+        if can_match:
             return None
-        if differ:
-            kept = plan.batch.add(AND, plan.root, plan.batch.add(~extra))
-            plan.root = plan.batch.add(OR, kept, plan.batch.add(missing))
+        kept = plan.batch.add(AND, plan.root, plan.batch.add(~extra))
+        plan.root = plan.batch.add(OR, kept, plan.batch.add(missing))
     return plan
 
 

@@ -102,15 +102,28 @@ class StoredText:
         self._numbers = itertools.count()
         self._edits = 0
         self._added_variable = False  # to the scope of the clauses being written
-        self._entities = {name: self._by_id(value) for name, value in params.items() if _holds_entity(value)}
-        for name in self._entities:
-            del self.parameters[name]
+        self._entities: dict[str, str] = {}
+        self._lists: dict[str, str] = {}  # for a node or a list of them: the parameter with their ids
+        for name in filter(lambda name: _holds_entity(params[name]), params):
+            self._entities[name] = self._by_id(params[name])
+            self._lists[name] = next(reversed(self.parameters))
+        self._given = {name: self.parameters.pop(name) for name in self._entities}
 
     def anew(self) -> "StoredText":
         """One that names its variables from the start, so that Neo4j can use its plan of an earlier try."""
         other = copy.copy(self)
-        other._numbers = itertools.count(len(self.parameters))
+        other._numbers = itertools.count()
         return other
+
+    def by_ids(self, condition: Tokens) -> str | None:
+        """`n = $node` or `n IN $nodes` in a form that lets Neo4j seek the nodes."""
+        if len(condition) != 3 or condition[2].kind != "PARAMETER" or condition[2].name not in self._given:
+            return None
+        given = self._given[condition[2].name]
+        nodes = given if isinstance(given, list) else [given]
+        if not condition[1].matches("IN" if nodes is given else "=") or set(map(type, nodes)) != {NodeRef}:
+            return None
+        return f"id({condition[0].text}) IN ${self._lists[condition[2].name]}"
 
     def variable(self, role: str) -> str:
         return f"{PREFIX}{role}{next(self._numbers)}"

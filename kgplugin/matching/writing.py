@@ -5,7 +5,18 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from kgplugin.matching.patterns import MOST_HOPS
-from kgplugin.query.cypher.formula import Absent, AnyOf, Condition, Expression, Formula, Link, Variable, conjuncts
+from kgplugin.query.cypher.formula import (
+    Absent,
+    AnyOf,
+    Condition,
+    Expression,
+    Formula,
+    Link,
+    Pattern,
+    Variable,
+    blocks,
+    conjuncts,
+)
 from kgplugin.runtime.conditions import parameter_value
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.patterns import Question
@@ -104,6 +115,13 @@ class Writer:
     def _parameter(self, value: Any) -> str:
         self.params[name := f"p{len(self.params)}"] = value
         return f"${name}"
+
+
+def can_be_guessed(pattern: Pattern) -> bool:
+    """Whether kg.match has guesses for all of its hops."""
+    groups = (group for b in pattern.branches for links, _ in blocks(b.formula) for group in _groups(links))
+    lengths = ([link.lengths[-1] for link in group] for group in groups)
+    return all(all(own) and sum(own) <= MOST_HOPS for own in lengths)
 
 
 def _position(variable: Variable) -> int:

@@ -18,10 +18,11 @@ class Repeat(IntEnum):
 
 
 def repeats(pattern: Pattern, graph: Graph, evaluator: Conditions) -> Repeat:
+    """Under NOT or OR, turning back counts as the lesser kind, since it seldom decides an answer there."""
     found = (
-        repeat
+        min(repeat, Repeat.IN_A_CYCLE) if nested else repeat
         for branch in pattern.branches
-        for links, tests in blocks(branch.formula)
+        for nested, (links, tests) in enumerate(blocks(branch.formula))
         for repeat in _repeats(links, tests, graph, evaluator)
     )
     return max(found, default=Repeat.NEVER)

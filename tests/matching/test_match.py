@@ -102,6 +102,24 @@ def test_projections_qualifiers_and_limits(kg_bolt, monkeypatch):
         assert row["known"] and "cannot use qualifiers" in row["notice"]
 
 
+def test_a_hub_and_the_limit_of_a_join(kg_bolt, monkeypatch):
+    """There are 27 million paths to each end."""
+    kg = kg_bolt
+    [ids] = kg.cypher(
+        "CREATE (a:N {name: 'a'}), (x:Hub), (y:Hub), (z:Hub), (new:N {name: 'new'})<-[:U]-(:Hub) "
+        "FOREACH (i IN range(1, 300) | CREATE (a)-[:P]->(:N)-[:Q]->(x)-[:R]->(:N)-[:S]->(y)-[:T]->(:N)-[:V]->(z)"
+        "FOREACH (last IN CASE WHEN i = 1 THEN [1] END | CREATE (z)-[:U]->(:N {name: 'old'}))) "
+        "RETURN id(z) AS z, id(new) AS new"
+    )
+    query = "MATCH ({name: 'a'})-[:P]->()-[:Q]->()-[:R]->()-[:S]->()-[:T]->()-[:V]->()-[:U]->(n) RETURN DISTINCT n.name"
+    with standing_in(kg, {(ids["z"], "U", ids["new"]): 0.4}):
+        rows = kg.match(query)
+        assert [(row["row"]["n.name"], row["score"]) for row in rows] == [("old", 1), ("new", pytest.approx(0.4))]
+        monkeypatch.setattr("kgplugin.matching.search.MOST_ROWS", 100)
+        rows = kg.match("MATCH ({name: 'a'})-[:P]->(n) RETURN n")
+        assert len(rows) == 300 and "cut short" in rows.notice
+
+
 def test_guessed_rows_are_written_for_review(kg):
     towns_with_model(kg)
     query = "MATCH (source:Person {name: 'p0'})-[:CITIZEN_OF]->(target) RETURN source, target"

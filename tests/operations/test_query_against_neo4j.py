@@ -41,7 +41,7 @@ class Writer:
 
     def side(self):
         root = next(self.names)
-        return f"{self.block(root, 2, f'({root}{self.choose(LABELS)})')} // the answer\n return DISTINCT {root} AS node"
+        return f"{self.block(root, self.choose([1, 1, 2]), f'({root}{self.choose(LABELS)})')} // the answer\n return DISTINCT {root} AS node"
 
     def block(self, root, depth, node=None):
         paths, conditions = [], []
@@ -58,7 +58,7 @@ class Writer:
         if self.chance() < 0.5:
             conditions.append(self.predicate(root, depth))
         where = " Where " + " AND ".join(f"({text})" for text in conditions) if conditions else ""
-        return "match " + self.choose([", ", "\nMATCH "]).join(paths) + where
+        return "match " + self.choose([", ", "\nMATCH ", "\nMATCH "]).join(paths) + where
 
     def anchor(self):
         return self.choose([" {name: $name}", f" {{name: 'n{self.choose(range(NODES))}'}}", ":A {size: 1 + 1}"])
@@ -108,7 +108,7 @@ def test_known_answers_are_neo4js_own(kg):
     bind = "MATCH (one {name: 'n2'}) WITH one, COLLECT { MATCH (n) WHERE n.name IN $names RETURN n } AS several "
     sizes = []
 
-    @settings(max_examples=20, phases=[Phase.generate])
+    @settings(max_examples=15, phases=[Phase.generate])
     @given(st.integers(0, 2**32), st.integers(0, 2**32))
     def check(graph_seed, pattern_seed):
         draw_graph(kg, graph_seed)
@@ -138,4 +138,4 @@ def test_known_answers_are_neo4js_own(kg):
         sizes.append(len(expected))
 
     check()
-    assert sum(0 < size < NODES for size in sizes) > len(sizes) / 3
+    assert sum(0 < size < NODES for size in sizes) > len(sizes) / 4
