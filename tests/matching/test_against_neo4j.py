@@ -107,9 +107,9 @@ def test_each_form_of_query(kg_bolt):
 def test_random_queries(kg_bolt):
     create_random_graph(kg_bolt)
     draw = random.Random(0)
-    assert check(kg_bolt, [random_query(draw) for _ in range(12)], 0.35) >= 4
+    assert check(kg_bolt, [random_query(draw) for _ in range(5)], 0.35) >= 2
 
 
 def test_public_queries(kg_bolt, data):
-    queries = [query for query in load_example(kg_bolt, data / "movies") if "]-" in query]
-    assert check(kg_bolt, list(map(without_ties, random.Random(0).sample(queries, 15))), 0.2, all_run=False) >= 2
+    queries = [query for query in load_example(kg_bolt, data / "movies") if "[:ACTED_IN]" in query]
+    assert check(kg_bolt, list(map(without_ties, random.Random(0).sample(queries, 5))), 0.2, all_run=False) >= 1

@@ -41,7 +41,8 @@ class Writer:
 
     def side(self):
         root = next(self.names)
-        return f"{self.block(root, self.choose([1, 1, 2]), f'({root}{self.choose(LABELS)})')} // the answer\n return DISTINCT {root} AS node"
+        block = self.block(root, self.choose([1, 1, 2]), f"({root}{self.choose(LABELS)})")
+        return f"{block} // the answer\n return DISTINCT {root} AS node"
 
     def block(self, root, depth, node=None):
         paths, conditions = [], []
