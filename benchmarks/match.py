@@ -183,7 +183,7 @@ def patterns_command(name: str, minutes: float, count: int, types: tuple[str, ..
         file.writelines("\t".join(triple) + "\n" for triple in read_triples(name, "train"))
         file.flush()
         kg.load(file.name)
-        kg.wait(kg.train("m", minutes=minutes)[0]["jobId"])
+        kg.wait(kg.train("m", minutes=minutes, members=["qirl", "complex"])[0]["jobId"])
         cycles(kg, name, count)
         speed(kg, name, count)
         if types:
