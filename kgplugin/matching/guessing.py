@@ -210,11 +210,15 @@ class Guesser:
             # No link from here can do better than its start's best match.
             if (bar := max(least, floor / shard["weight"].max())) > 1:
                 continue
-            asked, limits = (shard["start"], shard["relation"]), (task.candidates, task.qualifiers, bar, self._memo)
+            near, relations, limits = (
+                shard["start"],
+                shard["relation"],
+                (task.candidates, task.qualifiers, bar, self._memo),
+            )
             if task.need is Need.BEST:
-                rows, ends, scores = scorer.propose_overall(*asked, shard["weight"], task.links, *limits)
+                rows, ends, scores = scorer.propose_overall(near, relations, shard["weight"], task.links, *limits)
             else:
-                rows, ends, scores = scorer.propose(*asked, from_each, *limits)
+                rows, ends, scores = scorer.propose(near, relations, from_each, *limits)
             found = shard[rows]
             found["end"], found["score"] = ends, scores
             if task.need is not Need.BEST and from_each < entities:
