@@ -1,8 +1,9 @@
 """Runs a query with guesses and scores its rows. Whatever cannot be run that way runs on stored facts, and says so."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from math import prod
 from typing import Any
 
@@ -20,8 +21,10 @@ from kgplugin.matching.syntax import (
     Projection,
     Unguessable,
     clauses_of,
+    cut_at,
     has_relationship,
     mentioned,
+    subqueries,
     union_parts,
     word,
 )
@@ -34,9 +37,9 @@ from kgplugin.store.reserved import PREFIX
 DEFAULT_TOP_K = 10
 LIKELY = 0.5
 
-_BREADTHS = 1, 8
+_BREADTHS = 1, 4
 _SMALLEST = 1e-300  # a least score that still leaves out the impossible
-_CUT_SHORT = "The search was cut short, so guessed matches with a score of up to {:.2g} may be missing{}. {}"
+_CUT_SHORT = "The search was cut short, so guessed matches{} may be missing{}. {}"
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,7 @@ class Match:
             raise InputError("The query is empty.")
         self._lookup, self._clauses = lookup, clauses_of(tokens)
         self._guesser, self._progress = guesser, progress
+        self._chance = cache(partial(lineage.probability, chances=guesser.scores))
         self._with_score = SCORE in mentioned(tokens)
         self._stored = StoredText(Facts.of(lookup), params)
         self._text = self._stored.query(self._clauses, self._with_score)
@@ -90,7 +94,9 @@ class Match:
         return list(map(Scored, self._read(self._text)))
 
     def rows(self, top_k: int | None, min_score: float | None) -> list[Scored]:
-        if not has_relationship(self._tokens):
+        # With nothing to guess, the engine's joins are worth using for a single pattern only.
+        single = len(self._clauses) == 2 and not any(subqueries(cut_at(self._clauses[0].body, "WHERE")[1]))
+        if not has_relationship(self._tokens) or (top_k == 0 and not single):
             return self.stored_rows()
         # Only a query that Neo4j accepts is rewritten.
         self._lookup.remembered(("valid", _shape(self._tokens)), lambda: self._read(f"EXPLAIN {self._text}"))
@@ -106,7 +112,7 @@ class Match:
             return rows
         self.notices += guesser.notices
         together = _merged(together) if distinct else together
-        rows = [row for result in together if (row := _scored(result, guesser.scores, min_score or 0.0))]
+        rows = [row for result in together if (row := _scored(result, self._chance, min_score or 0.0))]
         if not any(projection.ordered for part in parts for projection in _projections(part)):
             rows.sort(key=lambda row: (not row.known, -row.score))
             if len(parts) > 1 and all(result.counted == TRUE for result in together):
@@ -143,7 +149,7 @@ class Match:
         self.notices += query.notices
         weakest = LIKELY if limited else least
         if new and (limited or len(new) >= effort.top_k):
-            weakest = min(lineage.probability(why, guesser.scores) for why in new)
+            weakest = min(map(self._chance, new))
         if effort.top_k:
             self._tell_of_limits(weakest, effort)
         if query.counts and query.searched and not self._with_score:
@@ -154,11 +160,11 @@ class Match:
     def _tell_of_limits(self, weakest: float, effort: Effort) -> None:
         left_out = self._guesser.left_out
         if left_out[Need.BEST] > weakest * (1 + 1e-6):
-            self.limits.append(_CUT_SHORT.format(left_out[Need.BEST], "", "A larger topK widens it."))
+            self.limits.append(_CUT_SHORT.format(_up_to(left_out[Need.BEST]), "", "A larger topK widens it."))
         missed = max(left_out[Need.ALL], left_out[Need.COUNTED] * (left_out[Need.COUNTED] >= effort.counted))
         if missed > NEGLIGIBLE:
             where = " from aggregates, NOT and OPTIONAL MATCH"
-            self.limits.append(_CUT_SHORT.format(missed, where, "Narrow the query, or raise minScore."))
+            self.limits.append(_CUT_SHORT.format(_up_to(missed), where, "Narrow the query, or raise minScore."))
 
     def _compared_with_stored(
         self, results: list[Result], clauses: list[Clause], query: Rewritten, likely: Formula
@@ -199,7 +205,7 @@ def _projections(clauses: Sequence[Clause]) -> list[Projection]:
 
 
 def _shape(tokens: Tokens, in_hop: bool = False) -> Hashable:
-    """Equal for queries that differ only in strings and relationship types, which Neo4j takes or refuses alike."""
+    """Equal for queries that differ only in strings, types and directions, which Neo4j takes or refuses alike."""
     shape: list[Hashable] = []
     for at, token in enumerate(tokens):
         in_hop &= not token.matches("WHERE")
@@ -207,7 +213,7 @@ def _shape(tokens: Tokens, in_hop: bool = False) -> Hashable:
         if token.children:
             follows_a_dash = token.matches("[") and bool(at) and tokens[at - 1].matches("-")
             shape.append((token.kind, _shape(token.children, follows_a_dash)))
-        else:
+        elif not (token.matches("<", ">") and any(near.matches("-") for near in tokens[max(at - 1, 0) : at + 2])):
             shape.append(None if is_type else token.kind if token.kind == "STRING" else token.text)
     return tuple(shape)
 
@@ -224,15 +230,15 @@ def _result(row: Row, guesser: Guesser) -> Result:
     return Result({name: guessed.shown(value, guesser.describe) for name, value in row.items()}, why, counted)
 
 
-def _scored(result: Result, chances: Sequence[float], least: float) -> Scored | None:
+def _scored(result: Result, chance: Callable[[Formula], float], least: float) -> Scored | None:
     if result.why is TRUE and result.counted is TRUE:
         return Scored(result.values)
-    score = own = lineage.probability(result.why, chances)
+    score = own = chance(result.why)
     if not own or own < least:
         return None
     formula = result.formula
     if result.counted != TRUE:
-        score = lineage.probability(formula, chances)
+        score = chance(formula)
     return Scored(result.values, score, lineage.holds_without_guesses(formula), formula)
 
 
@@ -258,6 +264,10 @@ def _comparable(value: Any, loosely: bool = False) -> Hashable:
     if type(value) in (int, float) and value == value:
         return value
     return type(value).__name__, getattr(value, "element_id", None) or repr(value)
+
+
+def _up_to(score: float) -> str:
+    return f" with a score of up to {score:.2g}" if score < 1 else ""
 
 
 def _first_line(error: Exception) -> str:
