@@ -1,6 +1,7 @@
 """One immutable graph: statements as columns, with the indexes that are derived from them."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 from kgplugin.errors import InputError, unknown
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats, Ints, Mask
+from kgplugin.graph.properties.table import Properties
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.relations import directed
 
@@ -26,6 +28,7 @@ class Graph:
     confidence: Floats | None = None  # float32 [statements]; NaN is unknown, 0 is evidence against
     qualifiers: Qualifiers = field(default_factory=Qualifiers)
     labels: Mapping[str, Ints] = field(default_factory=dict)  # label -> its entities, ascending
+    properties: Properties = field(default_factory=Properties)  # of the entities; only those that were asked for
 
     def __post_init__(self) -> None:
         # Kernels index with these columns unchecked.
@@ -70,6 +73,12 @@ class Graph:
         if type_ not in self.types:
             raise unknown("relationship type", type_, self.types)
         return directed(self.types.index(type_), backwards)
+
+    def with_properties(self, properties: Properties) -> "Graph":
+        """With these in place of its own. It keeps the indexes that were built already."""
+        graph = copy(self)
+        object.__setattr__(graph, "properties", properties)
+        return graph
 
     def select(self, statements: Ints) -> "Graph":
         """The given statements, over the same entities and types."""

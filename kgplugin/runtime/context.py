@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -89,10 +89,11 @@ class Context:
         """A named projection, or the whole database."""
         return Projection() if name is None else self.workspace.projections.read(name)
 
-    def snapshot(self, projection: Projection | None = None) -> Snapshot:
-        """The projection as of now."""
+    def snapshot(self, projection: Projection | None = None, properties: Collection[str] | None = ()) -> Snapshot:
+        """The projection as of now. Its graph holds the named `properties` of its nodes; None is all that fit."""
         resolved = with_defaults(self.database, projection or Projection())
-        return self.workspace.mirror(resolved, self.database.privileges).snapshot(self.database, self.progress)
+        mirror = self.workspace.mirror(resolved, self.database.privileges)
+        return mirror.snapshot(self.database, self.progress, properties)
 
     def start_job(self, task: str, subject: str, work: Callable[["Context"], Row]) -> str:
         """Run `work` in the background as the same user, and return the job's id."""

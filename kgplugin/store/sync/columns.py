@@ -51,7 +51,7 @@ class Nodes:
         return lookup.take(ids, mode="clip")
 
     def updated(self, stale: Ints, fresh: pa.Table) -> "Nodes":
-        table = _replace_rows(self.table, stale, fresh)
+        table = replace_rows(self.table, stale, fresh)
         return self if table is self.table else Nodes(table.sort_by("id"))
 
 
@@ -124,7 +124,7 @@ class Columns:
         )
 
     def updated(self, nodes: Nodes, stale: Ints, fresh: Edges, qualifiers: pa.Table) -> "Columns":
-        table = _replace_rows(self.qualifiers, stale, qualifiers)
+        table = replace_rows(self.qualifiers, stale, qualifiers)
         edges = self.edges.moved(self.nodes, nodes).updated(stale, fresh)
         return replace(
             self, nodes=nodes, edges=edges, qualifiers=table if table is self.qualifiers else sorted_qualifiers(table)
@@ -154,7 +154,7 @@ class Columns:
         return Qualifiers(statement.astype(np.int32), name, value, names, literals)
 
 
-def _replace_rows(table: pa.Table, stale: Ints, fresh: pa.Table) -> pa.Table:
+def replace_rows(table: pa.Table, stale: Ints, fresh: pa.Table) -> pa.Table:
     """The table itself if the fresh rows equal the stale ones."""
     if not len(stale) or not len(table) + len(fresh):
         return table

@@ -7,7 +7,7 @@ from kgplugin.provenance import PROVENANCE
 from kgplugin.store.database import Database, quote
 from kgplugin.store.keys import choose_key, is_entity
 from kgplugin.store.layout import qualifier_properties
-from kgplugin.store.reserved import is_fact
+from kgplugin.store.reserved import is_fact, is_reserved
 from kgplugin.store.sync.projection import Projection
 
 _DEFAULT_CONFIDENCE = "confidence"
@@ -43,6 +43,11 @@ def with_defaults(database: Database, projection: Projection) -> Projection:
 def tokens(database: Database, kind: str) -> list[str]:
     """The database's names of one kind: `label`, `relationshipType` or `propertyKey`."""
     return database.read(f"CALL db.{kind}s() YIELD {kind} RETURN collect({kind}) AS names")[0]["names"]
+
+
+def property_names(database: Database) -> list[str]:
+    """Those that the user's nodes may have."""
+    return [name for name in tokens(database, "propertyKey") if not is_reserved(name) and name not in PROVENANCE]
 
 
 def _check_names(database: Database, projection: Projection, properties: list[str]) -> None:

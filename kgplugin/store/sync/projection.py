@@ -32,6 +32,11 @@ class Projection(Selection):
     resolved: bool = False
     notes: list[str] = []  # what was found from the data
 
+    @property
+    def selects(self) -> bool:
+        """Whether its nodes are chosen by more than their labels."""
+        return bool(self.cypher or self.around)
+
     def configuration(self) -> dict[str, Any]:
         """What the user set or was chosen for them."""
         given = msgspec.to_builtins(self)

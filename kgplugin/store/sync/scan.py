@@ -37,7 +37,7 @@ class Scan:
 
     def nodes(self, ids: Ints | None) -> pa.Table:
         key = key_expression(self.projection.key or {})
-        rows = self._in_parts(
+        rows = self.in_parts(
             "(n)",
             "n",
             ids,
@@ -63,7 +63,7 @@ class Scan:
         return found.select(np.argsort(found.ids, kind="stable"))
 
     def relationships_of(self, nodes: Ints) -> Ints:
-        rows = self._in_parts("(n)-[r]-()", "n", nodes, "RETURN collect(id(r)) AS ids")
+        rows = self.in_parts("(n)-[r]-()", "n", nodes, "RETURN collect(id(r)) AS ids")
         return _column(list(rows), "ids")
 
     def confidences(self, ids: Ints | None, facts: Ints) -> Floats | None:
@@ -72,7 +72,7 @@ class Scan:
             return None
         value = f"r.{quote(self.projection.confidence)}"
         returned = f"AND 0 <= {value} <= 1 RETURN collect(id(r)) AS ids, collect({value}) AS values"
-        rows = list(self._in_parts("()-[r]->()", "r", ids, returned))
+        rows = list(self.in_parts("()-[r]->()", "r", ids, returned))
         positions = find_sorted(facts, _column(rows, "ids"))
         confidence = np.full(len(facts), np.nan, np.float32)
         confidence[positions[positions >= 0]] = _column(rows, "values", np.float32)[positions >= 0]
@@ -86,7 +86,7 @@ class Scan:
                 "RETURN name, collect(id(r)) AS ids, "
                 "collect(CASE WHEN value IS :: INTEGER | FLOAT | BOOLEAN THEN value ELSE toString(value) END) AS values"
             )
-            for row in self._in_parts("()-[r]->()", "r", ids, returned, weight=4, names=names):
+            for row in self.in_parts("()-[r]->()", "r", ids, returned, weight=4, names=names):
                 name, values = row["name"], row["values"]
                 texts = [value if isinstance(value, str) else None for value in values]
                 tokens = [literal_token(name, value) for value in values]
@@ -106,12 +106,12 @@ class Scan:
         types = f":{'|'.join(map(quote, self.projection.types))}" if self.projection.types else ""
         returned = "RETURN type(r) AS type, collect(id(r)) AS ids, collect(id(a)) AS starts, collect(id(b)) AS ends"
         # A relationship that is deleted during the read can come back without a type.
-        rows = [row for row in self._in_parts(f"(a)-[r{types}]->(b)", "r", ids, returned) if row["type"] is not None]
+        rows = [row for row in self.in_parts(f"(a)-[r{types}]->(b)", "r", ids, returned) if row["type"] is not None]
         codes = {name: code for code, name in enumerate({row["type"] for row in rows})}
         type_ = np.repeat(np.array([codes[row["type"]] for row in rows], np.int32), [len(row["ids"]) for row in rows])
         return Topology(_column(rows, "ids"), _column(rows, "starts"), _column(rows, "ends"), type_, tuple(codes))
 
-    def _in_parts(
+    def in_parts(
         self, pattern: str, variable: str, ids: Ints | None, rest: str, weight: int = 1, **parameters: Any
     ) -> Iterator[Row]:
         """`MATCH pattern WHERE <one part> rest`, for each part. Ids can be sparse, so a scan is split by remainder."""
@@ -121,7 +121,8 @@ class Scan:
             selections = [{"part": part} for part in range(parts)]
         else:
             condition = f"id({variable}) IN $ids"
-            selections = [{"ids": ids[i : i + _IDS_A_STATEMENT].tolist()} for i in range(0, len(ids), _IDS_A_STATEMENT)]
+            size = max(min(_IDS_A_STATEMENT, _ROWS_A_STATEMENT // weight), 1)
+            selections = [{"ids": ids[i : i + size].tolist()} for i in range(0, len(ids), size)]
         for selection in selections:
             self.progress.check()
             for row in self.database.read(f"MATCH {pattern} WHERE {condition} {rest}", parameters | selection):

@@ -1,0 +1,1 @@
+"""What nodes say: their properties as columns, and those as features."""
