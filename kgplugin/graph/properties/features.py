@@ -117,6 +117,12 @@ def numbers_of(column: Column) -> Floats:
     return np.where(np.isnan(numbers), years_of(column.values), numbers)
 
 
+def words_of(column: Column) -> tuple[Ints, Ints, pa.Array]:
+    """Each word's entity and its number, in order, and the words by number."""
+    values, codes, terms = _tokens(column)
+    return column.entities[values], codes, terms
+
+
 @derived
 def _tokens(column: Column) -> tuple[Ints, Ints, pa.Array]:
     """Each word's value and its number, in order, and the words by number. Case and accents are dropped."""
