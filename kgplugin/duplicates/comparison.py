@@ -37,12 +37,13 @@ def compare(field: Field, first: Ints, second: Ints) -> Comparison:
     cosine = weight / np.sqrt(np.maximum(field.totals[first] * field.totals[second], 1e-18))
     level, rivals = np.full(len(first), Level.DIFFERENT, np.int8), rarest - 1
     if spelling:
-        alike = process.cpdist(
-            spelling.texts[first], spelling.texts[second], scorer=Indel.normalized_similarity, score_cutoff=0.8
-        )
-        # "Part 1" is no misspelling of "Part 2".
-        alike[spelling.digits[first] != spelling.digits[second]] = 0
-        close = (alike >= 0.9) | (cosine > 0.999)
+        texts = spelling.texts[first], spelling.texts[second]
+        alike = process.cpdist(*texts, scorer=Indel.normalized_similarity, score_cutoff=0.8)
+        # "Part 1" is no misspelling of "Part 2", and "Alien" is not short for "Alien 3".
+        renumbered = spelling.numbers[first] != spelling.numbers[second]
+        alike[renumbered], contained[renumbered] = 0, False
+        one_letter = (1 - alike) * (spelling.lengths[first] + spelling.lengths[second]) < 2.5
+        close = (alike >= 0.95) | (one_letter & (alike >= 0.85)) | (cosine > 0.999)
         level[shared > 0] = Level.OVERLAPPING
         level[(cosine >= 0.5) | (alike >= 0.8)] = Level.SIMILAR
         level[contained] = Level.CONTAINED

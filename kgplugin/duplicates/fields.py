@@ -13,6 +13,7 @@ from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.properties.features import words_of
 from kgplugin.graph.properties.table import Column, Kind
 
+_ROMAN = "^x{0,2}(ii|iii|iv|vi{1,3}|ix)$"
 _SPELT = 200  # characters of a text whose spelling is compared
 
 
@@ -29,7 +30,8 @@ class Role(Enum):
 @dataclass(frozen=True, eq=False)
 class Spelling:
     texts: np.ndarray  # str [records]: the words, joined
-    digits: Ints  # [records], equal for texts with the same digits
+    lengths: Ints  # [records]
+    numbers: Ints  # [records], equal for texts with the same digits and Roman numerals
     stems: Ints  # [tokens]: tokens are sorted, and each begins those from itself up to this one
     orders: list[Ints]  # the records that have a text, sorted from its start and from its end
 
@@ -82,7 +84,8 @@ def property_field(column: Column, role: Role, records: int) -> Field:
     has = np.flatnonzero(values >= 0)
     spelling = Spelling(
         texts.to_numpy(zero_copy_only=False),
-        _codes(pc.replace_substring_regex(texts, r"\D+", "")),
+        pc.utf8_length(texts).to_numpy(),
+        _numbers(owners, codes, terms, records),
         _stems(terms.take(order)),
         [has[pc.sort_indices(text.take(has)).to_numpy()] for text in (texts, pc.utf8_reverse(texts))],
     )
@@ -90,13 +93,24 @@ def property_field(column: Column, role: Role, records: int) -> Field:
 
 
 def set_field(name: str, role: Role, tokens: sparse.csr_array) -> Field:
-    hashes = tokens @ np.random.default_rng(0).integers(2**63, size=tokens.shape[1], dtype=np.uint64)
-    return Field(name, role, np.where(np.diff(tokens.indptr) > 0, _codes(pa.array(hashes)), -1), tokens)
+    return Field(name, role, _set_codes(tokens), tokens)
 
 
 def incidence(rows: Ints, tokens: Ints, records: int) -> sparse.csr_array:
     shape = records, int(tokens.max(initial=-1)) + 1
     return sparse.csr_array((np.ones(len(rows), bool), (rows.astype(np.int32), tokens.astype(np.int32))), shape)
+
+
+def _numbers(owners: Ints, codes: Ints, terms: pa.Array, records: int) -> Ints:
+    digits = pc.replace_substring_regex(terms, r"\D+", "")
+    numbers = pc.if_else(pc.match_substring_regex(terms, _ROMAN), terms, digits)
+    counted = np.asarray(pc.not_equal(numbers, ""))[codes]
+    return _set_codes(incidence(owners[counted], _codes(numbers)[codes[counted]], records))
+
+
+def _set_codes(tokens: sparse.csr_array) -> Ints:
+    hashes = tokens @ np.random.default_rng(0).integers(2**63, size=tokens.shape[1], dtype=np.uint64)
+    return np.where(np.diff(tokens.indptr) > 0, _codes(pa.array(hashes)), -1)
 
 
 def _stems(terms: pa.Array) -> Ints:

@@ -36,6 +36,7 @@ _PRIOR_PAIRS = 10
 _UNUSUAL = {Role.NAME: (Level.DIFFERENT, Level.OVERLAPPING, Level.SIMILAR), Role.LINK: (Level.OVERLAPPING,)}
 _MOST_UNUSUAL = {Role.NAME: 0.25, Role.LINK: 0.05}
 _MOST_CONFLICTING = 2  # duplicates of one record that differ from it in some property
+_MOST_TELLING = np.log(100)  # one field: no look-alike is ruled out by a coincidence that the fit merely never met
 
 _ITERATIONS = 30
 _FITTED_PAIRS = 100_000
@@ -221,7 +222,7 @@ def _log_ratios(levels: Ints, rivals: Ints, order: Ints, m: Floats, u: Floats, r
             for stronger in order[pair, : rank if level > 1 else 1]:
                 expected = max(expected, u[stronger, levels[pair, stronger], aspect, level])
             ratio = np.log(m[aspect, level] / expected)
-            ratios[pair, aspect] = ratio if level > 1 else min(ratio, 0.0)
+            ratios[pair, aspect] = min(ratio, _MOST_TELLING if level > 1 else 0.0)
     return ratios
 
 
