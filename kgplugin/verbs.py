@@ -68,6 +68,7 @@ VERBS = {
         Verb("complete.estimate", "complete:estimate"),
         Verb("complete.write", "complete:write", writes=True),
         Verb("prediction.list", "review:list_predictions"),
+        Verb("prediction.count", "review:count_predictions"),
         Verb("accept", "review:accept", writes=True),
         Verb("reject", "review:reject", writes=True),
         Verb("comment", "review:comment", writes=True),

@@ -43,11 +43,14 @@ def complete(run: Invocation, write: bool, estimate: bool, qualifiers: tuple[str
 @click.command()
 @click.option("--run", "run_id", help="Only this run's.")
 @click.option("--model", help="Only this model's.")
+@click.option("--type", "types", multiple=True, help="Only links of this type.")
+@click.option("--min-confidence", type=float)
+@click.option("--max-confidence", type=float)
 @click.option("--limit", type=click.IntRange(0), default=50, show_default=True)
 @with_invocation
-def review(run: Invocation, run_id: str | None, **config: Any) -> None:
+def review(run: Invocation, run_id: str | None, types: tuple[str, ...], **config: Any) -> None:
     """List the written predictions that await a verdict, with the ids that accept and reject take."""
-    rows = run.kg.call("prediction.list", run=run_id, **config)
+    rows = run.kg.call("prediction.list", run=run_id, types=types or None, **config)
     shown = rows if run.json else [{column: row[column] for column in _PREDICTION_TABLE} for row in rows]
     run.show(shown, "No predictions await a verdict.")
 

@@ -1,20 +1,21 @@
-"""kg.prediction.list, kg.accept, kg.reject, kg.comment, and kg.verdict.list and withdraw."""
+"""kg.prediction.list and count, kg.accept, kg.reject, kg.comment, and kg.verdict.list and withdraw."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
+from msgspec.structs import asdict
 
 from kgplugin.errors import InputError, unknown
-from kgplugin.options import Count, Options
+from kgplugin.options import Count, Options, Share
 from kgplugin.runtime import ownership
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.serving import serve
 from kgplugin.store.database import NodeRef, RelationshipRef, Row
 from kgplugin.store.sync.defaults import tokens
-from kgplugin.store.writeback import predictions, records, review, verdicts
+from kgplugin.store.writeback import queue, records, review, verdicts
 from kgplugin.store.writeback.review import Link
 from kgplugin.store.writeback.transactions import Batches, take_turns
 from kgplugin.store.writeback.verdicts import Verdict
@@ -22,9 +23,16 @@ from kgplugin.store.writeback.verdicts import Verdict
 _LONGEST_COMMENT = 10_000
 
 
-class PredictionListOptions(Options, kw_only=True):
+class PredictionFilter(Options, kw_only=True):
     run: str | None = None
     model: str | None = None
+    types: list[str] | None = None
+    min_confidence: Share | None = None
+    max_confidence: Share | None = None
+    exclude: list[str] | None = None  # ids, such as those of the pages before this one
+
+
+class PredictionListOptions(PredictionFilter, kw_only=True):
     limit: Count = 50
 
 
@@ -43,13 +51,18 @@ class VerdictListOptions(Options, kw_only=True):
 
 def list_predictions(context: Context, config: PredictionListOptions) -> list[Row]:
     """The written predictions that await a verdict, most confident first. Their ids are never reused."""
-    rows = predictions.list_predictions(context.database, config.run, config.model, config.limit)
+    rows = queue.list_predictions(context.database, asdict(config), config.limit)
     return [
         row
         | {"source": NodeRef(row["source"]), "target": NodeRef(row["target"])}
         | {"relationship": RelationshipRef(row["relationship"])}
         for row in rows
     ]
+
+
+def count_predictions(context: Context, config: PredictionFilter) -> list[Row]:
+    """How many written predictions await a verdict, by run and type."""
+    return queue.count_predictions(context.database, asdict(config))
 
 
 def accept(context: Context, relationship: object, config: ReviewOptions) -> list[Row]:

@@ -109,6 +109,7 @@ def write_and_undo(kg):
 
 def review(kg):
     assert kg.complete.write(model="qirl", types=["citizenOf"], limit=2)[0]["relationshipsWritten"] == 2
+    assert [row["count"] for row in kg.prediction.count()] == [2]
     good, bad = (row["r"] for row in kg.cypher("MATCH ()-[r:PREDICTED]->() RETURN r"))
     kg.accept(good)
     kg.reject(bad)

@@ -14,6 +14,7 @@ from kgplugin.store.database import Database, Row
 from kgplugin.store.reserved import PREDICTED, RUN_MARK, is_fact, is_reserved, review_id
 from kgplugin.store.sync.snapshot import Snapshot
 from kgplugin.store.writeback import records
+from kgplugin.store.writeback.packed_paths import PATHS, pack_paths
 from kgplugin.store.writeback.records import ANCHORS, REPLACED
 from kgplugin.store.writeback.runs import Run, Scope, User, is_owned
 from kgplugin.store.writeback.transactions import Batches, by_ids, delete_own, write_in_batches
@@ -24,7 +25,7 @@ KIND = "links"
 # Before a qualifier's name: the property that holds its value where JSON cannot, as with a date.
 TYPED = "_kgTyped."
 # What each run sets. `_kgColumns` names the further properties that came with the link.
-_VALUES = "confidence", "conflict", "rule", "evidence", "run", RUN_MARK, "_kgColumns"
+_VALUES = "confidence", "conflict", "rule", "evidence", "run", RUN_MARK, "_kgColumns", PATHS
 # Any other property of a prediction, unless it is reserved or in `_kgColumns`, is a reviewer's.
 OWN_PROPERTIES = *_VALUES, "type", "model", "qualifiers", "createdAt", "kgId"
 _ENDS = "source", "type", "target"
@@ -115,7 +116,7 @@ def _values(link: Row, run_id: str) -> Row:
         for name, value in link.items()
         if name not in (*_ENDS, *OWN_PROPERTIES, *PROVENANCE) and not is_reserved(name) and _is_plain(value)
     }
-    marks = {"run": run_id, RUN_MARK: run_id, "_kgColumns": list(further) or None}
+    marks = {"run": run_id, RUN_MARK: run_id, "_kgColumns": list(further) or None, PATHS: pack_paths(link.get("paths"))}
     return {name: link.get(name) for name in _VALUES} | further | marks
 
 
@@ -191,15 +192,3 @@ def _restore(database: Database, rows: Sequence[Row]) -> int:
     )
     write_in_batches(database, f"MATCH (x) WHERE id(x) = row {delete_own('x')}", [row["id"] for row in rows])
     return len(wanted)
-
-
-def list_predictions(database: Database, run_id: str | None, model: str | None, limit: int) -> list[Row]:
-    """Those that await a verdict, most confident first, as the open transaction sees them."""
-    return database.write(
-        f"MATCH (s)-[x:{PREDICTED}]->(o) WHERE x.{RUN_MARK} = coalesce($run, x.{RUN_MARK}) "
-        "AND ($model IS NULL OR x.model = $model) WITH s, x, o ORDER BY x.confidence DESC, id(s), id(o) LIMIT $limit "
-        f"RETURN {review_id('x')} AS id, id(s) AS source, x.type AS type, id(o) AS target, "
-        "x.confidence AS confidence, x.conflict AS conflict, x.evidence AS evidence, x.qualifiers AS qualifiers, "
-        f"x.model AS model, x.{RUN_MARK} AS run, [] + coalesce(x.kgComments, []) AS comments, id(x) AS relationship",
-        {"run": run_id, "model": model, "limit": limit},
-    )

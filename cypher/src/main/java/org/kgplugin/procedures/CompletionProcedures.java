@@ -45,7 +45,15 @@ public class CompletionProcedures extends Forwarding {
             String model,
             String run,
             List<String> comments,
-            Relationship relationship) {}
+            Relationship relationship,
+            Double low,
+            Double high,
+            String basis,
+            String rule,
+            List<String> reasons,
+            List<Map<String, Object>> paths) {}
+
+    public record Waiting(String run, String model, String type, Long count) {}
 
     public record Verdict(
             Node source,
@@ -110,6 +118,12 @@ public class CompletionProcedures extends Forwarding {
     @Description("The written predictions that await a verdict, with ids that are never reused.")
     public Stream<Prediction> predictions(@Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
         return forward(Prediction.class, "prediction.list", config);
+    }
+
+    @Procedure("kg.prediction.count")
+    @Description("How many written predictions await a verdict, by run and type.")
+    public Stream<Waiting> count(@Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Waiting.class, "prediction.count", config);
     }
 
     @Procedure(name = "kg.accept", mode = Mode.WRITE, eager = true)
