@@ -96,11 +96,12 @@ def verdicts(run: Invocation, types: tuple[str, ...], **config: Any) -> None:
 
 @click.command()
 @click.argument("ids", nargs=-1, required=True)
+@click.option("--reopen", is_flag=True, help="Put their predictions back for review.")
 @with_invocation
-def withdraw(run: Invocation, ids: tuple[str, ...]) -> None:
+def withdraw(run: Invocation, ids: tuple[str, ...], reopen: bool) -> None:
     """Take back verdicts: a rejected link may be proposed again, and an accepted one is deleted."""
     for id_ in ids:
-        run.show(run.kg.call("verdict.withdraw", id_))
+        run.show(run.kg.call("verdict.withdraw", id_, reopen=reopen))
 
 
 @click.command()

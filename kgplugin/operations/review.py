@@ -15,7 +15,7 @@ from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.serving import serve
 from kgplugin.store.database import NodeRef, RelationshipRef, Row
 from kgplugin.store.sync.defaults import tokens
-from kgplugin.store.writeback import queue, records, review, verdicts
+from kgplugin.store.writeback import queue, records, reopening, review, verdicts
 from kgplugin.store.writeback.review import Link
 from kgplugin.store.writeback.transactions import Batches, take_turns
 from kgplugin.store.writeback.verdicts import Verdict
@@ -40,6 +40,10 @@ class ReviewOptions(Options, kw_only=True):
     comment: Annotated[str, Meta(max_length=_LONGEST_COMMENT)] | None = None
     qualifiers: dict[str, Any] = {}  # of a link that is given as a list
     model: str | None = None  # whose keys name that link's nodes; by default the whole database's
+
+
+class WithdrawOptions(Options):
+    reopen: bool = False
 
 
 class VerdictListOptions(Options, kw_only=True):
@@ -114,14 +118,20 @@ def list_verdicts(context: Context, config: VerdictListOptions) -> list[Row]:
     ][: config.limit]
 
 
-def withdraw(context: Context, id: str, config: Options) -> list[Row]:
-    """Take back a verdict. A rejected link may be proposed again, and an accepted one is deleted."""
+def withdraw(context: Context, id: str, config: WithdrawOptions) -> list[Row]:
+    """Take back a verdict. A rejected link may be proposed again, and an accepted one is deleted.
+
+    `reopen` also puts its prediction back for review, as `relationship`, unless that one's run was undone.
+    """
     with _reviewing(context) as batches:
         verdict = review.verdict_with(context.database, id)
         if not ownership.caller_of(context).may_change(verdict.reviewer_id, verdict.reviewed_by):
             raise InputError(f"Only its reviewer, {verdict.reviewed_by}, or an administrator can withdraw it.")
+        prediction = reopening.kept(context.database, verdict) if config.reopen else None
         review.withdraw(batches, verdict)
-    return [_row(verdict) | {"verdict": "withdrawn", "relationship": None}]
+        reopened = reopening.reopen(context.database, verdict, prediction) if prediction else None
+    relationship = None if reopened is None else RelationshipRef(reopened)
+    return [_row(verdict) | {"verdict": "withdrawn", "relationship": relationship}]
 
 
 @contextmanager

@@ -285,3 +285,19 @@ def test_the_queue_is_filtered_paged_and_counted(kg, hidden):
     counted = {"run": run, "model": "m", "type": "CITIZEN_OF", "count": len(hidden)}
     assert kg.prediction.count(min_confidence=0.5) == [counted]
     assert kg.prediction.count(run="other") == []
+
+
+def test_a_withdrawn_verdict_can_reopen_its_prediction(kg_either, hidden):
+    kg = kg_either
+    run = kg.complete.write()[0]["run"]
+    before, id_ = everything(kg), kg.prediction.list()[0]["id"]
+    for verb in kg.accept, kg.reject:
+        verb(id_)
+        assert kg.verdict.withdraw(id_, reopen=True)[0]["relationship"]["kgId"] == id_
+        assert everything(kg) == before
+    kg.reject(id_, comment="no")
+    assert kg.verdict.withdraw(id_, reopen=True)[0]["relationship"]["kgComments"][0].endswith(": no")
+    kg.accept(id_)
+    kg.undo(run)
+    assert kg.verdict.withdraw(id_, reopen=True)[0]["relationship"] is None
+    assert kg.prediction.list() == kg.run.list() == []

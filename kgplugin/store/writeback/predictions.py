@@ -146,6 +146,13 @@ def _unsettled(database: Database, links: Mapping[Any, Row], parameters: Row) ->
     return {key: old for key, old in unsettled.items() if key not in stored}
 
 
+def is_open(database: Database, link: Row, prediction: Row) -> bool:
+    """Whether the link is neither settled nor predicted by the model that made a prediction with these properties."""
+    names = {"model": "model", "qualifiers": "qualifiers", "owner": "_kgOwner", "ownerName": "_kgUser"}
+    whose = {parameter: prediction.get(name) for parameter, name in names.items()}
+    return _unsettled(database, {0: link}, whose | {"columns": []}) == {0: None}
+
+
 def undo(batches: Batches, run_id: str) -> tuple[int, int]:
     """How many predictions were removed, and how many restored."""
     database, run = batches.database, {"run": run_id}

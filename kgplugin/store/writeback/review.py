@@ -10,7 +10,7 @@ from kgplugin.errors import InputError
 from kgplugin.provenance import PROVENANCE
 from kgplugin.store.database import Database, Row, quote
 from kgplugin.store.reserved import BOOKKEEPING_LABEL, PREDICTED, PREFIX, RUN_MARK, is_fact, review_id
-from kgplugin.store.writeback import records
+from kgplugin.store.writeback import records, reopening
 from kgplugin.store.writeback.anchors import anchor_nodes
 from kgplugin.store.writeback.predictions import OWN_PROPERTIES, TYPED
 from kgplugin.store.writeback.qualifier_types import type_qualifiers
@@ -31,7 +31,9 @@ _CLAIM = (
 )
 _SIGNATURE = "x.kgReviewedAt = datetime(), x.kgReviewedBy = $reviewerName, x._kgReviewer = $reviewer"
 # `_kgStoredBefore` is on a link that the user had created when it was accepted.
-FORGET_ACCEPTANCE = "REMOVE " + ", ".join(f"x.{name}" for name in (*PROVENANCE, "_kgReviewer", "_kgStoredBefore"))
+FORGET_ACCEPTANCE = "REMOVE " + ", ".join(
+    f"x.{name}" for name in (*PROVENANCE, "_kgReviewer", "_kgStoredBefore", reopening.KEPT)
+)
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,7 @@ def accept(database: Database, link: Link, reviewer: User, comment: str | None) 
             "x._kgStoredBefore = $stored",
             parameters | {"x": fact["x"], "stored": bool(stored) or None},
         )
+        reopening.keep(database, _RELATIONSHIP, fact["x"], parameters["p"])
     _absorb(database, _RELATIONSHIP, fact["x"], [link, *predictions_of(database, link)])
     _add_comment(database, _RELATIONSHIP, fact["x"], reviewer, comment)
     return acceptance_verdicts(database.write, "id(x) = $x", x=fact["x"])[0]
@@ -108,6 +111,7 @@ def reject(database: Database, link: Link, reviewer: User, comment: str | None) 
     others = predictions_of(database, link, any_qualifiers=link.qualifiers is None)
     if link.prediction is not None:
         database.write(f"{_PREDICTION} {_NODE} SET {_CLAIM}", parameters | record)
+        reopening.keep(database, _NODE, record["x"], link.prediction)
         others.insert(0, link)
     _absorb(database, _NODE, record["x"], others)
     _add_comment(database, _NODE, record["x"], reviewer, comment)
