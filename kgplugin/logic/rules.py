@@ -1,7 +1,7 @@
 """Chain rules, their text, and AMIE's measures of them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,6 +42,20 @@ class Rule(NamedTuple):
         names = rule.variables()
         body = ", ".join(_atom(types, step, *names[at : at + 2]) for at, step in enumerate(rule.body))
         return f"{body or 'true'} => {_atom(types, rule.head, names[0], names[-1])}"
+
+    def words(self, types: Mapping[int, str]) -> str:
+        """Such as `If X born in Z and Z located in Y, then X citizen of Y`."""
+        rule = self.forwards()
+        names = [name.upper() for name in rule.variables()]
+
+        def fact(relation: int, source: str, target: str) -> str:
+            return f" {types[type_of(relation)]} ".join(
+                (target, source) if is_backwards(relation) else (source, target)
+            )
+
+        body = " and ".join(fact(step, *names[at : at + 2]) for at, step in enumerate(rule.body))
+        head = fact(rule.head, names[0], names[-1])
+        return f"If {body}, then {head}" if body else head
 
 
 def _atom(types: Sequence[str], relation: int, source: str, target: str) -> str:

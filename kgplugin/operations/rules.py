@@ -13,6 +13,7 @@ from kgplugin.models.qirl import Qirl
 from kgplugin.options import Count, Options, Share
 from kgplugin.runtime import ownership
 from kgplugin.runtime.context import Context
+from kgplugin.runtime.names import types_in_words
 from kgplugin.runtime.serving import Served, serve
 from kgplugin.store.database import NodeRef, Row
 from kgplugin.store.writeback import rules as stored
@@ -44,6 +45,7 @@ def stream(context: Context, config: RuleOptions) -> list[Row]:
     """
     served = serve(context, config.model, [Qirl.method])
     snapshot = served.snapshot
+    words = types_in_words(context.database, dict(enumerate(snapshot.graph.types)))
 
     def nodes(pairs: Pairs) -> list[list[NodeRef]]:
         return [[NodeRef(int(snapshot.node_ids[entity])) for entity in pair] for pair in pairs]
@@ -54,6 +56,7 @@ def stream(context: Context, config: RuleOptions) -> list[Row]:
         | {"examples": nodes(counts.examples), "counterExamples": nodes(counts.counter_examples)}
         | {"proposals": nodes(counts.proposals), "body": _body(served, rule)}
         | {"cypher": counting_query(snapshot, rule), "params": counting_parameters(snapshot, rule)}
+        | {"words": rule.words(words)}
         for rule, weight, counts in _listed(context, served, config)
     ]
 

@@ -1,7 +1,7 @@
 """Nodes and facts as people read them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from kgloaders.wikidata.values import ENTITY
 from kgplugin.store.database import Database
@@ -30,9 +30,7 @@ class Names:
             for entity, id_, key in zip(entities, ids, keys, strict=True):
                 self.element_ids[entity], name = found.get(id_, (None, None))
                 self.nodes[entity] = name or key or f"node {id_}"
-        used = {type_: self._types[type_] for _, type_, _ in facts}
-        labels = _property_labels(database, [name for name in used.values() if _WIKIDATA_PROPERTY.fullmatch(name)])
-        self.types = {type_: labels.get(name) or _in_words(name) for type_, name in used.items()}
+        self.types = types_in_words(database, {type_: self._types[type_] for _, type_, _ in facts})
 
     def pattern(self, fact: Fact) -> str:
         """Such as `(Ada)-[:BORN_IN]->(London)`."""
@@ -43,6 +41,11 @@ class Names:
         """Such as `Ada born in London`."""
         head, type_, tail = fact
         return f"{self.nodes[head]} {self.types[type_]} {self.nodes[tail]}"
+
+
+def types_in_words(database: Database, types: Mapping[int, str]) -> dict[int, str]:
+    labels = _property_labels(database, [name for name in types.values() if _WIKIDATA_PROPERTY.fullmatch(name)])
+    return {type_: labels.get(name) or _in_words(name) for type_, name in types.items()}
 
 
 def _property_labels(database: Database, properties: list[str]) -> dict[str, str]:

@@ -30,7 +30,8 @@ public class RuleProcedures extends Forwarding {
             List<List<Node>> proposals,
             List<Map<String, Object>> body,
             String cypher,
-            Map<String, Object> params) {}
+            Map<String, Object> params,
+            String words) {}
 
     public record Written(String run, String model, Long rulesWritten, Long rulesReplaced) {}
 
