@@ -45,6 +45,7 @@ def test_the_worked_case(citizens, kg_either):
     assert [row[name] for name in ("type", "bodyPairs", "support", "sampled")] == ["citizenOf", 5, 3, False]
     assert [row[name] for name in ("confidence", "pcaConfidence", "headCoverage")] == [0.6, 0.75, 0.75]
     assert 0 < row["weight"] < 1
+    assert row["words"] == "If X born in Z and Z located in Y, then X citizen of Y"
     assert names(row["examples"]) == [["p1", "north"], ["p2", "north"], ["p3", "south"]]
     assert (names(row["counterExamples"]), names(row["proposals"])) == ([["p4", "south"]], [["p5", "north"]])
 
