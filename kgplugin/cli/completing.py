@@ -44,11 +44,14 @@ def complete(run: Invocation, write: bool, estimate: bool, qualifiers: tuple[str
 @click.command()
 @click.option("--run", "run_id", help="Only this run's.")
 @click.option("--model", help="Only this model's.")
+@click.option("--type", "types", multiple=True, help="Only links of this type.")
+@click.option("--min-confidence", type=float)
+@click.option("--max-confidence", type=float)
 @click.option("--limit", type=click.IntRange(0), default=50, show_default=True)
 @with_invocation
-def review(run: Invocation, run_id: str | None, **config: Any) -> None:
+def review(run: Invocation, run_id: str | None, types: tuple[str, ...], **config: Any) -> None:
     """List the written predictions that await a verdict, with the ids that accept and reject take."""
-    rows = run.kg.call("prediction.list", run=run_id, **config)
+    rows = run.kg.call("prediction.list", run=run_id, types=types or None, **config)
     shown = rows if run.json else [{column: row[column] for column in _PREDICTION_TABLE} for row in rows]
     run.show(shown, "No predictions await a verdict.")
 
@@ -94,11 +97,12 @@ def verdicts(run: Invocation, types: tuple[str, ...], **config: Any) -> None:
 
 @click.command()
 @click.argument("ids", nargs=-1, required=True)
+@click.option("--reopen", is_flag=True, help="Put their predictions back for review.")
 @with_invocation
-def withdraw(run: Invocation, ids: tuple[str, ...]) -> None:
+def withdraw(run: Invocation, ids: tuple[str, ...], reopen: bool) -> None:
     """Take back verdicts: a rejected link may be proposed again, and an accepted one is deleted."""
     for id_ in ids:
-        run.show(run.kg.call("verdict.withdraw", id_))
+        run.show(run.kg.call("verdict.withdraw", id_, reopen=reopen))
 
 
 @click.command()
