@@ -6,7 +6,18 @@ import click
 
 from kgplugin.cli.common import Invocation, pairs, spinner, with_invocation
 
-_PREDICTION_TABLE = "id", "source", "type", "target", "qualifiers", "confidence", "conflict", "evidence", "comments"
+_PREDICTION_TABLE = (
+    "id",
+    "source",
+    "type",
+    "target",
+    "value",
+    "qualifiers",
+    "confidence",
+    "conflict",
+    "evidence",
+    "comments",
+)
 
 
 @click.command()
@@ -34,7 +45,7 @@ def complete(run: Invocation, write: bool, estimate: bool, qualifiers: tuple[str
     if estimate:
         run.show(run.kg.call("complete.estimate", **config))
     elif write:
-        _write_in_background(run, "Completing", "complete.write", **config)
+        write_in_background(run, "Completing", "complete.write", **config)
     else:
         with spinner("Completing"):
             links = run.kg.call("complete.stream", **config)
@@ -117,7 +128,7 @@ def runs(run: Invocation) -> None:
 @with_invocation
 def undo(run: Invocation, run_id: str) -> None:
     """Remove what a run wrote, and restore what it replaced."""
-    _write_in_background(run, "Undoing", "undo", run_id)
+    write_in_background(run, "Undoing", "undo", run_id)
 
 
 @click.command()
@@ -135,10 +146,10 @@ def purge(run: Invocation, loads: bool, dry_run: bool, yes: bool) -> None:
             return
         found = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
         click.confirm(f"Remove these from '{run.kg.database.name}' for good? {found}", abort=True, err=True)
-    _write_in_background(run, "Purging", "purge", loads=loads)
+    write_in_background(run, "Purging", "purge", loads=loads)
 
 
-def _write_in_background(run: Invocation, title: str, verb: str, *arguments: Any, **config: Any) -> None:
+def write_in_background(run: Invocation, title: str, verb: str, *arguments: Any, **config: Any) -> None:
     [started] = run.kg.call(verb, *arguments, background=True, **config)
     summary = run.wait(started.pop("jobId"), title)
     run.show([{column: summary[column] for column in started}])

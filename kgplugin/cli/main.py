@@ -10,6 +10,7 @@ from kgplugin.cli import (
     confidence,
     database,
     demo,
+    duplicates,
     graphs,
     loading,
     qualifiers,
@@ -17,6 +18,7 @@ from kgplugin.cli import (
     rules,
     scoring,
     training,
+    values,
 )
 from kgplugin.cli.interrupts import interrupted, noting_interrupts
 from kgplugin.cli.output import printable
@@ -50,6 +52,9 @@ def main(processes: int) -> None:
     """Ask Neo4j questions as if the graph were complete. Start with `kgplugin demo`."""
 
 
-for _area in database, graphs, loading, training, querying, scoring, qualifiers, confidence, rules, completing, demo:
+for _area in (
+    *(database, graphs, loading, training, querying, scoring, qualifiers, confidence, rules, completing, demo),
+    *(duplicates, values),
+):
     for _command in _area.COMMANDS:
         main.add_command(_command)

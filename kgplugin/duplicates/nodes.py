@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 
+from kgplugin.duplicates import SAME_AS
 from kgplugin.duplicates.blocking import NEAREST
 from kgplugin.duplicates.fields import Field, Role, incidence, property_field, set_field
 from kgplugin.duplicates.matching import match, one_to_one, pair_codes, places
@@ -22,7 +23,6 @@ from kgplugin.graph.properties.table import Column, Kind
 from kgplugin.memory import require_memory
 from kgplugin.progress import Progress
 
-SAME_AS = "SAME_AS"
 MOST_PROPERTIES = 24
 # Matched against a property's name in snake case.
 _A_NAME = re.compile(r"(^|_)(\w*name|title|label)$")

@@ -24,6 +24,7 @@ from kgplugin.runtime.publishing import own_catalog
 from kgplugin.runtime.serving import Served, serve
 from kgplugin.store.database import Row
 from kgplugin.store.layout import forbidden_links
+from kgplugin.store.reserved import DUPLICATES, VALUES
 from kgplugin.store.writeback.verdicts import list_verdicts
 
 _Link = tuple[int, int, int]  # head, forward relation, tail
@@ -74,7 +75,7 @@ def calibrate(context: Context, model: str, config: CalibrateOptions) -> list[Ro
 
 def _outcomes(context: Context, served: Served, config: CalibrateOptions) -> tuple[_Outcomes, list[str]]:
     snapshot, trained_at = served.snapshot, datetime.fromisoformat(served.record.trained_at)
-    verdicts = list_verdicts(context.database)
+    verdicts = [verdict for verdict in list_verdicts(context.database) if verdict.model not in (DUPLICATES, VALUES)]
     recent = [v for v in verdicts if v.reviewed_at and datetime.fromisoformat(v.reviewed_at) >= trained_at]
     plain = [verdict for verdict in recent if verdict.qualifiers is None]
     found = [(link, (False, False)) for link in forbidden_links(context.database) if link[2] is not None]

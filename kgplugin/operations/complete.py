@@ -14,12 +14,10 @@ from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.missing_links import CompletionOptions, MissingLinks
 from kgplugin.runtime.patterns import PatternOptions
 from kgplugin.runtime.serving import Served, serve
+from kgplugin.runtime.writing import IN_BATCHES, refuse_if_too_many, started, write_predictions
 from kgplugin.store.database import NodeRef, Row
 from kgplugin.store.reserved import is_reserved
-from kgplugin.store.writeback import predictions
 from kgplugin.store.writeback.predictions import Target
-from kgplugin.store.writeback.runs import MOST_IN_ONE_TRANSACTION, new_run
-from kgplugin.store.writeback.transactions import Batches
 
 
 class WriteOptions(CompletionOptions, kw_only=True):
@@ -49,8 +47,8 @@ def write(context: Context, config: WriteOptions) -> list[Row]:
     if config.background:
         model = completion.served.name
         job = context.start_job("complete", model, lambda own: _complete(own, config, MissingLinks(own, config)))
-        return [_summary(None, model, None, None) | {"jobId": job}]
-    _refuse_if_too_many("limit", completion.limit, " Set background: true to commit in batches.")
+        return [started(model, job)]
+    refuse_if_too_many("limit", completion.limit, IN_BATCHES)
     return [_complete(context, config, completion)]
 
 
@@ -58,7 +56,7 @@ def write_answers(context: Context, pattern: str, source: object, type: str, con
     """Write a pattern's guessed answers as predictions of `type` from `source`. Their confidence is their score."""
     if not type or "\0" in type or is_reserved(type):
         raise InputError(f"{type!r} cannot be the type of a relationship.")
-    _refuse_if_too_many("topK", config.top_k)
+    refuse_if_too_many("topK", config.top_k)
     served = serve(context, config.model)
     lookup = Lookup(context, served.snapshot)
     start = lookup.node(lookup.entity(source)).id
@@ -68,13 +66,6 @@ def write_answers(context: Context, pattern: str, source: object, type: str, con
         for row in guesses
     ]
     return [_write(context, served, Target(served.name, [type], nodes=[start]), links, background=False)]
-
-
-def _refuse_if_too_many(key: str, links: int, hint: str = "") -> None:
-    if links > MOST_IN_ONE_TRANSACTION:
-        raise InputError(
-            f"One transaction takes at most {MOST_IN_ONE_TRANSACTION:,} links; '{key}' is {links:,}.{hint}"
-        )
 
 
 def _complete(context: Context, config: WriteOptions, completion: MissingLinks) -> Row:
@@ -91,19 +82,4 @@ def _fits_json(value: Any) -> bool:
 
 
 def _write(context: Context, served: Served, target: Target, links: list[Row], background: bool) -> Row:
-    context.progress.report(message="writing")
-    batches, owner = Batches(context.database, context.progress, background), ownership.owner_of(context, served)
-    with new_run(batches, predictions.KIND, target.model, target.scope(owner), ownership.caller_of(context)) as run:
-        context.progress.leaves = f"Run {run.id} is unfinished. `kgplugin undo {run.id}` takes back what it wrote."
-        replaced = predictions.replace_links(run, owner, served.snapshot, target, links)
-    return _summary(run.id, target.model, run.written, replaced)
-
-
-def _summary(run: str | None, model: str, written: int | None, replaced: int | None) -> Row:
-    return {
-        "run": run,
-        "model": model,
-        "relationshipsWritten": written,
-        "relationshipsReplaced": replaced,
-        "jobId": None,
-    }
+    return write_predictions(context, ownership.owner_of(context, served), served.snapshot, target, links, background)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 from msgspec.structs import asdict
 
+from kgplugin.duplicates import SAME_AS
 from kgplugin.errors import InputError, unknown
 from kgplugin.options import Count, Options, Share
 from kgplugin.runtime import ownership
@@ -90,7 +92,7 @@ def reject(context: Context, relationship: object, config: ReviewOptions) -> lis
     database, given = context.database, _given(context, relationship, config)
     with _reviewing(context):
         if (link := _link(context, given)).prediction is None:
-            if link.type not in (types := tokens(database, "relationshipType")):
+            if link.type not in (types := [*tokens(database, "relationshipType"), SAME_AS]):
                 raise unknown("relationship type", link.type, types)
             if link.qualifiers is None and review.is_stored(database, link):
                 raise InputError("That link is stored. Delete it, or withdraw its acceptance, before rejecting it.")
@@ -160,7 +162,9 @@ def _given(context: Context, given: object, config: ReviewOptions) -> Relationsh
 
 def _link(context: Context, given: RelationshipRef | str | Link) -> Link:
     if isinstance(given, Link):
-        return next(iter(review.predictions_of(context.database, given)), given)
+        # A duplicate is predicted one way round, and may be named in either.
+        ways = [given, replace(given, source=given.target, target=given.source)][: 1 + (given.type == SAME_AS)]
+        return next((found for way in ways for found in review.predictions_of(context.database, way)), given)
     if isinstance(given, str):
         return review.prediction_with(context.database, given)
     return review.prediction_at(context.database, given.id)
@@ -180,4 +184,5 @@ def _row(verdict: Verdict) -> Row:
         "reviewedBy": verdict.reviewed_by,
         "reviewedAt": verdict.reviewed_at,
         "comments": verdict.comments,
+        "value": verdict.value,
     }

@@ -90,7 +90,7 @@ class Lookup:
         return NOTHING
 
     def names(self, kind: str) -> list[str]:
-        """The database's names of one kind: `label` or `propertyKey`."""
+        """The database's names of one kind: `label`, `relationshipType` or `propertyKey`."""
         return self.remembered(("names", kind), lambda: tokens(self.database, kind))
 
     def entity(self, node: object) -> int:

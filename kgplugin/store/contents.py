@@ -20,7 +20,7 @@ from kgloaders.wikidata.nodes import WKT
 from kgplugin.store.database import Database
 from kgplugin.store.elements import of_node, own_keys, pages
 from kgplugin.store.layout import STATEMENT, Layout
-from kgplugin.store.reserved import BOOKKEEPING_LABEL, PREDICTED, RUN_MARK, is_fact, is_reserved
+from kgplugin.store.reserved import BOOKKEEPING_LABEL, PREDICTED, RUN_MARK, VALUES, is_fact, is_reserved
 from kgplugin.store.statements import STATEMENT_FIELDS, link_of, properties_of, value_of
 
 _URI = "CASE WHEN n.uri IS :: STRING NOT NULL THEN n.uri END"
@@ -38,7 +38,7 @@ def read_contents(
     start, end = (of_node(node, key) if key else f"{node}.uri" for node in "ab")
     nodes = f"UNWIND $ids AS id MATCH (a) WHERE id(a) = id RETURN collect([{start}, labels(a), properties(a)]) AS rows"
     links = f"""UNWIND $ids AS id MATCH (a)-[r]->(b) WHERE id(a) = id AND NOT b:{BOOKKEEPING_LABEL}
-        AND ({is_fact("r")} OR ($predictions AND type(r) = '{PREDICTED}'))
+        AND ({is_fact("r")} OR ($predictions AND type(r) = '{PREDICTED}' AND r.model <> '{VALUES}'))
         RETURN collect([{start}, type(r), {end}, properties(r)]) AS rows"""
     for ids in pages(database, on_progress):
         rows = (database.read(query, {"ids": ids, "predictions": predictions})[0]["rows"] for query in (nodes, links))

@@ -8,6 +8,8 @@ PREFIX = "_kg"
 PREDICTED = "PREDICTED"
 # Every relationship that a run wrote has this property.
 RUN_MARK = "_kgRun"
+# What stands as `model` on the predictions that need no trained model. No model can have such a name.
+DUPLICATES, VALUES = "(duplicates)", "(values)"
 
 
 def is_reserved(name: str) -> bool:

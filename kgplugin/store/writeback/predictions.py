@@ -11,9 +11,9 @@ from typing import Any
 
 from kgplugin.provenance import PROVENANCE
 from kgplugin.store.database import Database, Row
-from kgplugin.store.reserved import PREDICTED, RUN_MARK, is_fact, is_reserved, review_id
+from kgplugin.store.reserved import PREDICTED, RUN_MARK, VALUES, is_fact, is_reserved, review_id
 from kgplugin.store.sync.snapshot import Snapshot
-from kgplugin.store.writeback import records
+from kgplugin.store.writeback import records, values
 from kgplugin.store.writeback.packed_paths import PATHS, pack_paths
 from kgplugin.store.writeback.records import ANCHORS, REPLACED
 from kgplugin.store.writeback.runs import Run, Scope, User, is_owned
@@ -86,16 +86,16 @@ def replace_links(run: Run, owner: User, snapshot: Snapshot, target: Target, lin
 
 def _write_batch(database: Database, links: Mapping[str, Row], parameters: Row) -> list[Row]:
     """Links by the id that each gets if it is new. Counts the `new` ones, and those predicted `again`."""
-    values = {id_: _values(link, parameters["run"]) for id_, link in links.items()}
-    columns = sorted({name for link in values.values() for name in link})
+    written = {id_: _values(link, parameters["run"]) for id_, link in links.items()}
+    columns = sorted({name for link in written.values() for name in link})
     new, again = [], []
     for id_, old in _unsettled(database, links, parameters | {"columns": columns}).items():
         if old:
             past = dict(old["past"])
-            changed = dict.fromkeys(past) | values[id_]
+            changed = dict.fromkeys(past) | written[id_]
             again.append({"id": old["id"], "values": changed, "past": json.dumps(past, default=str)})
         else:
-            new.append({key: links[id_][key] for key in _ENDS} | {"id": id_, "values": values[id_]})
+            new.append({key: links[id_][key] for key in _ENDS} | {"id": id_, "values": written[id_]})
     stamp = "x += row.values, x += $typed, x._kgOwner = $owner, x.createdAt = datetime()"
     database.write(
         f"UNWIND $rows AS row {_BY_ID} SET x.kgId = {review_id('x')} "
@@ -128,6 +128,9 @@ def _is_plain(value: object) -> bool:
 
 def _unsettled(database: Database, links: Mapping[Any, Row], parameters: Row) -> dict[Any, Row | None]:
     """The links that are neither stored nor rejected, each with the model's prediction of it, if any."""
+    if parameters["model"] == VALUES:
+        settled = values.settled(database, links)
+        links = {key: link for key, link in links.items() if key not in settled}
     rejected = rejected_under(database.write, parameters["qualifiers"])
     rows = [{"key": key} | {end: link[end] for end in _ENDS} for key, link in links.items()]
     rows = [row for row in rows if (row["source"], row["type"], row["target"]) not in rejected]
@@ -150,7 +153,7 @@ def is_open(database: Database, link: Row, prediction: Row) -> bool:
     """Whether the link is neither settled nor predicted by the model that made a prediction with these properties."""
     names = {"model": "model", "qualifiers": "qualifiers", "owner": "_kgOwner", "ownerName": "_kgUser"}
     whose = {parameter: prediction.get(name) for parameter, name in names.items()}
-    return _unsettled(database, {0: link}, whose | {"columns": []}) == {0: None}
+    return _unsettled(database, {0: link | {"value": prediction.get("value")}}, whose | {"columns": []}) == {0: None}
 
 
 def undo(batches: Batches, run_id: str) -> tuple[int, int]:
@@ -175,7 +178,7 @@ def undo(batches: Batches, run_id: str) -> tuple[int, int]:
 
     def restore(ids: Sequence[int]) -> list[Row]:
         rows = database.write(
-            f"{by_ids(*replaced)} RETURN id(x) AS id, {ANCHORS}, x.type AS type, "
+            f"{by_ids(*replaced)} RETURN id(x) AS id, {ANCHORS}, x.type AS type, x.value AS value, "
             "{model: x.model, qualifiers: x.qualifiers, owner: x._kgOwner, ownerName: x._kgUser, columns: []} AS whose",
             run | {"ids": ids},
         )

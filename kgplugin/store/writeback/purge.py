@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kgplugin.store.reserved import BOOKKEEPING_LABEL, PREDICTED, PREFIX, RUN_MARK
 from kgplugin.store.writeback import confidences
 from kgplugin.store.writeback.anchors import GIVEN_KEY
-from kgplugin.store.writeback.records import OLD_REJECTION, OLD_REPLACED, REJECTION, REPLACED
+from kgplugin.store.writeback.records import OLD_REJECTION, OLD_REPLACED, REJECTION, REPLACED, VALUE_VERDICT
 from kgplugin.store.writeback.review import FORGET_ACCEPTANCE
 from kgplugin.store.writeback.transactions import LOCK, Batches, delete_own, drop_lock
 from kgplugin.store.writeback.verdicts import IS_ACCEPTED
@@ -32,6 +32,8 @@ _OF_MODELS = (
     _Step(None, f"(x:{REPLACED})", "true", _DELETE),
     _Step("rejections", f"()-[x:{OLD_REJECTION}]->()", "true", "DELETE x"),
     _Step("rejections", f"(x:{REJECTION})", "true", _DELETE),
+    _Step("rejections", f"(x:{VALUE_VERDICT})", "NOT x.accepted", _DELETE),
+    _Step("acceptances", f"(x:{VALUE_VERDICT})", "x.accepted", _DELETE),
     _Step(None, "(x)", f"x.{GIVEN_KEY} IS NOT NULL", f"REMOVE x.{GIVEN_KEY}"),
     _Step("acceptances", "()-[x]->()", IS_ACCEPTED, FORGET_ACCEPTANCE),
     _Step("confidences", "()-[x]->()", confidences.IS_ESTIMATED, confidences.ERASE),
@@ -42,7 +44,7 @@ _OF_MODELS = (
     _Step(None, f"(x:{BOOKKEEPING_LABEL})", "size(labels(x)) = 1", _DELETE),
 )
 _IS_OF_LOADS = (
-    f"NOT x:_KgRun|_KgRule|{REPLACED}|{REJECTION}|{LOCK} "
+    f"NOT x:_KgRun|_KgRule|{REPLACED}|{REJECTION}|{VALUE_VERDICT}|{LOCK} "
     f"AND any(label IN labels(x) WHERE label STARTS WITH '{BOOKKEEPING_LABEL}' AND label <> '{BOOKKEEPING_LABEL}')"
 )
 _OF_LOADS = (

@@ -16,6 +16,7 @@ _CONDITIONS = {
 _PROPERTIES = (
     *("type", "confidence", "conflict", "evidence", "qualifiers", "model"),
     *("low", "high", "basis", "rule", "reasons"),
+    *("value", "valueLow", "valueHigh"),
 )
 
 

@@ -11,6 +11,7 @@ from kgplugin.store.writeback.anchors import GIVEN_KEY, Execute, anchor_nodes, g
 from kgplugin.store.writeback.transactions import Batches, by_ids
 
 REJECTION, REPLACED = "_KgRejection", "_KgReplaced"
+VALUE_VERDICT = "_KgValueVerdict"
 OLD_REJECTION, OLD_REPLACED = "_kgRejected", "_kgReplaced"
 # Columns that `with_ends` takes, of a record `x`.
 ANCHORS = "x._kgSource AS source, x._kgTarget AS target"
@@ -68,7 +69,7 @@ def release(batches: Batches, anchors: Iterable[str]) -> None:
 
     def take_back(batch: Sequence[str]) -> list[Row]:
         [remaining] = database.write(
-            f"MATCH (x:{REJECTION}|{REPLACED}) UNWIND [x._kgSource, x._kgTarget] AS anchor "
+            f"MATCH (x:{REJECTION}|{REPLACED}|{VALUE_VERDICT}) UNWIND [x._kgSource, x._kgTarget] AS anchor "
             f"WITH anchor WHERE anchor CONTAINS '{GIVEN_KEY}' RETURN collect(DISTINCT anchor) AS anchors"
         )
         needed = set(given_keys(remaining["anchors"]).values())

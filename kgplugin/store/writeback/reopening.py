@@ -5,7 +5,6 @@ import json
 from kgplugin.store.database import Database, Row
 from kgplugin.store.reserved import PREDICTED, RUN_MARK, review_id
 from kgplugin.store.writeback.predictions import is_open
-from kgplugin.store.writeback.records import REJECTION
 from kgplugin.store.writeback.verdicts import Verdict
 
 KEPT = "_kgPrediction"
@@ -26,7 +25,7 @@ def keep(database: Database, match: str, x: int, prediction: int) -> None:
 
 def kept(database: Database, verdict: Verdict) -> Row | None:
     """The properties of the verdict's prediction, with the comments made since."""
-    match = "MATCH ()-[x]->() WHERE id(x) = $x" if verdict.accepted else f"MATCH (x:{REJECTION} {{kgId: $id}})"
+    match = f"MATCH (x:{verdict.record} {{kgId: $id}})" if verdict.record else "MATCH ()-[x]->() WHERE id(x) = $x"
     held = ", ".join(f"x.{name} AS {own}" for own, name in _HELD.items())
     [row] = database.write(f"{match} RETURN x.{KEPT} AS kept, {held}", {"x": verdict.relationship, "id": verdict.id})
     text = row.pop("kept")

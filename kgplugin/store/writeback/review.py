@@ -9,15 +9,21 @@ from datetime import UTC, datetime
 from kgplugin.errors import InputError
 from kgplugin.provenance import PROVENANCE
 from kgplugin.store.database import Database, Row, quote
-from kgplugin.store.reserved import BOOKKEEPING_LABEL, PREDICTED, PREFIX, RUN_MARK, is_fact, review_id
-from kgplugin.store.writeback import records, reopening
+from kgplugin.store.reserved import BOOKKEEPING_LABEL, PREDICTED, PREFIX, RUN_MARK, VALUES, is_fact, review_id
+from kgplugin.store.writeback import records, reopening, values
 from kgplugin.store.writeback.anchors import anchor_nodes
 from kgplugin.store.writeback.predictions import OWN_PROPERTIES, TYPED
 from kgplugin.store.writeback.qualifier_types import type_qualifiers
-from kgplugin.store.writeback.records import ANCHORS, REJECTION
+from kgplugin.store.writeback.records import ANCHORS, REJECTION, VALUE_VERDICT
 from kgplugin.store.writeback.runs import User
 from kgplugin.store.writeback.transactions import Batches, delete_own, locked
-from kgplugin.store.writeback.verdicts import IS_ACCEPTED, Verdict, acceptance_verdicts, rejection_verdicts
+from kgplugin.store.writeback.verdicts import (
+    IS_ACCEPTED,
+    Verdict,
+    acceptance_verdicts,
+    rejection_verdicts,
+    value_verdicts,
+)
 
 _ELEMENT_ID = re.compile(r"\d+:[0-9a-f-]{36}:\d+")
 _ENDS = "MATCH (s) WHERE id(s) = $source MATCH (o) WHERE id(o) = $target"
@@ -43,6 +49,7 @@ class Link:
     target: int
     qualifiers: str | None
     prediction: int | None = None  # the relationship's id
+    is_value: bool = False  # a property or label of the source
 
     def parameters(self, reviewer: User) -> Row:
         return vars(self) | {"p": self.prediction, "reviewer": reviewer.id, "reviewerName": reviewer.name}
@@ -69,6 +76,8 @@ def predictions_of(database: Database, link: Link, any_qualifiers: bool = False)
 
 def accept(database: Database, link: Link, reviewer: User, comment: str | None) -> Verdict:
     """Replace every prediction of the link by one fact. If the user has stored it meanwhile, that is the fact."""
+    if link.is_value:
+        return _judge_value(database, link, True, reviewer, comment)
     parameters = link.parameters(reviewer)
     parameters["names"] = type_qualifiers(database, parameters["p"], link.type, link.qualifiers)
     value = f"p['{TYPED}' + name]"
@@ -97,6 +106,8 @@ def accept(database: Database, link: Link, reviewer: User, comment: str | None) 
 
 def reject(database: Database, link: Link, reviewer: User, comment: str | None) -> Verdict:
     """Replace every prediction of the link, if there is any, by the record of its rejection."""
+    if link.is_value:
+        return _judge_value(database, link, False, reviewer, comment)
     parameters = link.parameters(reviewer)
     if link.prediction is None and (earlier := _earlier_rejection(database, link)):
         return _comment_on_verdict(database, earlier, reviewer, comment)
@@ -118,6 +129,26 @@ def reject(database: Database, link: Link, reviewer: User, comment: str | None) 
     return rejection_verdicts(database.write, "id(x) = $x", **record)[0]
 
 
+def _judge_value(database: Database, link: Link, accepted: bool, reviewer: User, comment: str | None) -> Verdict:
+    """Others' predictions of another value stay after a rejection."""
+    parameters = link.parameters(reviewer) | {"accepted": accepted}
+    if (anchor := anchor_nodes(database, {link.source}).get(link.source)) is None:
+        raise InputError("That node has been deleted.")
+    [record] = database.write(
+        f"{_PREDICTION} CREATE (x:{BOOKKEEPING_LABEL}:{VALUE_VERDICT} {{type: $type, accepted: $accepted, "
+        "value: p.value, valueType: p.valueType, _kgSource: $anchor, _kgTarget: $anchor}) "
+        f"SET {_CLAIM}, {_SIGNATURE} RETURN id(x) AS x, x.value AS value",
+        parameters | {"anchor": anchor},
+    )
+    if accepted:
+        values.apply(database, link.source, record["x"])
+    reopening.keep(database, _NODE, record["x"], parameters["p"])
+    settled = "id(s) = $source AND p.type = $type AND ($accepted OR p.value = $value)"
+    _absorb(database, _NODE, record["x"], [link, *_predictions(database, settled, parameters | record)])
+    _add_comment(database, _NODE, record["x"], reviewer, comment)
+    return value_verdicts(database.write, "id(x) = $x", x=record["x"])[0]
+
+
 def is_stored(database: Database, link: Link) -> bool:
     query = f"{_ENDS} MATCH (s)-[x:{quote(link.type)}]->(o) WHERE {is_fact('x')} RETURN 1"
     return bool(database.write(query, vars(link)))
@@ -125,7 +156,7 @@ def is_stored(database: Database, link: Link) -> bool:
 
 def verdict_with(database: Database, id_: str, what: str = "verdict") -> Verdict:
     condition = f"{review_id('x')} = $id"
-    for find in rejection_verdicts, acceptance_verdicts:
+    for find in rejection_verdicts, value_verdicts, acceptance_verdicts:
         if found := find(database.write, condition, id=id_):
             return found[0]
     raise _unknown(id_, what, "kg.verdict.list gives the ids.")
@@ -134,12 +165,14 @@ def verdict_with(database: Database, id_: str, what: str = "verdict") -> Verdict
 def withdraw(batches: Batches, verdict: Verdict) -> None:
     """A rejected link may be proposed again. An accepted one is deleted, unless the user had stored it before."""
     database = batches.database
-    if verdict.accepted:
+    if verdict.record is None:
         fact = {"x": verdict.relationship}
         database.write(f"{_RELATIONSHIP} AND x._kgStoredBefore IS NULL DELETE x", fact)
         database.write(f"{_RELATIONSHIP} {FORGET_ACCEPTANCE}", fact)
         return
-    match = f"MATCH (x:{REJECTION} {{kgId: $id}})"
+    if verdict.record == VALUE_VERDICT:
+        values.take_back(database, verdict.source, verdict.id)
+    match = f"MATCH (x:{verdict.record} {{kgId: $id}})"
     anchors = records.anchors_of(database.write(f"{match} RETURN {ANCHORS}", {"id": verdict.id}))
     database.write(f"{match} {delete_own('x')}", {"id": verdict.id})
     records.release(batches, anchors)
@@ -160,8 +193,8 @@ def comment_on(database: Database, subject: int | str, author: User, text: str) 
 
 
 def _comment_on_verdict(database: Database, verdict: Verdict, author: User, text: str | None) -> Verdict:
-    if verdict.relationship is None:
-        _add_comment(database, f"MATCH (x:{REJECTION} {{kgId: $x}})", verdict.id, author, text)
+    if verdict.record:
+        _add_comment(database, f"MATCH (x:{verdict.record} {{kgId: $x}})", verdict.id, author, text)
         return verdict_with(database, verdict.id)
     _add_comment(database, _RELATIONSHIP, verdict.relationship, author, text)
     return acceptance_verdicts(database.write, "id(x) = $x", x=verdict.relationship)[0]
@@ -188,7 +221,8 @@ def _absorb(database: Database, match: str, x: int, predictions: Sequence[Link])
 def _predictions(database: Database, condition: str, parameters: Row) -> list[Link]:
     rows = database.write(
         f"MATCH (s)-[p:{PREDICTED}]->(o) WHERE p.{RUN_MARK} IS NOT NULL AND {condition} RETURN id(s) AS source, "
-        "p.type AS type, id(o) AS target, p.qualifiers AS qualifiers, id(p) AS prediction ORDER BY p.confidence DESC",
+        "p.type AS type, id(o) AS target, p.qualifiers AS qualifiers, id(p) AS prediction, "
+        f"p.model = '{VALUES}' AS is_value ORDER BY p.confidence DESC",
         parameters,
     )
     return [Link(**row) for row in rows]

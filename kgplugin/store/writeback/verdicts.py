@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from kgplugin.store.database import Database, Row
-from kgplugin.store.reserved import is_fact, review_id
+from kgplugin.store.reserved import VALUES, is_fact, review_id
 from kgplugin.store.writeback.anchors import Execute
-from kgplugin.store.writeback.records import ANCHORS, OLD_REJECTION, REJECTION, with_ends
+from kgplugin.store.writeback.records import ANCHORS, OLD_REJECTION, REJECTION, VALUE_VERDICT, with_ends
 
 IS_ACCEPTED = f"x.kgReviewedAt IS NOT NULL AND x.kgRun IS NOT NULL AND {is_fact('x')}"
 _ENDS = "id(s) AS source, id(o) AS target"
@@ -36,6 +36,12 @@ class Verdict:
     reviewer_id: str | None
     comments: list[str]
     relationship: int | None = None  # of an accepted link
+    value: Any = None  # of a verdict on a property or label
+
+    @property
+    def record(self) -> str | None:
+        """The label of the node that holds it. An accepted link holds its own."""
+        return VALUE_VERDICT if self.model == VALUES else None if self.accepted else REJECTION
 
 
 def list_verdicts(database: Database, accepted: bool | None = None) -> list[Verdict]:
@@ -43,6 +49,7 @@ def list_verdicts(database: Database, accepted: bool | None = None) -> list[Verd
     verdicts = [] if accepted else rejection_verdicts(database.read)
     if accepted is not False:
         verdicts += acceptance_verdicts(database.read)
+    verdicts += (verdict for verdict in value_verdicts(database.read) if accepted in (None, verdict.accepted))
     return sorted(verdicts, key=lambda verdict: (verdict.reviewed_at or "", verdict.id), reverse=True)
 
 
@@ -60,6 +67,13 @@ def rejection_verdicts(execute: Execute, condition: str = "true", **parameters: 
     """Those whose record `x` meets the condition."""
     rows = _rejections(execute, condition, f"x.type AS type, x.qualifiers AS qualifiers, {_ABOUT}", parameters)
     return list({row["id"]: Verdict(accepted=False, **row) for row in rows}.values())
+
+
+def value_verdicts(execute: Execute, condition: str = "true", **parameters: Any) -> list[Verdict]:
+    """Those on properties and labels whose record `x` meets the condition."""
+    columns = f"x.type AS type, null AS qualifiers, x.accepted AS accepted, x.value AS value, {_ABOUT}"
+    records = execute(f"MATCH (x:{VALUE_VERDICT}) WHERE {condition} RETURN {ANCHORS}, {columns}", parameters)
+    return [Verdict(**row) for row in with_ends(execute, records)]
 
 
 def qualifiers_text(qualifiers: Mapping[str, Any] | None) -> str | None:

@@ -51,7 +51,10 @@ public class CompletionProcedures extends Forwarding {
             String basis,
             String rule,
             List<String> reasons,
-            List<Map<String, Object>> paths) {}
+            List<Map<String, Object>> paths,
+            Object value,
+            Object valueLow,
+            Object valueHigh) {}
 
     public record Waiting(String run, String model, String type, Long count) {}
 
@@ -67,7 +70,8 @@ public class CompletionProcedures extends Forwarding {
             Double confidence,
             String reviewedBy,
             String reviewedAt,
-            List<String> comments) {}
+            List<String> comments,
+            Object value) {}
 
     public record Comments(String id, List<String> comments) {}
 

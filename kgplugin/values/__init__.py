@@ -1,0 +1,1 @@
+"""Predicts nodes' missing properties and labels from the nodes that have them."""
