@@ -195,8 +195,8 @@ def _fit_look_alikes(seen: Floats) -> Floats:
 
 def _fit_shares(prior: Floats, pairs: _Ranked, same: Floats, distinct: Floats) -> tuple[Floats, float]:
     band = np.ceil(4 * np.log2(pairs.anchor_rivals)).astype(np.int64)
-    bands = band.max() + 1
-    rivals = np.maximum(np.bincount(band, pairs.anchor_rivals) / np.maximum(np.bincount(band), 1), 1)
+    bands = band.max(initial=0) + 1
+    rivals = np.maximum(np.bincount(band, pairs.anchor_rivals, bands) / np.bincount(band, None, bands).clip(1), 1)
     same, distinct = (
         np.bincount(pairs.cell * bands + band, counts, len(prior) * bands).reshape(-1, bands)
         for counts in (same, distinct)

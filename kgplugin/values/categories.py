@@ -15,7 +15,7 @@ from kgplugin.progress import Progress
 from kgplugin.values.evidence import Evidence, folds, narrowed, ridge
 
 _HOPS, _RESTART = 10, 0.1  # of personalised PageRank, as in APPNP
-_MOST_SELF_TAUGHT = 50_000
+_FEW_HOLDERS, _MOST_WORK, _HOLDERS_AT_ONCE = 1_000, 10**9, 64
 _SPREAD = "the values and properties of nodes nearby"
 _BY_TYPE = "its neighbours' values"
 _REASONS = 3
@@ -38,6 +38,8 @@ class CategoryModel:
             own.append(np.stack([rows[holders[part]] @ w for rows, w in zip(self._blocks, weights, strict=True)], -1))
         alone = np.concatenate(own)
         self._trust = nnls(alone.reshape(-1, len(self._blocks)), (truth[examples] - self._prior).ravel())[0]
+        self._walk = _walk(evidence)
+        self._kernel = self._smoothed_kernel()
         nearby = []
         for number, (part, shown, weights) in enumerate(zip(parts, visible, fits, strict=False)):
             progress.report(0.5 + number / len(visible) / 2)
@@ -49,7 +51,7 @@ class CategoryModel:
         self._place[holders[examples]] = np.arange(len(examples))
 
     def predict(self, entities: Ints) -> tuple[Floats, Floats]:
-        """The probabilities [entities, classes], and each expert's part in their log-odds [entities, classes, experts]."""
+        """The probabilities [entities, classes], and each expert's part in their log-odds, on a further axis."""
         own = (rows[entities] @ weights for rows, weights in zip(self._blocks, self._weights, strict=True))
         parts = np.stack([*own, *(scores[entities] for scores in self._others)], -1)
         # A holder is scored as it was when its own values were hidden.
@@ -62,7 +64,7 @@ class CategoryModel:
     def reasons(self, parts: Floats) -> list[str]:
         """What spoke most for one class."""
         totals: dict[str, float] = {}
-        for name, part in zip(self._names, parts.tolist(), strict=True):
+        for name, part in zip(self._names, parts.tolist(), strict=False):
             totals[name] = totals.get(name, 0) + part
         least = max(*totals.values(), 0.1) / 10
         return [name for name in sorted(totals, key=lambda name: -totals[name]) if totals[name] > least][:_REASONS]
@@ -75,25 +77,36 @@ class CategoryModel:
         edge, value = sparse.csr_array(known)[evidence.target].nonzero()
         by_type = evidence.tokens(evidence.source[edge], evidence.relation[edge] * truth.shape[1] + value)
         yield by_type @ ridge(by_type[entities], truth - self._prior)
-        walk, blocks = _walk(evidence), list(zip(self._trust, self._blocks, weights, strict=True))
+        walk, blocks = self._walk, list(zip(self._trust, self._blocks, weights, strict=True))
         reached = _propagated(walk, np.c_[known, np.isin(np.arange(evidence.size), entities)].astype(np.float32))
         shares = (reached[:, :-1] + 1e-4 * self._prior) / (reached[:, -1:] + 1e-4)
         yield shares - self._prior
         yield np.log((shares + 0.01) / (self._prior + 0.01)) / 4
         guessed = np.zeros_like(known) + sum(trust * (rows @ fitted) for trust, rows, fitted in blocks if trust)
         guessed[entities] = truth - self._prior
-        yield (smooth := _propagated(walk, guessed))
-        # Self-training: where few nodes hold a value, the guesses for the others teach what their words mean.
-        taught = np.zeros_like(known)
-        if self._exclusive and 2 * len(entities) < evidence.size <= _MOST_SELF_TAUGHT:
-            guessed = np.eye(truth.shape[1], dtype=np.float32)[(smooth + self._prior * smooth.std()).argmax(1)]
-            guessed[entities] = truth
-            guessed -= guessed.mean(0)
-            for trust, block in zip(self._trust, evidence.blocks[: len(evidence.columns)], strict=False):
-                if trust > 0.1:
-                    taught += trust * (block.rows @ ridge(block.rows, guessed))
-            taught[entities] = truth - self._prior
-        yield _propagated(walk, taught)
+        yield _propagated(walk, guessed)
+        if self._kernel is not None:
+            kernel = self._kernel[entities][:, shown] + np.eye(len(shown), dtype=np.float32)
+            dual = np.zeros_like(self._truth)
+            dual[shown] = np.linalg.solve(kernel, truth - self._prior)
+            yield self._kernel @ dual
+
+    def _smoothed_kernel(self) -> Floats | None:
+        """[entities, holders]: the likeness of their properties after those are propagated, as in SGC.
+
+        It learns most from few holders, and is affordable only then.
+        """
+        evidence, holders = self._evidence, self._holders
+        blocks = [(trust, b.rows) for trust, b in zip(self._trust, evidence.blocks, strict=True) if trust and b.is_property]
+        work = _HOPS * self._walk.nnz + sum(rows.size for _, rows in blocks)
+        if not blocks or not len(evidence.source) or len(holders) > _FEW_HOLDERS or work * len(holders) > _MOST_WORK:
+            return None
+        kernel = np.zeros((evidence.size, len(holders)), np.float32)
+        kernel[holders, np.arange(len(holders))] = 1
+        for part in np.array_split(kernel, len(holders) // _HOLDERS_AT_ONCE + 1, axis=1):
+            around = _propagated(self._walk, np.ascontiguousarray(part))
+            part[:] = _propagated(self._walk, sum(float(trust) * (rows @ (rows.T @ around)) for trust, rows in blocks))
+        return kernel / max(float(kernel[holders].diagonal().mean()), 1e-12)
 
     def _fit_stack(self, scores: Floats, truth: Floats) -> None:
         """Each expert has one weight for all classes, with a normal prior, and none counts against itself."""

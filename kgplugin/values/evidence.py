@@ -27,6 +27,7 @@ _RIDGE_STEPS = 15
 class Block:
     name: str
     rows: Any  # float32 [entities, width], sparse or dense, each of unit length or zero
+    is_property: bool = False
 
 
 class Evidence:
@@ -62,7 +63,7 @@ class Evidence:
 
     @cached_property
     def blocks(self) -> list[Block]:
-        blocks = [Block(column.name, rows) for column in self.columns if (rows := self._encoded(column)) is not None]
+        blocks = [Block(column.name, rows, True) for column in self.columns if (rows := self._encoded(column)) is not None]
         if len(self.source):
             blocks.append(Block("what it is linked to", self.tokens(self.source, self.ends)))
         return [*blocks, Block("its labels, and the kinds of its links and properties", _unit_rows(self._schema))]

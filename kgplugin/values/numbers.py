@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestRegressor
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.progress import Progress
 from kgplugin.values.evidence import Evidence, folds, narrowed, ridge
-from kgplugin.values.votes import Votes, from_estimates, from_numbers, from_siblings, is_skewed, pooled
+from kgplugin.values.votes import Votes, from_estimates, from_neighbours, from_other_numbers, from_siblings, is_skewed, pooled
 
 _MOST_VOTES = 200
 _MOST_FEATURED_VOTES = 24
@@ -38,7 +38,8 @@ class NumberModel:
         def worth(votes: Votes) -> float:
             return float(np.log(votes.variances[0]) * np.sqrt(evidence.held[votes.entities].sum()))
 
-        self._votes = sorted(from_numbers(evidence, known, self._range), key=worth)[:_MOST_VOTES]
+        self._from_others = sorted(from_other_numbers(evidence, known, self._range[1]), key=worth)[:_MOST_VOTES]
+        self._votes = sorted([*self._from_others, *from_neighbours(evidence, known, "value", known)], key=worth)
         self._blocks = [narrowed(block.rows, holders) for block in evidence.blocks]
         held_out = []
         for number, part in enumerate(parts):
@@ -82,10 +83,11 @@ class NumberModel:
         evidence, size = self._evidence, self._evidence.size
         siblings = from_siblings(evidence, known)
         votes = [*self._votes, siblings]
-        first = pooled(votes, size, 2)
+        # Without the hidden values, which would come back to their holders through their neighbours' estimates.
+        first = pooled([*self._from_others, siblings, *from_neighbours(evidence, known, "value", known)], size, 2)
         further = from_estimates(evidence, known, *first)
         base, variance = (column[entities] for column in pooled([*votes, further], size, 2))
-        pools = [first, pooled(votes, size, 1), pooled(votes, size, 6), pooled([further], size, 2)]
+        pools = [pooled(votes, size, 2), pooled(votes, size, 1), pooled(votes, size, 6), pooled([further], size, 2)]
         pools += [pooled([siblings], size, power) for power in (1, 2, 6)] + [pooled(self._votes, size, 2)]
         estimates = [estimate[entities] for estimate, _ in pools]
         shown = np.flatnonzero(~np.isnan(known))
@@ -104,7 +106,7 @@ class NumberModel:
         """Its leaves hold the errors of the pooled vote. Splitting on their root keeps wild ones from deciding."""
         self._errors = errors = values - features[:, 0]
         forest = RandomForestRegressor(
-            _TREES, min_samples_leaf=_LEAF, max_features=0.25, max_samples=0.7, random_state=0
+            _TREES, min_samples_leaf=_LEAF, max_features=0.25, max_samples=int(0.7 * len(values)), random_state=0
         )
         self._forest = forest.fit(features, np.sign(errors) * np.sqrt(np.abs(errors)))
         leaves, random = forest.apply(features), np.random.default_rng(0)

@@ -47,20 +47,25 @@ def fit_lines(groups: Ints, x: Floats, y: Floats, count: int) -> Lines:
     return Lines(mean_y - slope * mean_x, slope, variance)
 
 
-def from_numbers(evidence: Evidence, known: Floats, raw_range: tuple[float, float]) -> Iterator[Votes]:
-    """A line from each number of the node, and of its neighbours by each relation. `known` is NaN where it is not."""
-    starts = np.flatnonzero(np.diff(evidence.source.astype(np.int64) * 2**24 + evidence.relation, prepend=-1))
-    sources, relations, everyone = evidence.source[starts], evidence.relation[starts], np.arange(evidence.size)
-    numbers = [pair for column in evidence.columns for pair in _numbers_in(column, evidence.size, raw_range)]
-    for name, values in numbers:
-        for _, *votes in _regressed(everyone, np.zeros_like(everyone), values, known):
-            yield Votes(name, *votes)
-    for name, values in [("value", known), *numbers] if len(starts) else ():
-        theirs = values[evidence.target]
-        counts = np.add.reduceat(~np.isnan(theirs), starts, dtype=np.int64)
-        means = np.add.reduceat(np.nan_to_num(theirs), starts) / np.where(counts, counts, np.nan)
-        for relation, *votes in _regressed(sources, relations, means, known):
-            yield Votes(f"{name} of its neighbours by {evidence.types[type_of(relation)]}", *votes)
+def from_other_numbers(evidence: Evidence, known: Floats, highest: float) -> Iterator[Votes]:
+    """A line from each other number of the node, and of its neighbours. `known` is NaN where the value is not."""
+    everyone = np.arange(evidence.size)
+    for column in evidence.columns:
+        for values in _numbers_in(column, evidence.size, are_years=1000 < highest < 2200):
+            for _, *votes in _regressed(everyone, np.zeros_like(everyone), values, known):
+                yield Votes(column.name, *votes)
+            yield from from_neighbours(evidence, known, column.name, values)
+
+
+def from_neighbours(evidence: Evidence, known: Floats, name: str, values: Floats) -> Iterator[Votes]:
+    """For each relation, a line from the mean of the neighbours' `values`."""
+    edges = np.flatnonzero(~np.isnan(values)[evidence.target])
+    source, relation = evidence.source[edges], evidence.relation[edges]
+    first = (np.diff(source, prepend=-1) != 0) | (np.diff(relation, prepend=-1) != 0)
+    group = np.cumsum(first) - 1
+    means = np.bincount(group, values[evidence.target[edges]]) / np.bincount(group)
+    for number, *votes in _regressed(source[first], relation[first], means, known):
+        yield Votes(f"the {name} of its neighbours by {evidence.types[type_of(number)]}", *votes)
 
 
 def from_siblings(evidence: Evidence, known: Floats) -> Votes:
@@ -114,13 +119,13 @@ def _regressed(entities: Ints, groups: Ints, x: Floats, known: Floats) -> Iterat
         yield group, entities[rows], values, np.full(len(rows), lines.variance[group])
 
 
-def _numbers_in(column: Column, size: int, raw_range: tuple[float, float]) -> Iterator[tuple[str, Floats]]:
+def _numbers_in(column: Column, size: int, are_years: bool) -> Iterator[Floats]:
     """A property's numbers, a point's coordinates, or the first and last year in a text, if the values are years."""
     if column.kind == Kind.POINT:
         found = list(column.values.T)
     elif encodings_of(column) == (Encoding.BINS,):
         found = [numbers_of(column)]
-    elif column.kind == Kind.TEXT and 1000 < raw_range[1] < 2200:
+    elif column.kind == Kind.TEXT and are_years:
         years = (pc.extract_regex(column.values, rf"^.*{lazy}\b(?P<y>[12]\d\d\d)\b") for lazy in ("?", ""))
         found = [year.flatten()[0].cast("float64").to_numpy(zero_copy_only=False) for year in years]
     else:
@@ -128,7 +133,7 @@ def _numbers_in(column: Column, size: int, raw_range: tuple[float, float]) -> It
     for numbers in found:
         values = np.full(size, np.nan)
         values[column.entities] = np.log(numbers) if is_skewed(numbers[~np.isnan(numbers)]) else numbers
-        yield column.name, values
+        yield values
 
 
 def is_skewed(numbers: Floats) -> bool:
