@@ -23,12 +23,12 @@ LEVELS = len(Level)
 # Priors, by level. Each weighs as much as `_PRIOR_PAIRS` pairs, so they decide only where the graph cannot.
 _ODDS = np.array([1e-9, 1e-4, 1 / 64, 1 / 8, 1, 2, 4])
 _AGREEING = np.array([0, 0.05, 0.05, 0.05, 0.1, 0.15, 0.6])
-_LOOK_ALIKES = np.array([0, 0.75, 0.05, 0.05, 0.05, 0.05, 0.05])
+_LOOK_ALIKES = np.array([0, 0.8, 0.1, 0.04, 0.02, 0.02, 0.02])
 _DUPLICATES = {
     Role.NAME: _AGREEING,
     Role.ATTRIBUTE: _AGREEING,
     Role.SYNONYM: np.array([0, 0.5, 0.1, 0.1, 0.1, 0.1, 0.1]),
-    Role.NEIGHBOURS: np.array([0, 0.5, 0.2, 0.15, 0, 0.1, 0.05]),
+    Role.NEIGHBOURS: np.array([0, 0.5, 0.125, 0.125, 0, 0.125, 0.125]),
     Role.LINK: np.array([0, 0.95, 0.05, 0, 0, 0, 0]),
 }
 _PRIOR_PAIRS = 10

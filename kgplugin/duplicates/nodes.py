@@ -27,7 +27,7 @@ MOST_PROPERTIES = 24
 # Matched against a property's name in snake case.
 _A_NAME = re.compile(r"(^|_)(\w*name|title|label)$")
 _AN_ID = re.compile(r"(^|_)(id|uuid|guid|key|uri|iri)$")
-_A_TIMESTAMP = re.compile(r"(^|_)(created|updated|modified|imported|ingested|loaded)(_|$)")
+_PROVENANCE = re.compile(r"(^|_)(created|updated|modified|imported|ingested|loaded|source)(_|$)")
 _LONGEST_NAME = 8  # words, on average
 _BYTES_A_PAIR, _BYTES_A_COMPARISON = 80, 13
 
@@ -188,9 +188,9 @@ def _property_fields(columns: Sequence[Column], count: int, search: Search) -> l
 
 
 def _telling(columns: Sequence[Column]) -> Iterator[Column]:
-    """Duplicates have identifiers and timestamps of their own. An identifier serves where there is no other text."""
+    """Duplicates have identifiers, sources and timestamps of their own. An identifier serves where there is no other text."""
     identifiers = [c for c in columns if _AN_ID.search(in_snake_case(c.name)) and _distinct_values(c) == len(c)]
-    rest = [c for c in columns if c not in identifiers and not _A_TIMESTAMP.search(in_snake_case(c.name))]
+    rest = [c for c in columns if c not in identifiers and not _PROVENANCE.search(in_snake_case(c.name))]
     yield from rest
     if not _names(rest):
         yield from (column for column in identifiers if column.kind == Kind.TEXT)

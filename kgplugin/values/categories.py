@@ -109,7 +109,7 @@ class CategoryModel:
         return kernel / max(float(kernel[holders].diagonal().mean()), 1e-12)
 
     def _fit_stack(self, scores: Floats, truth: Floats) -> None:
-        """Each expert has one weight for all classes, with a normal prior, and none counts against itself."""
+        """Each expert has one weight for all classes, with an exponential prior, so that useless ones get none."""
         start = np.log(self._prior) if self._exclusive else logit(self._prior)
         scale = np.maximum(np.sqrt((scores**2).sum(1).mean(0)), 0.05)
         scores, experts = scores / scale, scores.shape[-1]
@@ -122,7 +122,8 @@ class CategoryModel:
             else:
                 misfit, errors = -log_expit((2 * truth - 1) * logits).sum(), expit(logits) - truth
             slopes = np.r_[errors.ravel().astype(np.float32) @ scores.reshape(-1, experts), errors.sum(0) / 2]
-            return misfit + values @ values / 2, slopes + values
+            shifts = values[experts:]
+            return misfit + values[:experts].sum() + shifts @ shifts / 2, slopes + np.r_[np.ones(experts), shifts]
 
         bounds = [(0, None)] * experts + [(None, None)] * len(start)
         fitted = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds, options={"maxiter": 100}).x
