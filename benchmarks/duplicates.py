@@ -16,12 +16,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from kgplugin.duplicates.nodes import Search, find_duplicates
+from kgplugin.duplicates.nodes import Duplicate, Search, find_duplicates
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.properties.values import read_properties
 
 DATA = Path(os.environ.get("KGPLUGIN_DATA", Path(__file__).parents[2] / "shared" / "data"))
 Pairs = set[tuple[int, int]]
+Verdicts = dict[tuple[int, int], bool]
 
 
 def graph_of(nodes: pd.DataFrame, heads: Sequence[int] = (), tails: Sequence[int] = ()) -> Graph:
@@ -74,21 +75,25 @@ def people(count: int, copied: float = 0.1, seed: int = 0) -> tuple[pd.DataFrame
     )
 
 
-def report(title: str, graph: Graph, true: Pairs, across: str | None = None) -> None:
-    start = time.process_time()
-    found = find_duplicates(graph, Search(across=across, min_confidence=0.1))
+def report(
+    title: str, graph: Graph, true: Pairs, across: str | None = None, verdicts: Verdicts | None = None
+) -> list[Duplicate]:
+    """Pairs with a verdict count neither way."""
+    start, true = time.process_time(), true - {*(verdicts or ())}
+    found = find_duplicates(graph, Search(across=across, min_confidence=0.1, verdicts=verdicts or {}))
     seconds = time.process_time() - start
     right, claimed = np.array([pair[:2] in true for pair in found], bool), np.array([pair.confidence for pair in found])
     listed, ends = claimed >= 0.5, np.flatnonzero(np.diff(claimed, append=0))
     best = (2 * right.cumsum() / (np.arange(len(right)) + 1 + len(true)))[ends].max(initial=0)
     print(
-        f"{title}: {graph.num_entities:,} nodes, {len(true):,} true pairs, {listed.sum():,} listed, {right[listed].sum():,} "
-        f"right, F1 {2 * right[listed].sum() / max(listed.sum() + len(true), 1):.3f}, best {best:.3f}, {seconds:.1f} s, "
-        f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB"
+        f"{title}: {graph.num_entities:,} nodes, {len(true):,} true pairs, {listed.sum():,} listed, "
+        f"{right[listed].sum():,} right, F1 {2 * right[listed].sum() / max(listed.sum() + len(true), 1):.3f}, "
+        f"best {best:.3f}, {seconds:.1f} s, peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB"
     )
     for low, high in pairwise([0.1, 0.3, 0.5, 0.7, 0.9, 1.01]):
         if (own := (low <= claimed) & (claimed < high)).any():
             print(f"  from {low}: {own.sum():,} pairs, claimed {claimed[own].mean():.2f}, true {right[own].mean():.2f}")
+    return found
 
 
 def equal_texts(texts: pd.Series, true: Pairs) -> None:
@@ -114,7 +119,10 @@ def reverb() -> None:
     keys, heads, tails = _triples(DATA / "reverb45k" / "triples.tsv.gz")
     true = _pairs(keys.get_indexer(cluster).tolist() for cluster in _lines(DATA / "reverb45k" / "gold_clusters.tsv.gz"))
     nodes = pd.DataFrame({"name": keys})
-    report("ReVerb45K", graph_of(nodes, heads, tails), true)
+    found = report("ReVerb45K", graph := graph_of(nodes, heads, tails), true)
+    for seed in range(3):
+        judged = (found[row][:2] for row in np.random.default_rng(seed).choice(len(found), 100, replace=False))
+        report("after 100 verdicts", graph, true, verdicts={pair: pair in true for pair in judged})
     equal_texts(nodes.name, true)
 
 

@@ -40,7 +40,8 @@ def cora(split: str) -> None:
     scores = np.array([best.score for [best] in guesses])
     print(
         f"accuracy {right.mean():.3f} (commonest {asked.subject.value_counts(normalize=True).max():.3f}), mean score "
-        f"{scores.mean():.3f}, calibration error {calibration_error(scores, right):.3f}, {time.process_time() - start:.1f} s"
+        f"{scores.mean():.3f}, calibration error {calibration_error(scores, right):.3f}, "
+        f"{time.process_time() - start:.1f} s"
     )
 
 
@@ -65,8 +66,8 @@ def numbers(split: str, text: bool) -> None:
         covered += inside.tolist()
         print(
             f"{name}: {len(truth)} of {len(rows)} values, error {error:.2f} (median's "
-            f"{np.abs(nodes[column].median() - truth).mean():.2f}), ratio {ratios[-1]:.2f}, coverage {inside.mean():.3f}, "
-            f"median width {np.median(high - low):.1f}, {time.process_time() - start:.1f} s",
+            f"{np.abs(nodes[column].median() - truth).mean():.2f}), ratio {ratios[-1]:.2f}, "
+            f"coverage {inside.mean():.3f}, median width {np.median(high - low):.1f}, {time.process_time() - start:.1f} s",
             flush=True,
         )
     print(f"mean ratio {np.mean(ratios):.3f}, coverage {np.mean(covered):.3f}")

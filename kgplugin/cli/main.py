@@ -13,6 +13,7 @@ from kgplugin.cli import (
     duplicates,
     graphs,
     loading,
+    matching,
     qualifiers,
     querying,
     rules,
@@ -53,8 +54,20 @@ def main(processes: int) -> None:
 
 
 for _area in (
-    *(database, graphs, loading, training, querying, scoring, qualifiers, confidence, rules, completing, demo),
-    *(duplicates, values),
+    database,
+    graphs,
+    loading,
+    training,
+    matching,
+    querying,
+    scoring,
+    qualifiers,
+    confidence,
+    rules,
+    completing,
+    duplicates,
+    values,
+    demo,
 ):
     for _command in _area.COMMANDS:
         main.add_command(_command)

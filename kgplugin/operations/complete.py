@@ -1,4 +1,4 @@
-"""kg.complete.stream, estimate and write, and kg.query.write."""
+"""kg.complete.stream, estimate and write, kg.query.write and kg.match.write."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from kgplugin.errors import InputError
+from kgplugin.operations.match import MatchOptions, guessed_pairs
 from kgplugin.operations.query import QueryOptions, query
 from kgplugin.options import Count, Share
 from kgplugin.runtime import ownership
@@ -54,8 +55,7 @@ def write(context: Context, config: WriteOptions) -> list[Row]:
 
 def write_answers(context: Context, pattern: str, source: object, type: str, config: AnswerOptions) -> list[Row]:
     """Write a pattern's guessed answers as predictions of `type` from `source`. Their confidence is their score."""
-    if not type or "\0" in type or is_reserved(type):
-        raise InputError(f"{type!r} cannot be the type of a relationship.")
+    _check_type(type)
     refuse_if_too_many("topK", config.top_k)
     served = serve(context, config.model)
     lookup = Lookup(context, served.snapshot)
@@ -64,8 +64,25 @@ def write_answers(context: Context, pattern: str, source: object, type: str, con
     links = [
         {"source": start, "type": type, "target": row["node"].id, "confidence": row["score"], "rule": pattern.strip()}
         for row in guesses
+        if row["node"]
     ]
     return [_write(context, served, Target(served.name, [type], nodes=[start]), links, background=False)]
+
+
+def write_matches(context: Context, cypher: str, type: str, config: MatchOptions) -> list[Row]:
+    """Write a query's guessed rows as predictions of `type`, from their column `source` to their column `target`."""
+    _check_type(type)
+    refuse_if_too_many("topK", config.top_k or 0)
+    served, (sources, links, notice) = serve(context, config.model), guessed_pairs(context, cypher, config)
+    refuse_if_too_many("topK", len(links))
+    links = [link | {"type": type, "rule": cypher.strip()} for link in links]
+    summary = _write(context, served, Target(served.name, [type], nodes=sources), links, background=False)
+    return [summary | {"notice": notice}]
+
+
+def _check_type(type_: str) -> None:
+    if not type_ or "\0" in type_ or is_reserved(type_):
+        raise InputError(f"{type_!r} cannot be the type of a relationship.")
 
 
 def _complete(context: Context, config: WriteOptions, completion: MissingLinks) -> Row:

@@ -97,7 +97,9 @@ class CategoryModel:
         It learns most from few holders, and is affordable only then.
         """
         evidence, holders = self._evidence, self._holders
-        blocks = [(trust, b.rows) for trust, b in zip(self._trust, evidence.blocks, strict=True) if trust and b.is_property]
+        blocks = [
+            (trust, b.rows) for trust, b in zip(self._trust, evidence.blocks, strict=True) if trust and b.is_property
+        ]
         work = _HOPS * self._walk.nnz + sum(rows.size for _, rows in blocks)
         if not blocks or not len(evidence.source) or len(holders) > _FEW_HOLDERS or work * len(holders) > _MOST_WORK:
             return None

@@ -63,7 +63,9 @@ class Evidence:
 
     @cached_property
     def blocks(self) -> list[Block]:
-        blocks = [Block(column.name, rows, True) for column in self.columns if (rows := self._encoded(column)) is not None]
+        blocks = [
+            Block(column.name, rows, True) for column in self.columns if (rows := self._encoded(column)) is not None
+        ]
         if len(self.source):
             blocks.append(Block("what it is linked to", self.tokens(self.source, self.ends)))
         return [*blocks, Block("its labels, and the kinds of its links and properties", _unit_rows(self._schema))]

@@ -9,7 +9,15 @@ from sklearn.ensemble import RandomForestRegressor
 from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.progress import Progress
 from kgplugin.values.evidence import Evidence, folds, narrowed, ridge
-from kgplugin.values.votes import Votes, from_estimates, from_neighbours, from_other_numbers, from_siblings, is_skewed, pooled
+from kgplugin.values.votes import (
+    Votes,
+    from_estimates,
+    from_neighbours,
+    from_other_numbers,
+    from_siblings,
+    is_skewed,
+    pooled,
+)
 
 _MOST_VOTES = 200
 _MOST_FEATURED_VOTES = 24

@@ -36,7 +36,7 @@ def used(kg_bolt, monkeypatch):
 
 
 def test_every_verb(kg_bolt, used):
-    for step in load, manage_graphs, manage_models, ask, write_and_undo, review, train:
+    for step in load, manage_graphs, manage_models, ask, write_and_undo, find_duplicates_and_values, review, train:
         step(kg_bolt)
     # Without the jar there is no import folder, and `load` is the client's own method.
     assert used | {"load"} == VERBS.keys()
@@ -82,6 +82,7 @@ def ask(kg):
     rows = kg.query(CITIZENS, model="qirl", params={"country": "c0"}, top_k=3)
     assert set(names(rows)) == {f"p{p}" for p in range(0, 48, 3)}
     assert names(kg.query.batch(CITIZENS, [{"country": "c0"}], model="qirl", top_k=3)) == names(rows)
+    assert kg.match(COUNTRY_OF_P0, model="qirl", top_k=1)[0]["guessed"][0]["target"]["name"] == "c0"
     assert kg.count(CITIZENS, model="qirl", params={"country": "c0"})[0]["known"] == 13
     assert kg.explain(COUNTRY_OF_P0, "c0", model="qirl")[0]["known"] is False
     assert kg.query.evaluate("qirl", per_shape=1, test=[["p0", "citizenOf", "c0"]])[0]["mrr"] > 0.5
@@ -96,6 +97,7 @@ def ask(kg):
 def write_and_undo(kg):
     before = everything(kg)
     for write in (
+        lambda: kg.match.write("MATCH (source)-[:citizenOf]->(target) RETURN *", "citizenOf", model="qirl"),
         lambda: kg.query.write(COUNTRY_OF_P0, "p0", "citizenOf", model="qirl"),
         lambda: kg.rules.write(model="qirl"),
         lambda: kg.confidence.write(model="quest"),
@@ -105,6 +107,18 @@ def write_and_undo(kg):
         assert [row["run"] for row in kg.run.list()] == [summary["run"]]
         kg.undo(summary["run"])
         assert everything(kg) == before
+
+
+def find_duplicates_and_values(kg):
+    kg.cypher("UNWIND range(0, 7) AS n CREATE (:Pet {name: 'pet ' + n % 7, legs: CASE WHEN n <> 3 THEN 4 END})")
+    assert len(kg.duplicates.stream(labels=["Pet"])) == 1
+    assert kg.duplicates.types() == []
+    assert kg.predict.property("pet 3", "legs")[0]["value"] == 4
+    assert kg.predict.label("p0")[0]["score"] < 1
+    assert names(kg.values.stream(properties=["legs"])) == ["pet 3"]
+    for [summary] in kg.duplicates.write(labels=["Pet"]), kg.values.write(properties=["legs"]):
+        assert kg.undo(summary["run"])[0]["removed"] == 1
+    kg.cypher("MATCH (n:Pet) DELETE n")
 
 
 def review(kg):
