@@ -67,7 +67,8 @@ def numbers(split: str, text: bool) -> None:
         print(
             f"{name}: {len(truth)} of {len(rows)} values, error {error:.2f} (median's "
             f"{np.abs(nodes[column].median() - truth).mean():.2f}), ratio {ratios[-1]:.2f}, "
-            f"coverage {inside.mean():.3f}, median width {np.median(high - low):.1f}, {time.process_time() - start:.1f} s",
+            f"coverage {inside.mean():.3f}, median width {np.median(high - low):.1f}, "
+            f"{time.process_time() - start:.1f} s",
             flush=True,
         )
     print(f"mean ratio {np.mean(ratios):.3f}, coverage {np.mean(covered):.3f}")

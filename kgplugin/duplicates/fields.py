@@ -73,8 +73,7 @@ class Field:
 def property_field(column: Column, role: Role, records: int) -> Field:
     """Texts are compared word by word. Numbers, dates and points are equal or not."""
     if column.kind != Kind.TEXT:
-        codes = np.unique(column.values, axis=0 if column.values.ndim > 1 else None, return_inverse=True)[1]
-        return set_field(column.name, role, incidence(column.entities, codes, records))
+        return set_field(column.name, role, incidence(column.entities, value_codes(column), records))
     owners, codes, terms = words_of(column)
     offsets = np.searchsorted(owners, np.arange(records + 1))
     words = pa.LargeListArray.from_arrays(offsets, terms.take(codes).cast(pa.large_string()))
@@ -90,6 +89,13 @@ def property_field(column: Column, role: Role, records: int) -> Field:
         [has[pc.sort_indices(text.take(has)).to_numpy()] for text in (texts, pc.utf8_reverse(texts))],
     )
     return Field(column.name, role, values, incidence(owners, np.argsort(order)[codes], records), spelling)
+
+
+def value_codes(column: Column) -> Ints:
+    """[values]: from 0 up, and equal for equal values."""
+    if column.kind == Kind.TEXT:
+        return _codes(column.values)
+    return np.unique(column.values, axis=0 if column.values.ndim > 1 else None, return_inverse=True)[1]
 
 
 def set_field(name: str, role: Role, tokens: sparse.csr_array) -> Field:

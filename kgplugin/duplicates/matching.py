@@ -64,7 +64,9 @@ def match(
     records = len(sources)
     first, second = candidate_pairs(fields, sources, progress)
     if also.size:
-        first, second = np.divmod(distinct(np.r_[first * records + second, pair_codes(*also, records)]), records)
+        first, second = np.divmod(
+            distinct(np.r_[first * records + second, pair_codes(also[0], also[1], records)]), records
+        )
     aspects = [aspect for field in fields for aspect in _aspects(field)] + [Aspect(Role.LINK)] * (links is not None)
     shape = len(first), len(aspects)
     patterns = Patterns(np.zeros(shape, np.int8), np.ones(shape, np.int32))

@@ -38,7 +38,7 @@ _MOST_UNUSUAL = {Role.NAME: 0.25, Role.LINK: 0.05}
 _MOST_CONFLICTING = 2  # duplicates of one record that differ from it in some property
 _MOST_TELLING = np.log(100)  # one field: no look-alike is ruled out by a coincidence that the fit merely never met
 
-_ITERATIONS = 30
+_ITERATIONS, _SETTLED = 30, 1e-3
 _FITTED_PAIRS = 100_000
 _SHARES = expit(np.linspace(-14, 6, 201))
 _GROWTHS = np.linspace(0, 0.75, 16)
@@ -62,7 +62,7 @@ class Patterns:
         return Patterns(self.levels[rows], self.rivals[rows])
 
     def strengths(self) -> Floats:
-        return _ODDS.astype(np.float32)[self.levels] / self.rivals.astype(np.float32)
+        return np.divide(_ODDS.astype(np.float32)[self.levels], self.rivals, dtype=np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,13 +107,14 @@ def fit_mixture(aspects: Sequence[Aspect], patterns: Patterns, records: int, pro
     properties = np.array([aspect.role in (Role.NAME, Role.ATTRIBUTE) for aspect in aspects])
     conflicts = ((pairs.levels == Level.DIFFERENT) & properties).any(1)
     ceiling = np.where(conflicts, np.minimum(_MOST_CONFLICTING / pairs.anchor_rivals, 1), 1)
+    chance = np.full(len(rows), np.inf)
     for iteration in range(_ITERATIONS + 1):
         progress.check()
         weights = model._weights(pairs)
         penalties, logits = _bounded(aspects, pairs.levels, weights.sum(1), counts * ceiling)
-        if iteration == _ITERATIONS:
+        chance, before = expit(logits) * ceiling, chance
+        if iteration == _ITERATIONS or (iteration > 1 and np.abs(chance - before).max(initial=0) < _SETTLED):
             break
-        chance = expit(logits) * ceiling
         # A field's `u` is learned mainly from pairs that the other fields show to be distinct. Else it would come to
         # describe the duplicates too.
         without = expit(logits[:, None] - weights) * ceiling[:, None]

@@ -13,11 +13,11 @@ from scipy.special import expit
 
 from kgplugin.duplicates import SAME_AS
 from kgplugin.duplicates.blocking import NEAREST
-from kgplugin.duplicates.fields import Field, Role, incidence, property_field, set_field
+from kgplugin.duplicates.fields import Field, Role, incidence, property_field, set_field, value_codes
 from kgplugin.duplicates.matching import match, one_to_one, pair_codes, places
 from kgplugin.duplicates.verdicts import refitted
 from kgplugin.errors import InputError, unknown
-from kgplugin.graph.arrays import Floats, Ints, best_first, distinct, find_sorted
+from kgplugin.graph.arrays import Floats, Ints, Mask, best_first, distinct, find_sorted
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.properties.table import Column, Kind
 from kgplugin.memory import require_memory
@@ -70,7 +70,9 @@ class _Links:
     def __init__(self, graph: Graph) -> None:
         same = graph.positive & (graph.type == (graph.types.index(SAME_AS) if SAME_AS in graph.types else -1))
         self.same = np.stack([graph.head[same], graph.tail[same]])
-        self.cluster = connected_components(_square(*self.same, graph.num_entities), directed=False)[1]
+        self.cluster = connected_components(
+            _square(graph.head[same], graph.tail[same], graph.num_entities), directed=False
+        )[1]
         other = graph.positive & ~same & (graph.head != graph.tail)
         ends = np.r_[graph.head[other], graph.tail[other]], np.r_[graph.tail[other], graph.head[other]]
         self.joined = _square(*ends, graph.num_entities)
@@ -134,11 +136,12 @@ def _within(graph: Graph, members: Ints, linked: _Links, search: Search, progres
     found = match(fields, sources, joined if joined.nnz else None, np.c_[judged, same], progress)
     first, second = found.first, found.second
     codes, true = pair_codes(first, second, count), np.array([*search.verdicts.values()], bool)[positions]
-    rows = find_sorted(codes, pair_codes(*judged, count))
+    rows = find_sorted(codes, pair_codes(judged[0], judged[1], count))
     logits = refitted(found.logits, found.patterns.levels, rows, true)
     known = linked.cluster[members[first]] == linked.cluster[members[second]]
     known[rows[true]] = True
-    settled = known | np.isin(codes, pair_codes(*np.c_[judged, among(search.excluded)[0]], count))
+    closed = np.c_[judged, among(search.excluded)[0]]
+    settled = known | np.isin(codes, pair_codes(closed[0], closed[1], count))
     if search.across:
         confidence = _exclusive(np.where(settled, -np.inf, logits), *places(first, second, sources), known, search)
     else:
@@ -150,7 +153,7 @@ def _within(graph: Graph, members: Ints, linked: _Links, search: Search, progres
     return list(map(Duplicate, *columns, found.evidence(rows)))
 
 
-def _exclusive(logits: Floats, left: Ints, right: Ints, known: Ints, search: Search) -> Floats:
+def _exclusive(logits: Floats, left: Ints, right: Ints, known: Mask, search: Search) -> Floats:
     """Zero for all but the likeliest pair in each place, and for places that known duplicates fill."""
     taken = np.zeros(2 * len(left), bool)
     taken[left[known]] = taken[right[known]] = True
@@ -169,10 +172,7 @@ def _sources(column: Column | None, count: int, search: Search) -> Ints:
     if len(column.holders) < len(column) or column.kind == Kind.VECTOR:
         raise InputError(f"'across' needs a property with one value a node, and '{column.name}' holds lists.")
     sources = np.full(count, -1)
-    if column.kind == Kind.TEXT:
-        sources[column.entities] = column.values.dictionary_encode().indices.to_numpy()
-    else:
-        sources[column.entities] = np.unique(column.values, axis=0, return_inverse=True)[1]
+    sources[column.entities] = value_codes(column)
     return sources
 
 
@@ -206,6 +206,4 @@ def _names(columns: Sequence[Column]) -> list[Column]:
 
 
 def _distinct_values(column: Column) -> int:
-    return (
-        pc.count_distinct(column.values).as_py() if column.kind == Kind.TEXT else len(np.unique(column.values, axis=0))
-    )
+    return int(value_codes(column).max()) + 1

@@ -107,7 +107,8 @@ class CategoryModel:
         kernel[holders, np.arange(len(holders))] = 1
         for part in np.array_split(kernel, len(holders) // _HOLDERS_AT_ONCE + 1, axis=1):
             around = _propagated(self._walk, np.ascontiguousarray(part))
-            part[:] = _propagated(self._walk, sum(float(trust) * (rows @ (rows.T @ around)) for trust, rows in blocks))
+            alike = np.sum([float(trust) * (rows @ (rows.T @ around)) for trust, rows in blocks], 0)
+            part[:] = _propagated(self._walk, alike)
         return kernel / max(float(kernel[holders].diagonal().mean()), 1e-12)
 
     def _fit_stack(self, scores: Floats, truth: Floats) -> None:

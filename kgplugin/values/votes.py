@@ -52,7 +52,7 @@ def from_other_numbers(evidence: Evidence, known: Floats, highest: float) -> Ite
     everyone = np.arange(evidence.size)
     for column in evidence.columns:
         for values in _numbers_in(column, evidence.size, are_years=1000 < highest < 2200):
-            for _, *votes in _regressed(everyone, np.zeros_like(everyone), values, known):
+            for _, votes in _regressed(everyone, np.zeros_like(everyone), values, known):
                 yield Votes(column.name, *votes)
             yield from from_neighbours(evidence, known, column.name, values)
 
@@ -64,7 +64,7 @@ def from_neighbours(evidence: Evidence, known: Floats, name: str, values: Floats
     first = (np.diff(source, prepend=-1) != 0) | (np.diff(relation, prepend=-1) != 0)
     group = np.cumsum(first) - 1
     means = np.bincount(group, values[evidence.target[edges]]) / np.bincount(group)
-    for number, *votes in _regressed(source[first], relation[first], means, known):
+    for number, votes in _regressed(source[first], relation[first], means, known):
         yield Votes(f"the {name} of its neighbours by {evidence.types[type_of(number)]}", *votes)
 
 
@@ -106,7 +106,9 @@ def pooled(votes: list[Votes], size: int, power: float) -> tuple[Floats, Floats]
     return total / weight, spread / weight
 
 
-def _regressed(entities: Ints, groups: Ints, x: Floats, known: Floats) -> Iterator[tuple[int, Ints, Floats, Floats]]:
+def _regressed(
+    entities: Ints, groups: Ints, x: Floats, known: Floats
+) -> Iterator[tuple[int, tuple[Ints, Floats, Floats]]]:
     has = ~np.isnan(x)
     entities, groups, x = entities[has], groups[has], x[has]
     both = ~np.isnan(known[entities])
@@ -116,7 +118,7 @@ def _regressed(entities: Ints, groups: Ints, x: Floats, known: Floats) -> Iterat
     for group in np.flatnonzero(lines.variance < 1).tolist():
         rows = order[offsets[group] : offsets[group + 1]]
         values = (lines.intercept[group] + lines.slope[group] * x[rows]).clip(np.nanmin(known), np.nanmax(known))
-        yield group, entities[rows], values, np.full(len(rows), lines.variance[group])
+        yield group, (entities[rows], values, np.full(len(rows), lines.variance[group]))
 
 
 def _numbers_in(column: Column, size: int, are_years: bool) -> Iterator[Floats]:
@@ -138,4 +140,4 @@ def _numbers_in(column: Column, size: int, are_years: bool) -> Iterator[Floats]:
 
 def is_skewed(numbers: Floats) -> bool:
     """Whether they are positive and spread over orders of magnitude, and so are best modelled by their logarithm."""
-    return len(numbers) > 0 and numbers.min() > 0 and np.quantile(numbers, 0.95) > 20 * np.quantile(numbers, 0.05)
+    return bool(len(numbers) and numbers.min() > 0 and np.quantile(numbers, 0.95) > 20 * np.quantile(numbers, 0.05))

@@ -81,6 +81,13 @@ def test_a_rejected_value_makes_way_and_purge_keeps_accepted_ones(kg):
     assert pupil(kg, "pupil 2")["language"] == "French" and not kg.cypher("MATCH (n:_Kg) RETURN n")
 
 
+def test_an_export_takes_no_predicted_value_for_a_link(kg, tmp_path):
+    create(kg)
+    kg.values.write(properties=["language"])
+    kg.export(tmp_path / "all.nq", predictions=True)
+    assert "language" in (text := (tmp_path / "all.nq").read_text()) and ".language" not in text
+
+
 def test_names_stay_text(kg):
     create(kg)
     odd = "a` = 1 //"
