@@ -188,7 +188,7 @@ def _property_fields(columns: Sequence[Column], count: int, search: Search) -> l
 
 
 def _telling(columns: Sequence[Column]) -> Iterator[Column]:
-    """Duplicates have identifiers, sources and timestamps of their own. An identifier serves where there is no other text."""
+    """Duplicates have identifiers and provenance of their own. An identifier serves where there is no name."""
     identifiers = [c for c in columns if _AN_ID.search(in_snake_case(c.name)) and _distinct_values(c) == len(c)]
     rest = [c for c in columns if c not in identifiers and not _PROVENANCE.search(in_snake_case(c.name))]
     yield from rest

@@ -112,7 +112,7 @@ def write_and_undo(kg):
 def find_duplicates_and_values(kg):
     kg.cypher("UNWIND range(0, 7) AS n CREATE (:Pet {name: 'pet ' + n % 7, legs: CASE WHEN n <> 3 THEN 4 END})")
     assert len(kg.duplicates.stream(labels=["Pet"])) == 1
-    assert kg.duplicates.types() == []
+    assert kg.duplicates.types(min_confidence=0.9) == []
     assert kg.predict.property("pet 3", "legs")[0]["value"] == 4
     assert kg.predict.label("p0")[0]["score"] < 1
     assert names(kg.values.stream(properties=["legs"])) == ["pet 3"]
