@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import minimize, nnls
+from scipy.optimize import OptimizeResult, minimize, nnls
 from scipy.special import expit, log_expit, log_softmax, logit, softmax
 
-from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.arrays import Floats, Ints, Mask
 from kgplugin.progress import Progress
 from kgplugin.values.evidence import Evidence, folds, narrowed, ridge
 
@@ -109,6 +109,8 @@ class CategoryModel:
             around = _propagated(self._walk, np.ascontiguousarray(part))
             alike = np.sum([float(trust) * (rows @ (rows.T @ around)) for trust, rows in blocks], 0)
             part[:] = _propagated(self._walk, alike)
+        kernel -= kernel[holders].mean(0)
+        kernel -= kernel.mean(1, keepdims=True)
         return kernel / max(float(kernel[holders].diagonal().mean()), 1e-12)
 
     def _fit_stack(self, scores: Floats, truth: Floats) -> None:
@@ -128,8 +130,17 @@ class CategoryModel:
             shifts = values[experts:]
             return misfit + values[:experts].sum() + shifts @ shifts / 2, slopes + np.r_[np.ones(experts), shifts]
 
-        bounds = [(0, None)] * experts + [(None, None)] * len(start)
-        fitted = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds, options={"maxiter": 100}).x
+        def fit(used: Mask, first: Floats) -> OptimizeResult:
+            bounds = [(0, None if is_used else 0) for is_used in used] + [(None, None)] * len(start)
+            return minimize(loss, first, jac=True, bounds=bounds, options={"maxiter": 100})
+
+        best = fit(np.ones(experts, bool), np.zeros(experts + len(start)))
+        # Few holders lend some weight to any expert by chance, so each must earn its place by the BIC.
+        for expert in np.argsort(best.x[:experts]) if len(truth) <= _FEW_HOLDERS else ():
+            if best.x[expert] > 0:
+                fewer = fit((best.x[:experts] > 0) & (np.arange(experts) != expert), best.x)
+                best = fewer if fewer.fun < best.fun + np.log(len(truth)) / 2 else best
+        fitted = best.x
         self._stack, self._offsets = fitted[:experts] / scale, start + fitted[experts:] / 2
 
 
