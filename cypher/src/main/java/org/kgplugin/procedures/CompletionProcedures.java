@@ -45,7 +45,18 @@ public class CompletionProcedures extends Forwarding {
             String model,
             String run,
             List<String> comments,
-            Relationship relationship) {}
+            Relationship relationship,
+            Double low,
+            Double high,
+            String basis,
+            String rule,
+            List<String> reasons,
+            List<Map<String, Object>> paths,
+            Object value,
+            Object valueLow,
+            Object valueHigh) {}
+
+    public record Waiting(String run, String model, String type, Long count) {}
 
     public record Verdict(
             Node source,
@@ -59,7 +70,8 @@ public class CompletionProcedures extends Forwarding {
             Double confidence,
             String reviewedBy,
             String reviewedAt,
-            List<String> comments) {}
+            List<String> comments,
+            Object value) {}
 
     public record Comments(String id, List<String> comments) {}
 
@@ -110,6 +122,12 @@ public class CompletionProcedures extends Forwarding {
     @Description("The written predictions that await a verdict, with ids that are never reused.")
     public Stream<Prediction> predictions(@Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
         return forward(Prediction.class, "prediction.list", config);
+    }
+
+    @Procedure("kg.prediction.count")
+    @Description("How many written predictions await a verdict, by run and type.")
+    public Stream<Waiting> count(@Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return forward(Waiting.class, "prediction.count", config);
     }
 
     @Procedure(name = "kg.accept", mode = Mode.WRITE, eager = true)
