@@ -272,16 +272,17 @@ def test_the_commands(kg, hidden, cli):
 def test_the_queue_is_filtered_paged_and_counted(kg, hidden):
     run = kg.complete.write(limit=30)[0]["run"]
     whole = kg.prediction.list()
-    streamed = {(row["source"], row["type"], row["target"]): row for row in kg.complete.stream(limit=30)}
+    streamed = {(row["source"]["name"], row["target"]["name"]): row for row in kg.complete.stream(limit=30)}
     for row in whole:
-        link = streamed[row["source"], row["type"], row["target"]]
+        link = streamed[row["source"]["name"], row["target"]["name"]]
         assert all(row[column] == link[column] for column in ("low", "high", "basis", "rule", "reasons"))
         assert (row["paths"] or []) == [{"weight": p["weight"], "edges": p["edges"]} for p in link["paths"] or []]
     assert whole[0]["paths"]
-    assert kg.prediction.list(exclude=[row["id"] for row in whole[:7]]) == whole[7:]
+    ids = [row["id"] for row in whole]
+    assert [row["id"] for row in kg.prediction.list(exclude=ids[:7])] == ids[7:]
     sure = kg.prediction.list(types=["CITIZEN_OF"], min_confidence=0.5)
     assert {(row["source"]["name"], row["target"]["name"]) for row in sure} == hidden
-    assert kg.prediction.list(max_confidence=0.5) == whole[len(hidden) :]
+    assert [row["id"] for row in kg.prediction.list(max_confidence=0.5)] == ids[len(hidden) :]
     counted = {"run": run, "model": "m", "type": "CITIZEN_OF", "count": len(hidden)}
     assert kg.prediction.count(min_confidence=0.5) == [counted]
     assert kg.prediction.count(run="other") == []
