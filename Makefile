@@ -4,12 +4,16 @@ BIN := .venv/bin
 LOWEST := .venv/lowest
 MAVEN := MAVEN_OPTS="-XX:TieredStopAtLevel=1 $$MAVEN_OPTS" mvn --quiet --batch-mode --file cypher/pom.xml --activate-profiles tests
 
-.PHONY: install demo test test-lowest lint tools
+.PHONY: install demo generate test test-lowest lint tools
 
 install: .venv/installed
 
 demo: tools .venv/installed
 	$(BIN)/kgplugin demo
+
+generate: .venv/installed-dev
+	$(BIN)/python -m kgplugin.client.generate
+	$(BIN)/python -m kgplugin.cli.reference > docs/reference.md
 
 test: tools .venv/installed-dev
 	$(MAVEN) test

@@ -10,6 +10,8 @@ from kgplugin.errors import InputError, unknown
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
+UNKNOWN_KEY = "config key"
+
 # An empty list could mean all or none, and a write that takes it for the wrong one replaces too much.
 _SCOPES = "types", "labels", "nodes", "around", "targets", "targetLabels"
 
@@ -23,7 +25,7 @@ def parse_options[Parsed: Options](kind: type[Parsed], given: Mapping[str, Any] 
     keys = {field.encode_name: field.default for field in msgspec.structs.fields(kind)} if given else {}
     for key, value in (given or {}).items():
         if key not in keys:
-            raise unknown("config key", key, keys)
+            raise unknown(UNKNOWN_KEY, key, keys)
         if key in _SCOPES and keys[key] is None and isinstance(value, list | tuple) and not value:
             raise InputError(f"'{key}' is empty. Leave it out to take all.")
     try:

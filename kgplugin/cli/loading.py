@@ -30,7 +30,9 @@ def load(run: Invocation, files: tuple[str, ...], **flags: Any) -> None:
     """Load RDF, Wikidata, tables or a property graph. `-` is standard input."""
     if not files and not any(flags[name] for name in ("labels", "nodes", "relationships")):
         raise click.UsageError("Name at least one file, or - for standard input.")
-    config = {name: list(value) if isinstance(value, tuple) else value for name, value in flags.items() if value != ()}
+    config: dict[str, Any] = {
+        name: list(value) if isinstance(value, tuple) else value for name, value in flags.items() if value != ()
+    }
     with progress_bar("Loading") as progress:
         summary = (_dry_run if flags["dry_run"] else run.kg.load)(list(files), progress=progress, **config)
     if run.style == "table":

@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from kgplugin import paths
+from kgplugin.client.forwarding import checking_keywords
+from kgplugin.client.methods import ExportKeywords, LoadKeywords, Verbs
 from kgplugin.client.values import Rows, marked, with_entities
-from kgplugin.errors import Cancelled, InputError
+from kgplugin.errors import Cancelled, unknown
 from kgplugin.options import parse_options
 from kgplugin.progress import Progress
 from kgplugin.store.bolt import BoltDatabase
@@ -57,10 +59,11 @@ def connect_locally(
     return Client(bolt, plugin is not False, server)
 
 
-class Client:
+class Client(Verbs):
     """Every procedure as a method, with its config as keywords: `kg.complete.write(min_confidence=0.8)`."""
 
     def __init__(self, database: BoltDatabase, plugin: bool | None = None, server: "LocalServer | None" = None) -> None:
+        super().__init__(lambda *arguments, **config: self.call(*arguments, **config))
         self.database = database
         self.server = server  # the local Neo4j, if that is what this talks to
         self._plugin = plugin
@@ -71,9 +74,6 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __getattr__(self, name: str) -> "_Verb":
-        return getattr(_Verb(self, ""), name)
-
     def close(self) -> None:
         self.database.close()
 
@@ -83,12 +83,15 @@ class Client:
             return self._plugin
         return bool(self.database.read("SHOW PROCEDURES YIELD name WHERE name = 'kg.status'"))
 
-    def cypher(self, query: str, /, **parameters: Any) -> Rows:
+    def cypher(self, query: str, /, **parameters: Any) -> Rows[Row]:
         """Run any Cypher statement. In a cluster it goes to the writer, as the verbs do."""
         return Rows(self.database.run(query, parameters, writes=True))
 
-    def call(self, verb: str, /, *arguments: Any, **config: Any) -> Rows:
+    @checking_keywords()
+    def call(self, verb: str, /, *arguments: Any, **config: Any) -> Rows[Row]:
         """Run `kg.<verb>`. Config keys may be in snake_case; those set to None are left out."""
+        if verb not in VERBS:
+            raise unknown("verb", verb, VERBS)
         values = marked([*arguments, _config_map(config)])
         if not self.has_plugin:
             from kgplugin.runtime.dispatch import dispatch
@@ -112,7 +115,8 @@ class Client:
             raise Cancelled(f"Job {job_id} was cancelled.")
         return job["result"]
 
-    def load(self, inputs: Any = (), /, *, progress: Progress | None = None, **config: Any) -> Row:
+    @checking_keywords()
+    def load(self, inputs: Any = (), /, *, progress: Progress | None = None, **config: Unpack[LoadKeywords]) -> Row:
         """Load a path, a data frame, an rdflib graph or a list of them, read by this process. Returns the summary."""
         from kgloaders.read import as_list
         from kgplugin.local.offline_import import import_offline
@@ -126,8 +130,14 @@ class Client:
     def _has_running_jobs(self) -> bool:
         return any(job["status"] == "running" for job in self.call("job.list"))
 
+    @checking_keywords()
     def export(
-        self, file: str | os.PathLike[str] | None = None, /, *, progress: Progress | None = None, **config: Any
+        self,
+        file: str | os.PathLike[str] | None = None,
+        /,
+        *,
+        progress: Progress | None = None,
+        **config: Unpack[ExportKeywords],
     ) -> Row:
         """Write RDF 1.2, a table or statements to a file, or else `nodes` and `relationships`. Returns the summary."""
         from kgplugin.operations.export import ExportOptions, export
@@ -165,25 +175,5 @@ class Client:
         return Workspaces(self.server.home if self.server else paths.home())
 
 
-def _config_map(keywords: dict[str, Any]) -> dict[str, Any]:
+def _config_map(keywords: Mapping[str, Any]) -> dict[str, Any]:
     return {re.sub("_(.)", lambda x: x[1].upper(), key): value for key, value in keywords.items() if value is not None}
-
-
-class _Verb:
-    """A dotted name on its way to being called."""
-
-    def __init__(self, client: Client, name: str) -> None:
-        self._client, self._name = client, name
-
-    def __getattr__(self, part: str) -> "_Verb":
-        # `import` is a keyword, so it is spelt `import_`.
-        name = f"{self._name}.{part.rstrip('_')}".lstrip(".")
-        if not any(f"{verb}.".startswith(f"{name}.") for verb in VERBS):
-            raise AttributeError(f"There is no verb kg.{name}.")
-        return _Verb(self._client, name)
-
-    def __call__(self, *arguments: Any, **config: Any) -> Rows:
-        if self._name not in VERBS:
-            verbs = (verb for verb in VERBS if verb.startswith(f"{self._name}."))
-            raise InputError(f"kg.{self._name} is a group. Call one of: {', '.join(verbs)}.")
-        return self._client.call(self._name, *arguments, **config)

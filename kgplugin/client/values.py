@@ -1,5 +1,6 @@
 """Values on their way to a verb, and rows on their way back."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -14,14 +15,28 @@ if TYPE_CHECKING:
     import pandas
 
 _NAME_PROPERTIES = "name", "title", "label", "uri", "key", "id"
+_MOST_SHOWN = 60
 
 
-class Rows(list[Row]):
+class Rows[Kind: Mapping[str, Any]](list[Kind]):
+    """A list of dicts, which a notebook shows as a table."""
+
     def to_pandas(self) -> "pandas.DataFrame":
         """A data frame in which nodes appear by name."""
         import pandas
 
         return pandas.DataFrame([{column: readable(value) for column, value in row.items()} for row in self])
+
+    def _repr_html_(self) -> str:
+        frame = (
+            Rows(self[:_MOST_SHOWN])
+            .to_pandas()
+            .map(lambda cell: f"<{len(cell):,} bytes>" if isinstance(cell, bytes) else cell)
+        )
+        shown = f", of which the first {_MOST_SHOWN}" * (len(self) > _MOST_SHOWN)
+        # The classes keep MathJax from reading a pair of dollar signs as a formula.
+        table = frame.to_html(escape=True, classes=["tex2jax_ignore", "mathjax_ignore"]) if self else ""
+        return f"{table}<p>Rows: {len(self):,}{shown}</p>"
 
 
 def name_of(node: Node) -> str:

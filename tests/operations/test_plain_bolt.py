@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from kgplugin.client import rows as typed_rows
 from kgplugin.errors import InputError
 from kgplugin.runtime import dispatch
 from kgplugin.runtime.publishing import catalog_in
@@ -24,6 +25,8 @@ def used(kg_bolt, monkeypatch):
     def recording(context, verb, arguments):
         rows = run_verb(context, verb, arguments)
         verbs.add(verb)
+        typed = getattr(typed_rows, f"{verb.title().replace('.', '')}Row")
+        assert all(row.keys() == typed.__annotations__.keys() for row in rows), verb
         return rows
 
     def without_the_jar(query, *arguments, **options):
