@@ -1,5 +1,6 @@
 """`kgplugin.connect` and the object that it returns."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from kgplugin.runtime.workspaces import Workspaces
 
 _POLL_SECONDS = 0.25
+_ANSWER_COLUMNS = {"query": "node", "predict": "node", "match": "row"}
 
 
 def connect(
@@ -63,7 +65,7 @@ class Client(Verbs):
     """Every procedure as a method, with its config as keywords: `kg.complete.write(min_confidence=0.8)`."""
 
     def __init__(self, database: BoltDatabase, plugin: bool | None = None, server: "LocalServer | None" = None) -> None:
-        super().__init__(lambda *arguments, **config: self.call(*arguments, **config))
+        super().__init__(self._call_as_method)
         self.database = database
         self.server = server  # the local Neo4j, if that is what this talks to
         self._plugin = plugin
@@ -92,7 +94,19 @@ class Client(Verbs):
         """Run `kg.<verb>`. Config keys may be in snake_case; those set to None are left out."""
         if verb not in VERBS:
             raise unknown("verb", verb, VERBS)
-        values = marked([*arguments, _config_map(config)])
+        rows = self._call(verb, marked([*arguments, _config_map(config)]))
+        rows.notice = rows[0].get("notice") if rows else None
+        if rows and verb in _ANSWER_COLUMNS and rows[0][_ANSWER_COLUMNS[verb]] is None:
+            rows.clear()  # it only carried the notice
+        return rows
+
+    def _call_as_method(self, verb: str, /, *arguments: Any, **config: Any) -> Rows[Row]:
+        rows = self.call(verb, *arguments, **config)
+        if rows.notice and not rows:
+            logging.getLogger("kgplugin").warning(rows.notice)
+        return rows
+
+    def _call(self, verb: str, values: list[Any]) -> Rows[Row]:
         if not self.has_plugin:
             from kgplugin.runtime.dispatch import dispatch
 

@@ -9,8 +9,6 @@ from kgplugin.client.values import Rows
 from kgplugin.errors import InputError
 from kgplugin.options import UNKNOWN_KEY
 
-Call = Callable[..., Rows[Any]]
-
 
 class KeywordError(InputError, TypeError):
     """A verb was given a keyword that it does not take."""
@@ -19,8 +17,8 @@ class KeywordError(InputError, TypeError):
 class Group:
     """The verbs whose names begin alike, such as `kg.model`."""
 
-    def __init__(self, call: Call) -> None:
-        self._call = call
+    def __init__(self, forward: Callable[..., Rows[Any]]) -> None:
+        self._forward = forward
 
 
 def verb[Method: Callable[..., Any]](name: str) -> Callable[[Method], Method]:
@@ -29,7 +27,7 @@ def verb[Method: Callable[..., Any]](name: str) -> Callable[[Method], Method]:
     def decorate(method: Method) -> Method:
         @wraps(method)
         def forward(group: Group, /, *arguments: Any, **config: Any) -> Rows[Any]:
-            return group._call(name, *arguments, **config)
+            return group._forward(name, *arguments, **config)
 
         return cast(Method, forward)
 

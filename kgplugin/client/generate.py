@@ -87,7 +87,7 @@ def _classes(prefix: str, verbs: list[Verb]) -> Iterator[str]:
             yield from _classes(f"{name}.", inner)
             group = f"{_title(name)}Verbs"
             members.append(
-                f"    @property\n    def {_identifier(part)}(self) -> {group}:\n        return {group}(self._call)\n"
+                f"    @property\n    def {_identifier(part)}(self) -> {group}:\n        return {group}(self._forward)\n"
             )
         else:
             members.append(_method(VERBS[name], _identifier(part)))

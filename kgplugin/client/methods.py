@@ -191,6 +191,42 @@ class JobVerbs(Group):
         """Stop a job. Batches that it has committed stay."""
 
 
+class MatchVerbs(Group):
+    @verb("match")
+    def __call__(
+        self,
+        cypher: str,
+        /,
+        *,
+        model: str | None = None,
+        params: Mapping[str, Any] = ...,
+        top_k: int | None = None,
+        min_score: float | None = None,
+        any_label: bool = False,
+        strict: bool = False,
+    ) -> Rows[rows.MatchRow]:
+        """The rows of any read query as if the graph were complete, each with its score and the links that it guessed.
+
+        With a notice and no rows, a call that yields `notice` gets one row whose `row` is null.
+        """
+
+    @verb("match.write")
+    def write(
+        self,
+        cypher: str,
+        type: str,
+        /,
+        *,
+        model: str | None = None,
+        params: Mapping[str, Any] = ...,
+        top_k: int | None = None,
+        min_score: float | None = None,
+        any_label: bool = False,
+        strict: bool = False,
+    ) -> Rows[rows.MatchWriteRow]:
+        """Write a query's guessed rows as predictions of `type`, from their column `source` to their column `target`."""
+
+
 class QueryVerbs(Group):
     @verb("query")
     def __call__(
@@ -209,7 +245,10 @@ class QueryVerbs(Group):
         min_score: float = 0.0,
         include_known: bool = True,
     ) -> Rows[rows.QueryRow]:
-        """The stored answers of a Cypher pattern, then the likeliest missing ones."""
+        """The stored answers of a Cypher pattern, then the likeliest missing ones.
+
+        With a notice and no answers, a call that yields `notice` gets one row with a null node.
+        """
 
     @verb("query.batch")
     def batch(
@@ -291,7 +330,10 @@ class PredictVerbs(Group):
         labels: Texts | str = ...,
         qualifiers: Mapping[str, Any] = ...,
     ) -> Rows[rows.PredictRow]:
-        """The likeliest missing relationships of one type from a node, or to it. Give the node, its key or its name."""
+        """The likeliest missing relationships of one type from a node, or to it. Give the node, its key or its name.
+
+        With a notice and no answers, a call that yields `notice` gets one row with a null node.
+        """
 
     @verb("predict.qualifier")
     def qualifier(
@@ -401,6 +443,7 @@ class CompleteVerbs(Group):
         top_k: int | None = None,
         limit: int | None = None,
         min_confidence: float | None = None,
+        exhaustive: bool = False,
         precision: float | None = None,
     ) -> Rows[rows.CompleteStreamRow]:
         """The links most likely to be missing, most confident first."""
@@ -421,6 +464,7 @@ class CompleteVerbs(Group):
         top_k: int | None = None,
         limit: int | None = None,
         min_confidence: float | None = None,
+        exhaustive: bool = False,
         precision: float | None = None,
         background: bool = False,
     ) -> Rows[rows.CompleteEstimateRow]:
@@ -442,6 +486,7 @@ class CompleteVerbs(Group):
         top_k: int | None = None,
         limit: int | None = None,
         min_confidence: float | None = None,
+        exhaustive: bool = False,
         precision: float | None = None,
         background: bool = False,
     ) -> Rows[rows.CompleteWriteRow]:
@@ -516,7 +561,7 @@ class Verbs(Group):
 
     @property
     def graph(self) -> GraphVerbs:
-        return GraphVerbs(self._call)
+        return GraphVerbs(self._forward)
 
     @verb("train")
     def train(
@@ -543,15 +588,19 @@ class Verbs(Group):
 
     @property
     def model(self) -> ModelVerbs:
-        return ModelVerbs(self._call)
+        return ModelVerbs(self._forward)
 
     @property
     def job(self) -> JobVerbs:
-        return JobVerbs(self._call)
+        return JobVerbs(self._forward)
+
+    @property
+    def match(self) -> MatchVerbs:
+        return MatchVerbs(self._forward)
 
     @property
     def query(self) -> QueryVerbs:
-        return QueryVerbs(self._call)
+        return QueryVerbs(self._forward)
 
     @verb("count")
     def count(
@@ -606,23 +655,23 @@ class Verbs(Group):
 
     @property
     def predict(self) -> PredictVerbs:
-        return PredictVerbs(self._call)
+        return PredictVerbs(self._forward)
 
     @property
     def confidence(self) -> ConfidenceVerbs:
-        return ConfidenceVerbs(self._call)
+        return ConfidenceVerbs(self._forward)
 
     @property
     def rules(self) -> RulesVerbs:
-        return RulesVerbs(self._call)
+        return RulesVerbs(self._forward)
 
     @property
     def complete(self) -> CompleteVerbs:
-        return CompleteVerbs(self._call)
+        return CompleteVerbs(self._forward)
 
     @property
     def prediction(self) -> PredictionVerbs:
-        return PredictionVerbs(self._call)
+        return PredictionVerbs(self._forward)
 
     @verb("accept")
     def accept(
@@ -661,7 +710,7 @@ class Verbs(Group):
 
     @property
     def verdict(self) -> VerdictVerbs:
-        return VerdictVerbs(self._call)
+        return VerdictVerbs(self._forward)
 
     @verb("undo")
     def undo(self, run: str, /, *, background: bool = False) -> Rows[rows.UndoRow]:
@@ -669,7 +718,7 @@ class Verbs(Group):
 
     @property
     def run(self) -> RunVerbs:
-        return RunVerbs(self._call)
+        return RunVerbs(self._forward)
 
     @verb("purge")
     def purge(self, /, *, loads: bool = False, dry_run: bool = False, background: bool = False) -> Rows[rows.PurgeRow]:

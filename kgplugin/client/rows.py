@@ -225,6 +225,23 @@ class JobCancelRow(TypedDict):
     log: list[dict[str, Any]]
 
 
+class MatchRow(TypedDict):
+    row: dict[str, Any]
+    score: float
+    known: bool
+    guessed: list[dict[str, Any]]
+    columns: list[str]
+    notice: str
+
+
+class MatchWriteRow(TypedDict):
+    run: str
+    model: str
+    relationshipsWritten: int
+    relationshipsReplaced: int
+    notice: str
+
+
 class QueryRow(TypedDict):
     node: Node
     score: float

@@ -1,5 +1,6 @@
 """Values on their way to a verb, and rows on their way back."""
 
+import html
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,8 @@ _MOST_SHOWN = 60
 class Rows[Kind: Mapping[str, Any]](list[Kind]):
     """A list of dicts, which a notebook shows as a table."""
 
+    notice: str | None = None  # of a verb that has one, whether or not there are rows
+
     def to_pandas(self) -> "pandas.DataFrame":
         """A data frame in which nodes appear by name."""
         import pandas
@@ -36,7 +39,8 @@ class Rows[Kind: Mapping[str, Any]](list[Kind]):
         shown = f", of which the first {_MOST_SHOWN}" * (len(self) > _MOST_SHOWN)
         # The classes keep MathJax from reading a pair of dollar signs as a formula.
         table = frame.to_html(escape=True, classes=["tex2jax_ignore", "mathjax_ignore"]) if self else ""
-        return f"{table}<p>Rows: {len(self):,}{shown}</p>"
+        notice = f"<p>{html.escape(self.notice)}</p>" if self.notice else ""
+        return f"{table}<p>Rows: {len(self):,}{shown}</p>{notice}"
 
 
 def name_of(node: Node) -> str:
