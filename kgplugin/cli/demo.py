@@ -54,7 +54,7 @@ def demo(run: Invocation, seconds: float) -> None:
         f"""  export KGPLUGIN_HOME={shlex.quote(str(server.home))} NEO4J_URI=    # use the demo's database
   kgplugin predict Portugal PAYS_IN
   kgplugin explain "{_PATTERN} RETURN c" Uruguay
-  kgplugin review                # then accept, reject, or undo the run
+  kgplugin ui                    # a page to review those links, ask questions and see the model
   kgplugin db env                # the login, for any Bolt client
   kgplugin db stop; unset KGPLUGIN_HOME
 Then your own graph: kgplugin load FILE, and kgplugin train MODEL.""",

@@ -18,6 +18,7 @@ from kgplugin.cli import (
     rules,
     scoring,
     training,
+    ui,
 )
 from kgplugin.cli.interrupts import interrupted, noting_interrupts
 from kgplugin.cli.output import printable
@@ -63,6 +64,7 @@ for _area in (
     confidence,
     rules,
     completing,
+    ui,
     demo,
 ):
     for _command in _area.COMMANDS:
