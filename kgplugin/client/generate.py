@@ -68,8 +68,10 @@ def _records() -> Iterator[tuple[str, str]]:
     """Each verb's name, and the fields of the record that its procedure yields."""
     texts = {file.stem: file.read_text(encoding="utf-8") for file in sorted(_PROCEDURES.glob("*.java"))}
     for own, text in texts.items():
+        imported = {record: outer for outer, record in re.findall(r"import .*\.procedures\.(\w+)\.(\w+);", text)}
         for outer, record, name in re.findall(r'forward\(\s*(?:(\w+)\.)?(\w+)\.class,\s*"([\w.]+)"', text):
-            [components] = re.findall(rf"record {record}\((.*?)\)\s*{{", texts[outer or own], re.DOTALL)
+            declaring = texts[outer or imported.get(record, own)]
+            [components] = re.findall(rf"record {record}\((.*?)\)\s*{{", declaring, re.DOTALL)
             fields = re.findall(r"\s*(.+?)\s+(\w+)\s*(?:,|$)", re.sub(r"//.*", "", components))
             yield name, "".join(f"    {column}: {_from_java(kind)}\n" for kind, column in fields)
 
