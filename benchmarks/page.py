@@ -23,7 +23,7 @@ _PRESS = """async (key) => {
 def fill(kg: Client, predictions: int) -> None:
     """Ten real predictions, with their reasons, are copied onto other pairs of nodes."""
     kg.load(nodes="examples/menu/nodes.csv", relationships="examples/menu/relationships.csv")
-    kg.wait(kg.train("menu", method="qirl", steps=10, minutes=0.1)[0]["jobId"])
+    kg.wait(kg.train("menu", method="rules", steps=10, minutes=0.1)[0]["jobId"])
     kg.complete.write(limit=10)
     kg.cypher(
         "MATCH (s)-[p:PREDICTED]->(o) WITH collect([s, p, o]) AS real UNWIND range(10, $count - 1) AS n "

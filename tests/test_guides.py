@@ -21,7 +21,7 @@ def briefly(kg, monkeypatch, tmp_path):
 
     def by_steps(self, verb, /, *arguments, **config):
         if verb == "train" and not config.get("repeat"):
-            config |= {"method": "qirl", "steps": 10, "minutes": 0.1}
+            config |= {"method": "rules", "steps": 10, "minutes": 0.1}
         return call(self, verb, *arguments, **config)
 
     monkeypatch.setattr(Client, "call", by_steps)

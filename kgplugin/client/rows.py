@@ -399,6 +399,7 @@ class RulesStreamRow(TypedDict):
     sampled: bool
     supportSampled: bool
     weight: float
+    foundBy: list[str]
     examples: list[list[Node]]
     counterExamples: list[list[Node]]
     proposals: list[list[Node]]
