@@ -19,6 +19,7 @@ from kgplugin.cli import (
     rules,
     scoring,
     training,
+    ui,
     values,
 )
 from kgplugin.cli.interrupts import interrupted, noting_interrupts
@@ -67,6 +68,7 @@ for _area in (
     completing,
     duplicates,
     values,
+    ui,
     demo,
 ):
     for _command in _area.COMMANDS:
