@@ -44,6 +44,7 @@ class Reasons(NamedTuple):
 
     paths: list[Reason]  # the strongest first
     elsewhere: float
+    lift: float = 0.0  # of the log share from the head, by what `elsewhere` stands for
 
 
 class _End(NamedTuple):
@@ -90,7 +91,7 @@ def find_reasons(
             paths[entities[::-1], tuple(map(inverse, steps[::-1]))] += share * from_tail
         if link in premises:
             paths[(int(heads[link]), int(tails[link])), (premises[link],)] += of_edge
-        found.append(Reasons(_strongest(paths, families), elsewhere))
+        found.append(Reasons(_strongest(paths, families), elsewhere, float(head.by_rest[link])))
     return found
 
 

@@ -49,6 +49,8 @@ class LinkScorer:
         """`graph` is for calibration: the predictors' own, with the held-out edges."""
         self.predictor, self.pair_scorer, self.graph = forward, pair_scorer, graph or forward.graph
         self.describer = LinkDescriber(forward, backward, self.graph, pair_scorer.implications)
+        self.scorable = forward.scorable
+        self.new = np.zeros(self.graph.num_entities, bool)  # the entities that are scored by their properties alone
 
     def score(
         self,
