@@ -1,6 +1,7 @@
 """The time that a job may take, and a log of what that time allowed, from which the job can be repeated."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from math import inf
 
 from kgplugin.clock import clock
@@ -37,6 +38,13 @@ class Budget:
     @property
     def left(self) -> float:
         return max(self.seconds - (self.now() - self._began), 0.0)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """The enclosed work is not counted."""
+        began = clock.now()
+        yield
+        self._began += clock.now() - began
 
     def report(self, message: str | None = None) -> None:
         done = self.spent / self.seconds if self.timed else 0.9 * self.steps_taken / max(self.steps_planned, 1)

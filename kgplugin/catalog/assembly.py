@@ -13,6 +13,7 @@ from kgplugin.catalog.record import Record
 from kgplugin.graph.statistics.implications import Implications
 from kgplugin.inference.ensemble import Assembly, Ensemble
 from kgplugin.inference.features import FEATURES, GAPS, HEAD, TAIL
+from kgplugin.inference.new_nodes import NewNodeFit
 from kgplugin.inference.pair_scorer import PairScorer, TypeTable
 from kgplugin.inference.rows import CONTEXT, SHARE
 
@@ -22,7 +23,12 @@ def encode_assembly(assembly: Assembly) -> tuple[dict[str, Any], dict[str, Tenso
         str(n): torch.tensor(each.weights) for n, each in enumerate(assembly.ensembles) if each.weights is not None
     }
     tensors = archive.prefixed("heads", weights) | archive.prefixed("scorer", _flattened(assembly.pair_scorer))
-    return {"heads": [{"members": each.members} for each in assembly.ensembles]}, tensors
+    document: dict[str, Any] = {"heads": [{"members": each.members} for each in assembly.ensembles]}
+    if assembly.later:
+        document["later"], tensors["heads/later"] = assembly.later.members, torch.tensor(assembly.later.weights)
+    if assembly.new_nodes:
+        tensors |= archive.prefixed("new_nodes", _flattened(assembly.new_nodes))
+    return document, tensors
 
 
 def decode_assembly(document: Mapping[str, Any], tensors: Mapping[str, Tensor], record: Record, types: int) -> Assembly:
@@ -34,7 +40,9 @@ def decode_assembly(document: Mapping[str, Any], tensors: Mapping[str, Tensor], 
         scorer = _from_format_1([head["calibration"] for head in document["heads"]], record, types)
     if scorer.weights.shape != (GAPS, FEATURES) or scorer.types.bias.shape != (types + 1, GAPS):
         raise ValueError("the pair scorer does not fit the model")
-    return Assembly(ensembles, record.fallback, scorer)
+    later = Ensemble(tuple(document["later"]), weights["later"]) if "later" in document else None
+    new_nodes = _rebuilt(NewNodeFit, stored) if (stored := archive.section(tensors, "new_nodes")) else None
+    return Assembly(ensembles, record.fallback, scorer, later, new_nodes)
 
 
 def _flattened(value: Any) -> dict[str, Tensor]:

@@ -20,6 +20,8 @@ class Recipe(Options):
     device: str = "auto"
     settings: dict[str, Any] = {}  # the method's own; for `auto`, a map of them by method
     members: list[str] | None = None  # the methods that `auto` may use
+    features: list[str] | bool = True  # the nodes' properties to learn from, and ":labels"; all, or none
+    encoder: str | None = None  # a sentence encoder on Hugging Face, which also reads their text
     target: list[str] | None = None  # the types to spend the time and the held-out edges on
     completeness: Completeness | dict[str, Completeness] | None = None  # the share of true facts held, or that by type
     steps: Annotated[int, Meta(ge=1, le=10**9)] | None = None  # of each member, in place of a limit on the time
@@ -55,6 +57,7 @@ class Selection(msgspec.Struct):
     backward: list[str] | None  # fewer, for scoring from a link's tail
     fallback: str | None
     kept: list[str]
+    later: list[str] | None = None  # blended in place of the fallback
 
 
 class Trace(msgspec.Struct):
@@ -76,6 +79,7 @@ class Record(msgspec.Struct, rename="camel", kw_only=True):
     qualifiers: list[str]
     validation: dict[str, Any]
     notes: list[str]
+    features: list[str] = []  # the nodes' properties that it reads
     fallback: str | None = None  # the member that scores new nodes
     report: dict[str, Any] = {}  # on the test part of our own split, before the final pass
     reliability: Reliability | None = None
@@ -93,6 +97,7 @@ class Record(msgspec.Struct, rename="camel", kw_only=True):
             "nodes": self.nodes,
             "relationships": sum(self.statements_by_type.values()),
             "qualifiers": self.qualifiers,
+            "features": self.features,
             "seconds": self.seconds,
             "validationMrr": self.validation.get("mrr"),
             "testMrr": self.report.get("mrr"),

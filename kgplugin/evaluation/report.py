@@ -67,7 +67,7 @@ def evaluate_links(
     if (seen := graph.adjacency.find(sources, relations, answers) >= 0).any():
         notes.append(f"{seen.mean():.1%} of the test triples are also in the model's graph, which inflates the scores.")
         report["mrrUnseen"] = None if seen.all() else ranking_metrics(ranks[~seen])["mrr"]
-    if (unknown := ~(predictor.scorable[sources] & predictor.scorable[answers])).any():
+    if (unknown := ~(scorer.scorable[sources] & scorer.scorable[answers])).any():
         notes.append(
             f"{unknown.mean():.1%} of the test triples have a node that the model does not know. They count as misses."
         )

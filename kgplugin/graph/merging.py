@@ -14,7 +14,7 @@ from kgplugin.graph.vocabulary import index_in
 
 
 def concatenate(graphs: Sequence[Graph]) -> Graph:
-    """All statements in order. The first graph keeps its ids and its labels; names that it lacks are added after."""
+    """All statements in order. The first graph keeps its ids, labels and properties. New names are added after."""
     first = graphs[0]
     keys, entities = _unite([graph.keys for graph in graphs])
     types, type_ids = _unite([graph.types for graph in graphs])
@@ -53,6 +53,15 @@ def supplied_split(train: Graph, valid: Graph | None = None, test: Graph | None 
     """The user's own split, unchanged."""
     whole = concatenate([graph for graph in (train, valid, test) if graph is not None])
     return Split.of_sizes(whole, train.num_statements, valid.num_statements if valid else 0)
+
+
+def with_properties_of(graph: Graph, other: Graph) -> Graph:
+    """With the properties that the same nodes have in another graph.
+
+    Nodes are matched by key. Those without one are matched by place, if the two graphs list the same keys.
+    """
+    same = graph.keys.cast(pa.large_string()).equals(other.keys.cast(pa.large_string()))
+    return graph.with_properties(other.properties if same else other.properties.moved(index_in(other.keys, graph.keys)))
 
 
 def graph_of_triples(triples: Sequence[tuple[str, str, str]]) -> Graph:

@@ -1,28 +1,25 @@
 """Several methods as one: a weighted sum of their scores and of a few plain facts about each target.
 
-The weights belong to the relation. An entity that a member has never seen is scored by one that needs no keys.
+The weights belong to the relation. An entity that a member has never seen is scored by the members that can.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from kgplugin.graph.arrays import Floats, Ints, expand_ranges
+from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.qualifiers import QualifierSet
-from kgplugin.graph.relations import inverse
-from kgplugin.graph.statistics.roles import roles_of
+from kgplugin.graph.statistics.targets import PAIR_FEATURES, TARGET_FEATURES, pair_features, target_features
 from kgplugin.inference.columns import Cells, Columns
 from kgplugin.logic.projector import Projector
 from kgplugin.models.protocol import Predictor
 
 # The columns of a blend's weights: these for each member, then the target's and the pair's.
 MEMBER_FEATURES = "score less the best unstored one", "the part of it near the top"
-TARGET_FEATURES = "log count of such edges into it", "has none", "affinity for the relation", "log degree"
-PAIR_FEATURES = "is the source", "is linked to the source", "the edge is stored"
 _FLOOR, _TOP = -20.0, 3.0
 _CACHED_VALUES = 2**25
 
@@ -57,25 +54,6 @@ def relative_scores(scores: Tensor, stored: tuple[Tensor, Tensor], columns: Colu
 
 def near_top(relative: Tensor) -> Tensor:
     return relative.clamp(min=-_TOP)
-
-
-def target_features(graph: Graph, relation: int, targets: Ints | slice = slice(None)) -> Floats:
-    """float32 [TARGET_FEATURES, targets]"""
-    roles = roles_of(graph.adjacency)
-    counts, degree = roles.counts(inverse(relation))[targets], graph.adjacency.degree[targets].astype(np.float32)
-    return np.stack(
-        [np.log1p(counts), counts == 0, roles.affinity(inverse(relation))[targets], np.log1p(degree)], dtype=np.float32
-    )
-
-
-def pair_features(graph: Graph, sources: Ints, relations: Ints) -> Iterator[tuple[Ints, Ints]]:
-    """For each of PAIR_FEATURES, where it holds, as (row, target). A place may be listed twice."""
-    adjacency = graph.adjacency
-    rows, edges = expand_ranges(adjacency.offsets[sources], adjacency.offsets[sources + 1])
-    same = adjacency.relation[edges] == relations[rows]
-    yield np.arange(len(sources)), sources
-    yield rows[~same], adjacency.target[edges[~same]]
-    yield rows[same], adjacency.target[edges[same]]
 
 
 class BlendPredictor(Predictor):
@@ -120,12 +98,14 @@ class BlendPredictor(Predictor):
         return self._all_members
 
     def scoring_members(self) -> Sequence[Predictor]:
-        """Those that have a part in the scores."""
-        return (
-            [*self._members, self._fallback]
-            if self._fallback and self._fallback not in self._members
-            else self._members
-        )
+        """Those that have a part in the scores, or in those of the graph's new nodes."""
+        fallback = self._fallback
+        spare = fallback.scoring_members() if isinstance(fallback, BlendPredictor) else filter(None, [fallback])
+        return list(dict.fromkeys([*self._members, *spare, *self._for_new_nodes]))
+
+    @cached_property
+    def _for_new_nodes(self) -> list[Predictor]:
+        return [member for member in self._all_members if (reader := member.property_reader) and reader.new.any()]
 
     def unknown_qualifiers(self, qualifiers: QualifierSet) -> QualifierSet:
         return tuple(sorted({pair for member in self._members for pair in member.unknown_qualifiers(qualifiers)}))
@@ -148,7 +128,26 @@ class BlendPredictor(Predictor):
             of_all, of_top = weights.T[2 * self._members.index(rules) :][:2]
             added = of_all * np.maximum(of_rules - best, _FLOOR) + of_top * np.maximum(of_rules - best, -_TOP)
         by_edge = weights[:, PAIR_FEATURES.index("is linked to the source") - len(PAIR_FEATURES)]
+        if isinstance(self._fallback, BlendPredictor) and not blended.all():
+            later = self._fallback.contributions(sources, relations, targets, of_rules, best)
+            return np.where(blended, added, later[0]), np.where(blended, by_edge, later[1])
         return np.where(blended, added, of_rules * (rules is self._fallback)), by_edge * blended
+
+    def property_slopes(self, sources: Ints, relations: Ints, targets: Ints, rises: Floats) -> Floats:
+        """How much of each link's rise in the score of the member that reads properties is in the blend's."""
+        slopes, readers = (
+            np.zeros(len(sources)),
+            [n for n, member in enumerate(self._members) if member.property_reader],
+        )
+        if self._weights is None:
+            return slopes + bool(readers)
+        for number in readers:
+            of_all, of_top = self._weights[relations].T[2 * number :][:2]
+            slopes += of_all + of_top * _TOP / np.maximum(rises, _TOP)
+        later = float(bool(self._fallback and self._fallback.property_reader))
+        if isinstance(self._fallback, BlendPredictor):
+            later = self._fallback.property_slopes(sources, relations, targets, rises)
+        return np.where(self._blendable[sources] & self._blendable[targets], slopes, later).clip(min=0)
 
     def estimate_confidence(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor | None:
         estimates = (member.estimate_confidence(heads, relations, tails) for member in self._all_members)
@@ -165,10 +164,16 @@ class BlendPredictor(Predictor):
         qualifiers: Sequence[QualifierSet] | None,
         columns: Columns,
         rough: bool = False,
+        known: Mapping[Predictor, Tensor] | None = None,
     ) -> tuple[Tensor, Tensor | None]:
-        """The blended scores, and the rules' own, which mean the same in every row. Both are float32 [rows, width]."""
+        """The blended scores, and the rules' own, which mean the same in every row. Both are float32 [rows, width].
+
+        `known` are the scores of members that were asked already.
+        """
         asked = self._tensor(sources).long(), self._tensor(relations).long(), qualifiers, rough
-        tables = [columns.score(member, *asked) for member in self._members]
+        known = dict(known or {})
+        known |= {member: columns.score(member, *asked) for member in self._members if member not in known}
+        tables = [known[member] for member in self._members]
         of_rules = next(
             (table for member, table in zip(self._members, tables, strict=True) if member.blank is not None), None
         )
@@ -194,7 +199,11 @@ class BlendPredictor(Predictor):
         if not self._fallback or not (self._has_newcomers or len(unanswered)):
             return scores.index_fill_(0, unanswered, -torch.inf), of_rules
         # A newcomer takes the share of the softmax that the fallback gives it.
-        spare, newcomers = columns.score(self._fallback, *asked), self._tensor(columns.spread(self._newcomers))
+        if isinstance(self._fallback, BlendPredictor):
+            spare = self._fallback.tables(sources, relations, qualifiers, columns, rough, known)[0]
+        else:
+            spare = known[self._fallback].clone() if self._fallback in known else columns.score(self._fallback, *asked)
+        newcomers = self._tensor(columns.spread(self._newcomers))
         scores.masked_fill_(newcomers, -torch.inf)
         for table in scores, spare:
             table -= columns.competing(table, stored).logsumexp(1, keepdim=True).nan_to_num(0, 0, 0)

@@ -1,7 +1,7 @@
 """Which links may be guessed at all, whatever a model scores.
 
-Both ends must have an edge, and a label that the relationship type has been seen with at that end. An entity links to
-itself only by a type that has a stored self-loop. A withheld link is never guessed.
+Both ends must have an edge or a property, and a label that the relationship type has been seen with at that end. An
+entity links to itself only by a type that has a stored self-loop. A withheld link is never guessed.
 """
 
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ class Candidates:
 
     @property
     def connected(self) -> Mask:
-        """bool [entities]: those that have an edge."""
+        """bool [entities]: those that have an edge or a property."""
         return _connected(self.graph)
 
     def sources(self, relation: int) -> Mask:
@@ -57,6 +57,13 @@ class Candidates:
             allowed[own] = self.sources(relation)[sources[own]] & self.targets(relation)[targets[own]] & free
         return allowed
 
+    def restrict(self, open_: Mask, sources: Ints, relations: Ints) -> None:
+        """Clear the links that may not be guessed, in bool [rows, entities]."""
+        for relation in np.unique(relations).tolist():
+            own = np.flatnonzero(relations == relation)
+            open_[own] &= self.targets(relation) & self.sources(relation)[sources[own], None]
+        open_[self.barred(sources, relations)] = False
+
     def barred(self, sources: Ints, relations: Ints) -> tuple[Ints, Ints]:
         """The single links that are ruled out although both ends are allowed, as (row, target)."""
         looping = _looping(self.graph)
@@ -72,7 +79,10 @@ class Candidates:
 
 @derived
 def _connected(graph: Graph) -> Mask:
-    return graph.adjacency.degree > 0
+    connected = graph.adjacency.degree > 0
+    for column in graph.properties:
+        connected[column.holders] = True
+    return connected
 
 
 @derived

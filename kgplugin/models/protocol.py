@@ -65,6 +65,28 @@ class QualifierScorer(Protocol):
         """Logits of the value of one more qualifier on each stored statement, float32 [batch, entities + literals]."""
 
 
+class PropertyReader(Protocol):
+    """What a method can tell from properties alone."""
+
+    new: Mask  # [entities]: those that have no edges, but a property that it reads
+    titles: list[str]  # of what it reads: a property, or several together
+
+    def new_rows(self, sources: Ints, relations: Ints) -> tuple[Floats, Floats]:
+        """For links with a new end: each target's log share, float32 [batch, entities], and each row's log size.
+
+        From a source that has edges, only the shares of new targets mean anything.
+        """
+
+    def role(self, relation: int) -> Floats:
+        """float32 [entities]: the log of the chance that each has an edge of the relation."""
+
+    def lifts(self, sources: Ints, relations: Ints, targets: Ints) -> Floats:
+        """[links, titles + 1]: how far each raises the link's score over a typical target's; then the whole rise."""
+
+    def without(self, title: str) -> "Predictor":
+        """The predictor, blind to one of the `titles`."""
+
+
 class Predictor(ABC):
     """A model bound to one graph. All ids are that graph's. Several threads may call it at once."""
 
@@ -101,6 +123,11 @@ class Predictor(ABC):
     def qualifier_scorer(self) -> QualifierScorer | None:
         """The first member that has learned to predict qualifiers' values, if any."""
         return self._of_members(lambda member: member.qualifier_scorer)
+
+    @property
+    def property_reader(self) -> PropertyReader | None:
+        """The first member that reads the nodes' properties, if any."""
+        return self._of_members(lambda member: member.property_reader)
 
     def _of_members[Capability](self, capability: Callable[["Predictor"], Capability | None]) -> Capability | None:
         offered = (capability(member) for member in self.members() if member is not self)
@@ -179,6 +206,7 @@ class Model(nn.Module, ABC):
     method: ClassVar[str]
     Settings: ClassVar[type[Options]]
     needs_keys: ClassVar[bool]  # true if it keeps a vector per entity
+    folds_in: ClassVar[bool] = False  # true if it nevertheless scores a node that came later, from its edges
     is_transductive: ClassVar[bool] = (
         True  # false if it scores a hidden training edge as it would one that it never saw
     )
@@ -220,6 +248,15 @@ class Model(nn.Module, ABC):
         model = cls(settings)
         model.load_state_dict(tensors)
         return model
+
+    @classmethod
+    def scores_later_nodes(cls) -> bool:
+        return cls.folds_in or not cls.needs_keys
+
+    @property
+    def property_names(self) -> list[str]:
+        """The nodes' properties that it reads from the graph that it is bound to."""
+        return []
 
     def variants(self) -> list[dict[str, Any]]:
         """Changes to this model's settings that are worth a try if it converges with time to spare."""

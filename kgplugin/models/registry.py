@@ -9,10 +9,13 @@ if TYPE_CHECKING:
     from kgplugin.models.protocol import Model
 
 AUTO = "auto"  # a blend of the methods that suit the graph
+PROPERTIES = "properties"
 
 # `auto` tries them in this order: the quickest to learn come first.
 METHODS = {
     "qirl": "qirl:Qirl",
+    "gf-cf": "gf_cf:GfCf",
+    PROPERTIES: "properties:PropertyModel",
     "stare": "stare:StarE",
     "quest": "quest:Quest",
     "complex": "complex:ComplEx",

@@ -111,6 +111,8 @@ def _judged(context: Context, served: Served, outcomes: _Outcomes) -> Judged:
     scorer = served.model.bind(graph.select(np.flatnonzero(~stored))) if stored.any() else served.scorer
     features, guessable = scorer.describer.describe(links, None, RowMemo(context.progress))
     types = np.array([known.index(name) if name in known else -1 for name in graph.types], np.int64)[links.types]
+    # The links of a node without edges have a fit of their own.
+    guessable &= ~(scorer.new[heads] | scorer.new[tails])
     usable = guessable & (types >= 0) & Candidates(scorer.graph).allows(heads, relations, tails)
     return Judged(scorer.pair_scorer.logits(features, links.types), types, true, reviewed).select(usable)
 

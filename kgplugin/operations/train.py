@@ -9,6 +9,7 @@ import msgspec
 from kgplugin.budget import Budget
 from kgplugin.catalog.record import Minutes, Recipe
 from kgplugin.errors import InputError
+from kgplugin.graph.graph import Graph
 from kgplugin.graph.tensors import choose_device
 from kgplugin.operations.evaluate import Statements, graph_of
 from kgplugin.options import Options
@@ -18,8 +19,11 @@ from kgplugin.runtime.publishing import own_catalog
 from kgplugin.runtime.replacing import install, live_record
 from kgplugin.runtime.serving import catalog_of, projection_of
 from kgplugin.store.database import Row
+from kgplugin.store.sync.projection import Projection
 from kgplugin.training.api import make_split
+from kgplugin.training.checkpoint import Checkpoint
 from kgplugin.training.planning import check_recipe
+from kgplugin.training.properties import wanted_properties
 from kgplugin.training.repeat import repeated_recipe
 from kgplugin.training.session import Session, budget_for
 
@@ -57,7 +61,7 @@ def train(context: Context, model: str, config: TrainOptions) -> list[Row]:
     def prepare(context: Context) -> Session:
         budget = budget_for(recipe, context.progress, original)
         budget.report("Reading the graph")
-        snapshot = context.snapshot(projection)
+        snapshot = context.snapshot(projection, wanted_properties(recipe))
         split = make_split(snapshot.graph, valid, recipe.seed, recipe.target)
         live = live_record(catalog_of(context), model)
         earlier = live.reliability.types if live and live.reliability and live.recipe.completeness is None else {}
@@ -74,8 +78,12 @@ def resume(context: Context, model: str, config: ResumeOptions) -> list[Row]:
     checkpoint = own_catalog(context, model).checkpoint(model)
 
     def prepare(context: Context) -> Session:
+        def current(saved: Checkpoint) -> Graph:
+            projection = msgspec.convert(saved.projection or {}, Projection)
+            return context.snapshot(projection, wanted_properties(saved.recipe)).graph
+
         budget = Budget(60 * config.minutes, context.progress)
-        return Session.resumed(checkpoint, f"The checkpoint of '{model}'", budget, config.device)
+        return Session.resumed(checkpoint, f"The checkpoint of '{model}'", budget, config.device, current)
 
     return _start(context, model, prepare, config.force)
 

@@ -124,7 +124,7 @@ class GuidedSets:
         """The members most likely to have a missing edge: strong ones of the kind that the relation starts from."""
         if not self.scorer:
             return NOTHING.ids
-        priority = members * (self._candidates.sources(relation) & self.scorer.predictor.scorable)
+        priority = members * (self._candidates.sources(relation) & self.scorer.scorable)
         if np.count_nonzero(priority) > BEAM:
             priority = priority * np.exp(roles_of(self.graph.adjacency).affinity(relation))
             priority[priority <= _NEGLIGIBLE * priority.max()] = 0

@@ -5,11 +5,14 @@ from functools import cache
 from itertools import pairwise
 
 from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.properties.table import LABELS
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.relations import forwards, is_backwards, type_of
+from kgplugin.inference.property_reasons import property_shares
 from kgplugin.inference.reasons import Reason, Reasons, find_reasons
 from kgplugin.logic.rules import Rule
 from kgplugin.models.qirl import Qirl
+from kgplugin.models.registry import PROPERTIES
 from kgplugin.progress import Progress
 from kgplugin.runtime.names import Fact, Names
 from kgplugin.runtime.serving import Served
@@ -17,6 +20,7 @@ from kgplugin.store.database import Database, Row
 
 NO_REASONS: Row = dict.fromkeys(("rule", "evidence", "reasons", "paths", "elsewhere"))
 _WORTH_A_LINE = 0.005
+_EXPLAINED = Qirl.method, PROPERTIES
 
 
 def evidence_columns(
@@ -31,12 +35,13 @@ def evidence_columns(
 ) -> list[Row]:
     """The columns of NO_REASONS for each link. `rule` and `evidence` are those of its strongest path, if it has one."""
     found = find_reasons(served.scorer, sources, relations, targets, qualifiers, progress, features)
+    by_property = property_shares(served.scorer, sources, relations, targets, found, progress or Progress())
     facts = [[facts_of(path) for path in reasons.paths] for reasons in found]
     names = Names(database, served.snapshot, (fact for paths in facts for path in paths for fact in path))
     types, ids, origin = served.snapshot.graph.types, names.element_ids, _other_origin(served)
     rule_text = cache(lambda head, body: Rule(head, body).text(types))
 
-    def columns(relation: int, reasons: Reasons, own: list[list[Fact]]) -> Row:
+    def columns(relation: int, reasons: Reasons, own: list[list[Fact]], properties: dict[str, float]) -> Row:
         paths, lines, steps = [], [], []
         for path, listed in zip(reasons.paths, own, strict=True):
             body, edges = path.bodies[0], [[ids[head], types[type_], ids[tail]] for head, type_, tail in listed]
@@ -44,7 +49,8 @@ def evidence_columns(
             steps.append(listed[: len(body)])
             lines.append(_line(path.weight, "; ".join(map(names.words, steps[-1])) or "such links are often loops"))
         rest = 1 - reasons.elsewhere - sum(path.weight for path in reasons.paths)
-        others = (rest, "weaker paths"), (reasons.elsewhere, origin)
+        said = [(weight, _property_words(title)) for title, weight in properties.items()]
+        others = (rest, "weaker paths"), *said, (reasons.elsewhere - sum(properties.values()), origin)
         return {
             "rule": paths[0]["rule"] if paths else None,
             "evidence": list(map(names.pattern, steps[0])) if paths else None,
@@ -53,7 +59,7 @@ def evidence_columns(
             "elsewhere": round(reasons.elsewhere, 4),
         }
 
-    return list(map(columns, forwards(relations).tolist(), found, facts))
+    return list(map(columns, forwards(relations).tolist(), found, facts, by_property))
 
 
 def facts_of(path: Reason) -> list[Fact]:
@@ -70,7 +76,12 @@ def _line(weight: float, text: str) -> str:
     return f"{weight:.0%}: {text}" if weight >= _WORTH_A_LINE else f"<1%: {text}"
 
 
+def _property_words(title: str) -> str:
+    """Never a value: a stored reason can be read by those who may not read the property."""
+    return "the nodes' labels" if title == LABELS else f"the property {title}"
+
+
 def _other_origin(served: Served) -> str:
-    learned = [method for method in served.model.assembly.ensembles[0].members if method != Qirl.method]
+    learned = [method for method in served.model.assembly.ensembles[0].members if method not in _EXPLAINED]
     priors = "how common such links are at these nodes"
     return f"elsewhere (what {' and '.join(learned)} learned, and {priors})" if learned else f"elsewhere ({priors})"

@@ -15,9 +15,10 @@ def why_no_guesses(served: Served, entity: int, relation: int, any_label: bool) 
     """The end of a sentence about an entity, if no edge of this relation can be guessed from it."""
     graph = served.snapshot.graph
     candidates = Candidates(graph)
-    if not candidates.connected[entity]:
-        return "has no edges, so there is no evidence to guess from."
-    if not served.predictor.scorable[entity]:
+    if not graph.adjacency.degree[entity] and not served.scorer.new[entity]:
+        lacks = "no edges and none of the model's properties" if served.record.features else "no edges"
+        return f"has {lacks}, so there is no evidence to guess from."
+    if not served.scorer.scorable[entity]:
         return f"is unknown to the model '{served.name}'. Train again to get guesses for it."
     if not any_label and not candidates.sources(relation)[entity]:
         end = "ends" if is_backwards(relation) else "starts"

@@ -16,7 +16,7 @@ from kgplugin.catalog.trained_model import TrainedModel
 from kgplugin.errors import InputError
 from kgplugin.graph.arrays import Ints, Mask
 from kgplugin.graph.graph import Graph
-from kgplugin.graph.merging import concatenate
+from kgplugin.graph.merging import concatenate, with_properties_of
 from kgplugin.graph.relations import directed
 from kgplugin.graph.splits import Split
 from kgplugin.graph.vocabulary import Vocabulary, index_in
@@ -29,7 +29,7 @@ from kgplugin.store.reserved import PREFIX
 
 def readable_graph(context: Context, name: str) -> Graph:
     """A model's graph as the caller can read it now."""
-    return context.snapshot(model_projection(context, name)).graph
+    return context.snapshot(model_projection(context, name), find_model(context, name).record().features).graph
 
 
 def readable_record(context: Context, name: str) -> Record:
@@ -68,7 +68,8 @@ def readable_split(context: Context, name: str, split: Split) -> Split:
         shown |= unlisted & (not np.isnan(both.confidence[:first]).all())
         confidence = np.where(shown, confidence, np.float32("nan"))
 
-    graph = replace(then, confidence=confidence, qualifiers=qualifiers).select(np.flatnonzero(kept))
+    graph = replace(with_properties_of(then, now), confidence=confidence, qualifiers=qualifiers)
+    graph = graph.select(np.flatnonzero(kept))
     place = np.cumsum(kept) - 1
     train, valid, test = (place[ids[kept[ids]]] for ids in (split.train_ids, split.valid_ids, split.test_ids))
     return Split(graph, train, valid, test, split.supplied)
@@ -95,7 +96,7 @@ def _narrowed_record(record: Record, now: Graph) -> Record:
     """Its overall sizes and scores stay. Text goes if it may name what is hidden."""
     types, names = {*now.types}, {*now.qualifiers.names}
     stated = {type_: count for type_, count in record.statements_by_type.items() if count}
-    if types >= stated.keys() and names >= {*record.qualifiers}:
+    if types >= stated.keys() and names >= {*record.qualifiers} and {*now.properties.names} >= {*record.features}:
         return record
     by_type = [row for row in record.report.get("types", []) if row["type"] in types]
     return msgspec.structs.replace(

@@ -82,7 +82,7 @@ def serve(context: Context, name: str | None, methods: Sequence[str] = ()) -> Se
     held = _hold(context, source)
     if methods and not set(methods) & set(held.model.members):
         raise InputError(f"Model '{name}' is made of {', '.join(held.model.members)}. This needs {_either(methods)}.")
-    snapshot = context.snapshot(source.usable(held.projection))
+    snapshot = context.snapshot(source.usable(held.projection), held.model.record.features)
     with held.lock:
         if held.served is None or held.served.snapshot is not snapshot:
             held.served = Served(name, snapshot, held.model.bind(snapshot.graph), held.model, source.owner_id)

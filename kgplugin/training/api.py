@@ -17,8 +17,10 @@ from kgplugin.graph.files import read_graph
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.holdout import split_graph
 from kgplugin.graph.merging import concatenate, supplied_split
+from kgplugin.graph.properties.values import read_properties
 from kgplugin.graph.relations import directed
 from kgplugin.graph.splits import Split
+from kgplugin.inference.candidates import Candidates
 from kgplugin.options import parse_options
 from kgplugin.paths import write_atomically
 from kgplugin.progress import Progress
@@ -26,7 +28,7 @@ from kgplugin.training.planning import check_recipe
 from kgplugin.training.repeat import repeated_recipe
 from kgplugin.training.session import Session, budget_for
 
-__all__ = ["Protocol", "TrainedModel", "evaluate", "load", "resume", "train"]
+__all__ = ["Protocol", "TrainedModel", "evaluate", "load", "resume", "train", "with_properties"]
 
 Source = Graph | Path | str
 
@@ -64,10 +66,21 @@ def train(
     )
 
 
-def resume(checkpoint: Path | str, minutes: float, progress: Progress | None = None) -> TrainedModel:
+def resume(
+    checkpoint: Path | str, minutes: float, progress: Progress | None = None, graph: Graph | None = None
+) -> TrainedModel:
+    """`graph` gives the nodes' properties, which a checkpoint does not hold."""
     path, recipe = Path(checkpoint), parse_options(Recipe, {"minutes": minutes})
     budget = Budget(60 * recipe.minutes, progress or Progress())
-    return Session.resumed(path.read_bytes(), str(path), budget).train(partial(write_atomically, path))
+    return Session.resumed(path.read_bytes(), str(path), budget, None, lambda saved: graph).train(
+        partial(write_atomically, path)
+    )
+
+
+def with_properties(graph: Source, nodes: Any, key: str) -> Graph:
+    """The graph with the properties in `nodes`: a data frame or an Arrow table, whose column `key` names each node."""
+    graph = _graph(graph)
+    return graph.with_properties(read_properties(graph.keys, nodes, key))
 
 
 def make_split(graph: Graph, valid: Graph | None, seed: int, target: Sequence[str] | None = None) -> Split:
@@ -125,7 +138,7 @@ def _check_names(graph: Graph, held_out: Graph, part: str) -> None:
     """A file that names things in another way would otherwise just score zero."""
     if not held_out.num_statements:
         raise InputError(f"There are no {part} statements.")
-    linked = graph.stored.degree > 0
+    linked = Candidates(graph).connected | (graph.stored.degree > 0)
     if not (linked[held_out.head] & linked[held_out.tail] & np.isin(held_out.type, graph.type)).any():
         first = held_out.keys[held_out.head[0]], held_out.types[held_out.type[0]], held_out.keys[held_out.tail[0]]
         example = next(iter(graph.keys.drop_null()), None)

@@ -11,16 +11,18 @@ import torch
 from kgplugin.catalog.record import Recipe
 from kgplugin.errors import InputError, unknown
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.properties.sentences import check_encoder
 from kgplugin.graph.tensors import choose_device
 from kgplugin.memory import free_memory, require_memory
-from kgplugin.models.registry import AUTO, METHODS, model_class
+from kgplugin.models.registry import AUTO, METHODS, PROPERTIES, model_class
 from kgplugin.options import Options, parse_options
 
 _KEY_ADVICE = "Add a uniqueness constraint, or name the property with kg.graph.project(name, {key: ...})"
 
 
 def settings_of(recipe: Recipe, method: str) -> Mapping[str, Any]:
-    return recipe.settings.get(method, {}) if recipe.method == AUTO else recipe.settings
+    given = recipe.settings.get(method, {}) if recipe.method == AUTO else recipe.settings
+    return {**given, "encoder": recipe.encoder} if method == PROPERTIES and recipe.encoder else given
 
 
 def check_recipe(recipe: Recipe) -> None:
@@ -31,6 +33,11 @@ def check_recipe(recipe: Recipe) -> None:
         model_class(method)  # imported now, so that the budget does not pay for it
     if recipe.method != AUTO and recipe.members is not None:
         raise InputError(f"'members' is for method '{AUTO}' only.")
+    reads_properties = PROPERTIES in ((recipe.members or [PROPERTIES]) if recipe.method == AUTO else [recipe.method])
+    if (recipe.encoder or (recipe.features and recipe.features is not True)) and not reads_properties:
+        raise InputError(f"'features' and 'encoder' are for method '{PROPERTIES}', alone or as a member of '{AUTO}'.")
+    if recipe.encoder and not recipe.features:
+        raise InputError("'encoder' has nothing to read, since 'features' is off.")
     if recipe.target == []:
         raise InputError("'target' is empty. Leave it out to train for every type.")
     if recipe.members == []:
@@ -44,6 +51,8 @@ def check_recipe(recipe: Recipe) -> None:
         # The graph decides the settings that have no default, so here each may be left out.
         fields = [(field.name, field.type, None) for field in msgspec.structs.fields(kind)]
         parse_options(cast(type[Options], msgspec.defstruct("Settings", fields, bases=(Options,))), given)
+    if recipe.encoder:
+        check_encoder(recipe.encoder)
 
 
 def plan(recipe: Recipe, graph: Graph, fixed: list[str] | None = None) -> tuple[list[str], list[str]]:
@@ -78,7 +87,7 @@ def plan(recipe: Recipe, graph: Graph, fixed: list[str] | None = None) -> tuple[
                 notes.append(f"On a graph of this size, {method} is tried from {needed:.1f} minutes up.")
         while len(methods) > 1 and any(size > free_memory(on) for on, size in _memory(methods, graph, device).items()):
             notes.append(f"There was not enough memory to try {methods.pop()} as well.")
-    if keyless and (keyed := [method for method in methods if model_class(method).needs_keys]):
+    if keyless and (keyed := [method for method in methods if not model_class(method).scores_later_nodes()]):
         notes.append(f"{keyless:,} nodes have no key of their own, so {', '.join(keyed)} cannot score them.")
     for on, size in _memory(methods, graph, device).items():
         require_memory(size, f"training {', '.join(methods)}", on)

@@ -13,10 +13,13 @@ from kgplugin.catalog import archive
 from kgplugin.catalog.record import Member, Phase, Recipe, Record, Selection, Trace
 from kgplugin.catalog.trained_model import TrainedModel, read_split, restore_model
 from kgplugin.clock import clock
-from kgplugin.errors import Cancelled
+from kgplugin.errors import Cancelled, InputError
 from kgplugin.evaluation.drift import statements_by_type
 from kgplugin.evaluation.report import evaluate_links
 from kgplugin.graph.arrays import Floats
+from kgplugin.graph.graph import Graph
+from kgplugin.graph.merging import with_properties_of
+from kgplugin.graph.properties.table import LABELS
 from kgplugin.graph.splits import Split
 from kgplugin.graph.statistics.leakage import without_identifying_qualifiers
 from kgplugin.graph.statistics.twins import find_twins
@@ -26,20 +29,24 @@ from kgplugin.inference.calibration.fit import Known, calibrate
 from kgplugin.inference.calibration.reliability import Reliability, TypeCompleteness
 from kgplugin.inference.columns import is_large
 from kgplugin.inference.ensemble import Assembly, Ensemble
+from kgplugin.inference.new_nodes import NewNodeFit
 from kgplugin.kernels.probe import device_note
-from kgplugin.models.registry import AUTO, model_class
+from kgplugin.models.registry import AUTO, PROPERTIES, model_class
 from kgplugin.progress import Progress
 from kgplugin.training.auto.scheduling import share_time
 from kgplugin.training.auto.selection import Choice, choose
 from kgplugin.training.checkpoint import Checkpoint
 from kgplugin.training.cross_fitting import gather_sample, wants_folds
 from kgplugin.training.loop import TrainingLoop
+from kgplugin.training.new_nodes import fit_new_nodes
 from kgplugin.training.planning import plan, settings_of
+from kgplugin.training.properties import encode_texts, wanted_properties, with_usable_properties, worth_notes
 from kgplugin.training.repeat import trace_of
 
 # Shares of the budget for what follows the training proper, and the most seconds that each can use.
 _BLENDING, _CALIBRATION, _TESTING, _SAVING = (0.08, 90), (0.08, 60), (0.03, 30), (0.03, 10)
 _CALIBRATION_IN_REGIONS = 0.2, 60
+_NEW_NODES, _WORTH = (0.04, 30), (0.02, 15)
 _FOLDS, _SHORTEST_WITH_FOLDS = (0.25, 120), 20
 _FINAL_PASS, _MOST_FINAL_STEPS = 0.08, 0.2  # of the budget, and of a member's steps
 _CHECKPOINT_SECONDS = 60.0
@@ -68,8 +75,12 @@ class Session:
         self._earlier = dict(trace_of(original).earlier if original else earlier or {})
         graph, left_out = without_identifying_qualifiers(split.graph)
         split = replace(split, graph=graph) if left_out else split
+        split, unused = with_usable_properties(split, recipe)
+        if recipe.encoder:
+            with budget.paused():
+                unused += encode_texts(split, recipe.encoder, budget.progress)
         self.split, self.recipe, self.budget, self.projection = split, recipe, budget, projection
-        self.notes = [*notes, *left_out]  # on how the graph was read
+        self.notes = list(dict.fromkeys([*notes, *left_out, *unused]))  # on how the graph was read
         self.loops: dict[str, TrainingLoop] = {}
         self._original = original
         self._device = choose_device(recipe.device)
@@ -77,12 +88,26 @@ class Session:
         self._checkpoint_due = clock.now() + _CHECKPOINT_SECONDS
 
     @classmethod
-    def resumed(cls, content: bytes, what: str, budget: Budget, device: str | None = None) -> Self:
-        """Carry on from a checkpoint, with the statements and the split that it began on."""
+    def resumed(
+        cls,
+        content: bytes,
+        what: str,
+        budget: Budget,
+        device: str | None = None,
+        current: Callable[[Checkpoint], Graph | None] = lambda saved: None,
+    ) -> Self:
+        """Carry on from a checkpoint, with the statements and the split that it began on.
+
+        A checkpoint holds no properties. They come from the `current` graph.
+        """
         document, tensors = archive.decode(content, what)
         with archive.reading(what):
             saved, split = msgspec.convert(document, Checkpoint), read_split(tensors)
             models = [restore_model(member.method, member.settings, tensors) for member in saved.members]
+        if wanted_properties(saved.recipe) != [] and (graph := current(saved)):
+            split = replace(split, graph=with_properties_of(split.graph, graph))
+        elif any(model.property_names for model in models):
+            raise InputError(f"{what} was trained with the nodes' properties. Give a graph that has them as 'graph'.")
         changes = {"minutes": budget.seconds / 60, "steps": None, "device": device or saved.recipe.device}
         recipe = msgspec.structs.replace(saved.recipe, **changes)
         session = cls(split, recipe, budget, saved.projection, saved.notes)
@@ -107,10 +132,12 @@ class Session:
         final_pass = final_pass and any(model_class(method).needs_keys for method in methods)
         notes += filter(None, [device_note(recipe.device)])
         try:
-            self._train_members(methods, budget.left - self._reserved(final_pass))
+            self._train_members(methods, budget.left - self._reserved(final_pass, PROPERTIES in methods))
             choice = self._choose()
             kept = choice.selection.kept
+            new_nodes, worth = self._check_properties(choice)
             assembly, reliability = self._calibrate(choice)
+            assembly = replace(assembly, later=choice.later, new_nodes=new_nodes)
             report, ranks = self._test(kept, assembly)
         except Cancelled:
             self._checkpoint()
@@ -134,7 +161,8 @@ class Session:
             statements_by_type=statements_by_type(known),
             qualifiers=self._qualifiers_used(kept),
             validation=choice.validation,
-            notes=self.notes + notes + choice.notes,
+            notes=self.notes + notes + choice.notes + worth,
+            features=sorted({name for method in kept for name in self.loops[method].model.property_names}),
             fallback=choice.selection.fallback,
             report=report,
             reliability=reliability,
@@ -163,10 +191,11 @@ class Session:
         for method, loop in self.loops.items():
             budget.note(f"{method}/validated", loop.sample_size)
 
-    def _reserved(self, final_pass: bool) -> float:
+    def _reserved(self, final_pass: bool, with_properties: bool) -> float:
         """The seconds that are kept for all that follows the members' training."""
         tested = len(self.split.test_ids) > 0 and not self.split.supplied
         stages = [self._calibration_stage, _SAVING, *[_BLENDING] * (self.recipe.method == AUTO), *[_TESTING] * tested]
+        stages += [_NEW_NODES, _WORTH] * with_properties
         folds = wants_folds(self.split) * self._fold_seconds()
         return sum(map(self._seconds, stages)) + final_pass * _FINAL_PASS * self.budget.seconds + folds
 
@@ -207,6 +236,16 @@ class Session:
             self._allowance("blend", _BLENDING),
             trace_of(self._original).selection if self._original else None,
         )
+
+    def _check_properties(self, choice: Choice) -> tuple[NewNodeFit | None, list[str]]:
+        """The fit for nodes that have no edges, and notes."""
+        if PROPERTIES not in choice.selection.kept:
+            unused = PROPERTIES not in self.loops and {*self.split.graph.properties.names} - {LABELS}
+            return None, ["No property of the nodes was used."] * bool(unused)
+        self.budget.report("Checking the properties")
+        model, allow = self.loops[PROPERTIES].model, self.budget.allowance
+        fit = fit_new_nodes(model, self.split.known, allow("new nodes", self._seconds(_NEW_NODES)), self.recipe.seed)
+        return fit, worth_notes(self.loops, choice.ensembles[0], allow("worth", self._seconds(_WORTH)))
 
     def _calibrate(self, choice: Choice) -> tuple[Assembly, Reliability | None]:
         self.budget.report("Calibrating")

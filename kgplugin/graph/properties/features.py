@@ -3,7 +3,7 @@
 Nothing is learned or stored: features are computed from the column at hand, and cached for as long as it lives.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
@@ -23,7 +23,7 @@ _NOT_A_WORD = r"[^\p{L}\p{N}]+"
 _UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])"  # scripts in which each character has to stand for a word
 _A_NUMBER = r"^[+-]?(0|[1-9]\d{0,14})(\.\d+)?$"
 _GRAM_SIZES, _LONGEST_SPELLING = (3, 4), 24
-_OPENING_WORDS = 2
+_OPENING = r"(?s)^\s*((?:[^\s,.:;(]+\s*){0,3}).*$"  # up to three words, before any punctuation
 _NAME_WORDS = 6  # on average; longer texts are prose
 _REPEATS = 5  # nodes for each value, on average, of a category
 _NEARLY_ALL = 0.9
@@ -35,7 +35,8 @@ class Encoding(StrEnum):
     VALUES = "values"  # whole texts
     WORDS = "words"
     GRAMS = "character n-grams"
-    OPENING = "opening"  # the n-grams of a long text's first words, which often name its subject
+    OPENING = "opening"  # a long text's first words, which often name its subject
+    OPENING_GRAMS = "n-grams of the opening"
     BINS = "bins"  # overlapping ranges of numbers or dates, or cells of a grid
     VECTOR = "vector"
 
@@ -76,7 +77,7 @@ def encodings_of(column: Column) -> tuple[Encoding, ...]:
     words = len(_tokens(column)[0]) / len(column)
     if is_category(column):
         return (Encoding.VALUES,) if words < 1.5 else (Encoding.VALUES, Encoding.WORDS)
-    return Encoding.WORDS, Encoding.GRAMS if words <= _NAME_WORDS else Encoding.OPENING
+    return Encoding.WORDS, *((Encoding.GRAMS,) if words <= _NAME_WORDS else (Encoding.OPENING, Encoding.OPENING_GRAMS))
 
 
 def is_category(column: Column) -> bool:
@@ -96,13 +97,11 @@ def encode(column: Column, encoding: Encoding) -> Features:
     if encoding == Encoding.VALUES:
         coded = column.values.dictionary_encode()
         return Features(column.holders, _weighted(_counts(owners, coded.indices.to_numpy(), count)), coded.dictionary)
+    if encoding in (Encoding.OPENING, Encoding.OPENING_GRAMS):
+        column = replace(column, values=pc.replace_substring_regex(column.values, _OPENING, r"\1"))
     values, codes, terms = _tokens(column)
-    if encoding == Encoding.OPENING:
-        first = np.arange(len(values)) - np.searchsorted(values, values) < _OPENING_WORDS
-        used, codes = np.unique(codes[first], return_inverse=True)
-        values, terms = values[first], terms.take(used)
     counts = _counts(owners[values], codes, count, len(terms))
-    if encoding != Encoding.WORDS:
+    if encoding in (Encoding.GRAMS, Encoding.OPENING_GRAMS):
         spellings, terms = _grams(terms)
         counts = counts @ spellings
     return Features(column.holders, _weighted(counts), terms)

@@ -10,6 +10,8 @@ import numpy as np
 
 from kgplugin.graph.arrays import Ints, distinct
 
+LABELS = ":labels"  # stands for a node's labels among the names of its properties
+
 
 class Kind(StrEnum):
     TEXT = "text"  # an Arrow string array; a boolean is "true" or "false"

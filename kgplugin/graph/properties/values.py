@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from kgplugin.errors import InputError, unknown
 from kgplugin.graph.arrays import Floats, Ints
-from kgplugin.graph.properties.table import Column, Kind, Properties
+from kgplugin.graph.properties.table import LABELS, Column, Kind, Properties
 from kgplugin.graph.vocabulary import index_in
 
 LONGEST_TEXT = 2000  # characters; the rest is not read
@@ -46,6 +46,14 @@ def read_properties(keys: pa.Array, frame: Any, key: str) -> Properties:
     table, entities = table.filter(entities >= 0), entities[entities >= 0]
     names = sorted(name for name in table.column_names if name != key and not name.startswith("__index_level_"))
     return Properties(tuple(c for name in names for c in columns_of(name, [(entities, table[name].combine_chunks())])))
+
+
+def label_column(labels: Mapping[str, Ints]) -> Column:
+    """The labels as a property. It is empty if there are none."""
+    entities = np.concatenate([np.empty(0, np.int32), *labels.values()])
+    names = pa.array(list(labels), pa.large_string())
+    values = names.take(np.repeat(np.arange(len(names)), np.array(list(map(len, labels.values())), int)))
+    return Column(LABELS, Kind.TEXT, entities, values).moved(np.arange(entities.max(initial=0) + 1))
 
 
 def years_of(texts: pa.Array) -> Floats:

@@ -27,13 +27,14 @@ class Choice:
     ensembles: tuple[Ensemble, ...]
     validation: dict[str, Any]
     notes: list[str]
+    later: Ensemble | None = None
 
 
 def choose(loops: Mapping[str, TrainingLoop], allowance: Allowance, fixed: Selection | None = None) -> Choice:
     """Never worse on validation than the best single method, unless the selection is `fixed` by an earlier training."""
     split = next(iter(loops.values())).split
     questions, num_relations = validation_questions(split), split.graph.num_relations
-    keyless = [method for method, loop in loops.items() if not loop.model.needs_keys]
+    keyless = [method for method, loop in loops.items() if loop.model.scores_later_nodes()]
     if not len(questions):
         selection = Selection(list(loops), True, None, next(iter(keyless), None), list(loops))
         ensemble = Ensemble(tuple(loops), equal_weights(len(loops), num_relations))
@@ -61,8 +62,10 @@ def choose(loops: Mapping[str, TrainingLoop], allowance: Allowance, fixed: Selec
             else None
         )
         quick = [method for method in members if method not in networks]
+        later = [m for m in keyless if m not in networks and m in (*members, fallback)] if fallback else []
         kept = [m for m, loop in loops.items() if m in (*members, fallback) or loop.model.is_required(split.train)]
-        selection = Selection(members, blended, quick if 0 < len(quick) < len(members) else None, fallback, kept)
+        backward = quick if 0 < len(quick) < len(members) else None
+        selection = Selection(members, blended, backward, fallback, kept, later if len(later) > 1 else None)
     if not selection.blended:
         ensemble = Ensemble(tuple(members), equal_weights(1, num_relations) if len(selection.kept) > 1 else None)
         validation = alone[members[0]]
@@ -71,8 +74,9 @@ def choose(loops: Mapping[str, TrainingLoop], allowance: Allowance, fixed: Selec
     if backward := selection.backward:
         ensembles.append(Ensemble(tuple(backward), examples.fit(backward)))
     if selection.fallback:
-        notes.append(f"Nodes added later are scored by {selection.fallback}.")
-    return Choice(selection, tuple(ensembles), validation, notes)
+        notes.append(f"Nodes added later are scored by {', '.join(selection.later or [selection.fallback])}.")
+    for_later = Ensemble(tuple(selection.later), examples.fit(selection.later)) if selection.later else None
+    return Choice(selection, tuple(ensembles), validation, notes, for_later)
 
 
 def useful_members(examples: StackingSet, networks: Sequence[str]) -> list[str]:

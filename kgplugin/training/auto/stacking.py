@@ -12,20 +12,12 @@ from kgplugin.evaluation.ranking import Questions
 from kgplugin.evaluation.ranks import mean_ranks
 from kgplugin.graph.arrays import Floats
 from kgplugin.graph.graph import Graph
-from kgplugin.inference.blend import (
-    MEMBER_FEATURES,
-    PAIR_FEATURES,
-    TARGET_FEATURES,
-    equal_weights,
-    near_top,
-    pair_features,
-    relative_scores,
-    stored_cells,
-    target_features,
-)
+from kgplugin.graph.statistics.targets import PAIR_FEATURES, TARGET_FEATURES, pair_features, target_features
+from kgplugin.inference.blend import MEMBER_FEATURES, equal_weights, near_top, relative_scores, stored_cells
 from kgplugin.inference.columns import Columns
 from kgplugin.inference.rows import batch_size
 from kgplugin.models.protocol import Predictor
+from kgplugin.models.softmax_regression import regress
 
 _CANDIDATES = 64
 _MOST_QUESTIONS = 24_000
@@ -55,10 +47,11 @@ class StackingSet:
         """A blend's weights, float32 [relations + 1, features]."""
         features = self._features_of(members)
         equal = torch.from_numpy(equal_weights(len(members), 0))
-        shared = _regress(features, self.absent, torch.zeros_like(self.relations), equal, _PULL_TO_EQUAL)
+        offsets = torch.where(self.absent, -torch.inf, 0.0)
+        shared, _ = regress(features, offsets, torch.zeros_like(self.relations), equal, _PULL_TO_EQUAL, _NEWTON_STEPS)
         weights = shared.repeat(self.num_relations + 1, 1)
         if per_relation:
-            weights = _regress(features, self.absent, self.relations, weights, _PULL_TO_SHARED)
+            weights, _ = regress(features, offsets, self.relations, weights, _PULL_TO_SHARED, _NEWTON_STEPS)
         return weights.numpy()
 
     def blended_mrr(self, members: Sequence[str]) -> float:
@@ -125,30 +118,3 @@ def _structure(graph: Graph, sources: Tensor, relations: Tensor, candidates: Ten
         holds[places] = True
         features[number] = np.take_along_axis(holds, targets, 1)
     return torch.from_numpy(features).permute(1, 2, 0)
-
-
-def _regress(features: Tensor, absent: Tensor, groups: Tensor, prior: Tensor, pull: float) -> Tensor:
-    """By Newton's method, the weights [groups, features] under which each group's answers are likeliest."""
-
-    def logits(weights: Tensor) -> Tensor:
-        return (features @ weights[groups, :, None])[:, :, 0].masked_fill(absent, -torch.inf)
-
-    def losses(weights: Tensor) -> Tensor:
-        return (pull / 2 * (weights - prior).square().sum(1)).index_add_(
-            0, groups, -logits(weights).log_softmax(1)[:, 0]
-        )
-
-    weights, loss = prior, losses(prior)
-    for _ in range(_NEWTON_STEPS):
-        weighted = features * logits(weights).softmax(1)[:, :, None]
-        mean = weighted.sum(1)
-        gradient = (pull * (weights - prior)).index_add_(0, groups, mean - features[:, 0])
-        covariance = weighted.mT @ features - mean[:, :, None] * mean[:, None]
-        hessian = (pull * torch.eye(prior.shape[1])).repeat(len(prior), 1, 1).index_add_(0, groups, covariance)
-        full_step = torch.linalg.solve(hessian, gradient)
-        start = weights
-        for size in 1.0, 0.4, 0.1:
-            tried = start - size * full_step
-            better = (tried_loss := losses(tried)) < loss
-            weights, loss = torch.where(better[:, None], tried, weights), torch.where(better, tried_loss, loss)
-    return weights
