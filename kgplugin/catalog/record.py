@@ -97,7 +97,6 @@ class Record(msgspec.Struct, rename="camel", kw_only=True):
             "nodes": self.nodes,
             "relationships": sum(self.statements_by_type.values()),
             "qualifiers": self.qualifiers,
-            "features": self.features,
             "seconds": self.seconds,
             "validationMrr": self.validation.get("mrr"),
             "testMrr": self.report.get("mrr"),

@@ -34,6 +34,7 @@ _SUMMARY_COLUMNS = (
     "nodes",
     "relationships",
     "qualifiers",
+    "features",
     "seconds",
     "validationMrr",
     "testMrr",
@@ -53,6 +54,17 @@ _SUMMARY_COLUMNS = (
 @_format_option
 @click.option("--member", "members", multiple=True, metavar="METHOD", help="Limit auto to these methods.")
 @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="A setting of the method.")
+@click.option(
+    "--feature",
+    "features",
+    multiple=True,
+    metavar="PROPERTY",
+    help="Learn from this property of the nodes. Default: all.",
+)
+@click.option("--no-features", is_flag=True, help="Learn from no property or label of the nodes.")
+@click.option(
+    "--encoder", metavar="OWNER/MODEL", help="A sentence encoder on Hugging Face, which also reads the nodes' text."
+)
 @click.option("--target", "targets", multiple=True, metavar="TYPE", help="Spend the time on this type. Default: all.")
 @click.option(
     "--completeness",
@@ -70,12 +82,17 @@ def train(
     file_format: str | None,
     members: tuple[str, ...],
     settings: tuple[str, ...],
+    features: tuple[str, ...],
+    no_features: bool,
     targets: tuple[str, ...],
     completeness: tuple[str, ...],
     **config: Any,
 ) -> None:
     """Train a model, and wait for it."""
     config |= {"members": list(members) or None, "settings": pairs(settings), "target": list(targets) or None}
+    if features and no_features:
+        raise InputError("Give either --feature or --no-features.")
+    config["features"] = False if no_features else list(features) or None
     overall = len(completeness) == 1 and "=" not in completeness[0]
     config["completeness"] = click.FLOAT(completeness[0]) if overall else pairs(completeness) or None
     [job] = run.kg.call("train", model, valid=_packed(run, [valid] if valid else [], file_format), **config)

@@ -5,10 +5,12 @@ import pyarrow as pa
 
 from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.properties.table import Column, Kind, Properties
 from kgplugin.graph.qualifiers import Qualifiers
 
 
-def pack(graph: Graph, node_ids: Ints, relationship_ids: Ints) -> bytes:
+def pack(graph: Graph, node_ids: Ints, relationship_ids: Ints, with_properties: bool = False) -> bytes:
+    """Properties are left out unless they are asked for, so that no file of a model holds them."""
     qualifiers = graph.qualifiers
     columns = {
         "node_ids": node_ids,
@@ -19,6 +21,12 @@ def pack(graph: Graph, node_ids: Ints, relationship_ids: Ints) -> bytes:
         **{f"qualifier_{name}": value for name, value in vars(qualifiers).items()},
         **({} if graph.confidence is None else {"confidence": graph.confidence}),
     }
+    for column in graph.properties if with_properties else ():
+        name, is_text = f"{column.kind}/{column.name}", column.kind == Kind.TEXT
+        columns |= {
+            f"holders/{name}": column.entities,
+            f"values/{name}": column.values if is_text else column.values.ravel(),
+        }
     # The columns differ in length, so each is the one list of a one-row table.
     table = pa.table({name: pa.LargeListArray.from_arrays([0, len(c)], pa.array(c)) for name, c in columns.items()})
     sink = pa.BufferOutputStream()
@@ -46,6 +54,14 @@ def unpack(packed: bytes) -> tuple[Graph, Ints, Ints]:
         names("qualifier_literals"),
     )
     members = (entities.values.to_numpy() for entities in column["label_members"])
+
+    def property_of(path: str) -> Column:
+        kind, _, name = path.partition("/")
+        entities, values = numbers(f"holders/{path}"), column[f"values/{path}"]
+        if kind != Kind.TEXT:
+            values = values.to_numpy().reshape(len(entities), *[-1] * (kind in (Kind.POINT, Kind.VECTOR)))
+        return Column(name, Kind(kind), entities, values)
+
     graph = Graph(
         column["keys"],
         names("types"),
@@ -55,5 +71,6 @@ def unpack(packed: bytes) -> tuple[Graph, Ints, Ints]:
         numbers("confidence") if "confidence" in column else None,
         qualifiers,
         dict(zip(names("label_names"), members, strict=True)),
+        Properties(tuple(property_of(name.partition("/")[2]) for name in column if name.startswith("holders/"))),
     )
     return graph, numbers("node_ids"), numbers("relationship_ids")

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.literals import nearest_literals
 from kgplugin.graph.relations import directed, is_backwards
 
 
@@ -25,7 +26,7 @@ class Alignment:
     entities: Ints  # [entities]
     relations: Ints  # [relations], directed
     qualifier_names: Ints  # [qualifier names]
-    literals: Ints  # [literals]
+    literals: Ints  # [literals]; a new number or year between two known ones counts as the nearer
 
     @classmethod
     def identity(cls, graph: Graph) -> "Alignment":
@@ -47,9 +48,14 @@ class Vocabulary:
 
     def align(self, graph: Graph) -> Alignment:
         types = np.repeat(index_in(graph.types, self.types), 2)
+        literals = index_in(graph.qualifiers.literals, self.literals).copy()
+        unseen = np.flatnonzero(literals < 0)
+        tokens = [graph.qualifiers.literals[place] for place in unseen.tolist()]
+        for place, nearest in nearest_literals(tokens, self.literals).items() if tokens else ():
+            literals[unseen[place]] = nearest
         return Alignment(
             index_in(graph.keys, self.keys),
             np.where(types < 0, -1, directed(types, is_backwards(np.arange(len(types))))),
             index_in(graph.qualifiers.names, self.qualifier_names),
-            index_in(graph.qualifiers.literals, self.literals),
+            literals,
         )

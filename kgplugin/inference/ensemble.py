@@ -53,5 +53,5 @@ class Assembly:
             blends[0].property_reader,
         )
         if self.new_nodes and reader and reader.new.any():
-            return NewNodeScorer(*parts, reader, self.new_nodes.aligned(alignment.relations))
+            return NewNodeScorer(*parts, reader, self.new_nodes.aligned(alignment.relations), alignment.entities >= 0)
         return LinkScorer(*parts, restored)

@@ -37,6 +37,7 @@ class NewNodeFit:
     weights: Floats  # [2, TERMS]
     bias: Floats  # [2, relations + 1]; the last is for relations that came later
     checked: Floats  # [relations + 1]: hidden links
+    isolated_shift: Floats  # []: of the logit, for a node that had no edges at the training already
 
     def aligned(self, relations: Ints) -> Self:
         return replace(self, bias=self.bias[:, relations], checked=self.checked[relations])
@@ -78,10 +79,13 @@ class NewNodeScorer(LinkScorer):
         pair_scorer: PairScorer,
         reader: PropertyReader,
         fit: NewNodeFit,
+        earlier: Mask,
     ) -> None:
+        """`earlier` is bool [entities]: those that were in the graph at the training."""
         super().__init__(forward, backward, pair_scorer)
         self._reader, self._fit = reader, fit
         self.new, self.scorable = reader.new, self.scorable | reader.new
+        self._shifts = (fit.isolated_shift * (earlier & reader.new)).astype(np.float32)
 
     def _scored(
         self,
@@ -105,7 +109,8 @@ class NewNodeScorer(LinkScorer):
         logits[to_new] += self._logits(targets[to_new], inverse(relations[to_new]), sources[to_new], memo)
         checked = self._fit.checked[relations[own]]
         guessable = self._can_end(sources[own]) & self._can_end(targets[own])
-        scores[own] = expit(logits[own] / (1 + (from_new & to_new)[own])) * (checked + 1) / (checked + 2) * guessable
+        logits = logits / (1 + (from_new & to_new)) + self._shifts[sources] + self._shifts[targets]
+        scores[own] = expit(logits[own]) * (checked + 1) / (checked + 2) * guessable
         return scores, features
 
     def rough_rows(
@@ -126,6 +131,7 @@ class NewNodeScorer(LinkScorer):
                 rough = NewRows(self._reader, self.graph, rows.sources[own], rows.relations[own]).rough_logits(
                     self._fit
                 )
+                rough += self._shifts + self._shifts[rows.sources[own], None]
                 for row, values in zip(own.tolist(), rough, strict=True):
                     where = rows.columns.spread(open_[row], row)
                     where = where if rows.columns.counted is None else where & rows.columns.counted[row]

@@ -94,7 +94,9 @@ def import_model(context: Context, model: str, content: object, config: ImportOp
             f"The model was trained on the result of a query, which is not run unseen: {own.cypher}\n"
             "Make a projection with kg.graph.project, and name it as 'graph'."
         )
-    snapshot = context.snapshot(own if config.graph is None else context.projection(config.graph))
+    snapshot = context.snapshot(
+        own if config.graph is None else context.projection(config.graph), trained.record.features
+    )
     with archive.reading("The file"):
         predictor = trained.bind(snapshot.graph).predictor
     if snapshot.graph.num_statements and not (

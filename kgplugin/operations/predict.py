@@ -44,7 +44,7 @@ def predict(context: Context, node: object, type: str, config: PredictOptions) -
     if config.qualifiers and not served.predictor.uses_qualifiers:
         raise qualifiers_refused(served)
     values = lookup.given_qualifiers(config.qualifiers)
-    qualifiers = lookup.qualifier_set(values)
+    qualifiers = lookup.qualifier_set(values, near=True)
     labels = [config.labels] if isinstance(config.labels, str) else config.labels
     wanted = reduce(operator.or_, map(lookup.labelled, labels)) if labels else EVERYTHING
 

@@ -34,9 +34,9 @@ def score(context: Context, links: object, config: ScoreOptions) -> list[Row]:
     if config.qualifiers and not served.predictor.uses_qualifiers:
         raise qualifiers_refused(served)
     values = lookup.given_qualifiers(config.qualifiers)
-    qualifiers, (sources, relations, targets) = lookup.qualifier_set(values), read_links(lookup, links)
+    qualifiers, (sources, relations, targets) = lookup.qualifier_set(values, near=True), read_links(lookup, links)
 
-    known = graph.stored.find(sources, relations, targets) >= 0
+    known = (graph.stored.find(sources, relations, targets) >= 0) & lookup.is_stated(values)
     for relation in np.unique(relations[known]).tolist() if qualifiers else ():
         edges, own = qualified_edges(graph, relation, qualifiers), relations == relation
         pairs = edges.source.astype(np.int64) * graph.num_entities + edges.target

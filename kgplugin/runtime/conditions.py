@@ -117,7 +117,7 @@ class ConditionEvaluator:
             evaluate, statement, link.place, lambda: self._lookup.database.read(evaluate, statement.values)
         )
         try:
-            qualifiers = self._lookup.qualifier_set(dict(zip(values, rows[0]["values"], strict=True)))
+            qualifiers = self._lookup.qualifier_set(dict(zip(values, rows[0]["values"], strict=True)), near=True)
         except InputError as error:
             raise link.place.error("The model cannot use this property map", f"{error} {_IGNORE_HINT}") from None
         return Hop(relation, qualifiers, statements)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from kgloaders.wikidata.values import entity_iri
 from kgplugin.errors import InputError, unknown
 from kgplugin.graph.derived import derived
-from kgplugin.graph.literals import literal_token
+from kgplugin.graph.literals import literal_token, nearest_literals
 from kgplugin.graph.qualifiers import QualifierSet
 from kgplugin.graph.sets import EVERYTHING, NOTHING, EntitySet
 from kgplugin.inference.withheld import Withheld
@@ -134,15 +134,26 @@ class Lookup:
         is_id = isinstance(value, str) and _WIKIDATA_ID.fullmatch(value) and self.keyed(value) < 0
         return entity_iri(value) if is_id and self.keyed(entity_iri(value)) >= 0 else value
 
-    def qualifier_set(self, stored: Mapping[str, Any]) -> QualifierSet:
-        """Qualifiers from `as_stored` in the graph's numbering. A list gives a pair for each item."""
+    def qualifier_set(self, stored: Mapping[str, Any], near: bool = False) -> QualifierSet:
+        """Qualifiers from `as_stored` in the graph's numbering. A list gives a pair for each item.
+
+        With `near`, a number or a date between two stated ones counts as the nearer. That is for guesses only.
+        """
         names, pairs = self.graph.qualifiers.names, set[tuple[int, int]]()
         for name, value in stored.items():
             if name not in names:
                 raise unknown("qualifier", name, names)
             items = value if isinstance(value, list) else [value]
-            pairs.update((names.index(name), self._qualifier_value(name, item)) for item in items)
+            pairs.update((names.index(name), self._qualifier_value(name, item, near)) for item in items)
         return tuple(sorted(pairs))
+
+    def is_stated(self, stored: Mapping[str, Any]) -> bool:
+        """Whether each of these qualifiers is like that of some statement, and not only near it."""
+        try:
+            self.qualifier_set(stored)
+        except InputError:
+            return False
+        return True
 
     def withheld(self, stored: Mapping[str, Any] | None = None) -> Withheld:
         """The links that are denied, or were rejected outright or under these qualifiers from `as_stored`."""
@@ -162,12 +173,16 @@ class Lookup:
             raise InputError(f"The node with id {node.id} has no key, so it cannot be a qualifier's value.")
         return key
 
-    def _qualifier_value(self, name: str, value: object) -> int:
+    def _qualifier_value(self, name: str, value: object, near: bool) -> int:
         if isinstance(value, str) and (entity := self.keyed(value)) >= 0:
             return entity
-        if (token := literal_token(name, value)) not in self.graph.qualifiers.literals:
+        token, literals = literal_token(name, value), self.graph.qualifiers.literals
+        place = (
+            literals.index(token) if token in literals else nearest_literals([token], literals).get(0) if near else None
+        )
+        if place is None:
             raise InputError(f"No statement has a '{name}' like '{value}', and no node has that key.")
-        return self.graph.num_entities + self.graph.qualifiers.literals.index(token)
+        return self.graph.num_entities + place
 
     def _named(self, name: str) -> int:
         key = self.snapshot.projection.key

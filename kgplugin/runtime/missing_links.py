@@ -70,7 +70,7 @@ class MissingLinks:
         if config.qualifiers and not served.predictor.uses_qualifiers:
             raise qualifiers_refused(served)
         qualifiers = lookup.given_qualifiers(config.qualifiers)
-        self._qualifiers = lookup.qualifier_set(qualifiers)
+        self._qualifiers, self._are_stated = lookup.qualifier_set(qualifiers, near=True), lookup.is_stated(qualifiers)
         if unlearned := served.predictor.unknown_qualifiers(self._qualifiers):
             name = self._graph.qualifiers.names[unlearned[0][0]]
             raise InputError(f"The model '{served.name}' has not learned that value of '{name}'. Train it again.")
@@ -207,7 +207,7 @@ class MissingLinks:
     def _candidates(self) -> Candidates:
         """Under qualifiers a stored triple can be proposed, unless a statement of it has them all."""
         links = list(self._withheld.links)
-        for relation in self._relations if self._qualifiers else ():
+        for relation in self._relations if self._qualifiers and self._are_stated else ():
             edges = qualified_edges(self._graph, relation, self._qualifiers)
             links += zip(edges.source.tolist(), repeat(relation), edges.target.tolist())
         wanted = None if self._ends is EVERYTHING else self._ends.mask(self._graph.num_entities)

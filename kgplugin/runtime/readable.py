@@ -5,22 +5,25 @@ What was deleted since cannot be told from what is denied, so both are left out.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgplugin.catalog.record import Record
+from kgplugin.catalog.record import Member, Record
 from kgplugin.catalog.trained_model import TrainedModel
 from kgplugin.errors import InputError
 from kgplugin.graph.arrays import Ints, Mask
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import concatenate, with_properties_of
+from kgplugin.graph.properties.table import LABELS
 from kgplugin.graph.relations import directed
 from kgplugin.graph.splits import Split
 from kgplugin.graph.vocabulary import Vocabulary, index_in
 from kgplugin.inference.calibration.reliability import TypeCompleteness
+from kgplugin.models.registry import PROPERTIES
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.publishing import find_model
 from kgplugin.runtime.serving import model_projection
@@ -94,22 +97,37 @@ def readable_model(context: Context, name: str, model: TrainedModel) -> tuple[Tr
 
 def _narrowed_record(record: Record, now: Graph) -> Record:
     """Its overall sizes and scores stay. Text goes if it may name what is hidden."""
-    types, names = {*now.types}, {*now.qualifiers.names}
+    types, names, properties = {*now.types}, {*now.qualifiers.names}, {*now.properties.names, LABELS}
     stated = {type_: count for type_, count in record.statements_by_type.items() if count}
-    if types >= stated.keys() and names >= {*record.qualifiers} and {*now.properties.names} >= {*record.features}:
+    if types >= stated.keys() and names >= {*record.qualifiers} and properties >= {*record.features}:
         return record
     by_type = [row for row in record.report.get("types", []) if row["type"] in types]
     return msgspec.structs.replace(
         record,
         statements_by_type={type_: count for type_, count in stated.items() if type_ in types},
         qualifiers=[name for name in record.qualifiers if name in names],
+        features=[name for name in record.features if name in properties],
+        members=[_without_hidden_properties(member, properties) for member in record.members],
         notes=[],
         report=record.report and record.report | {"types": by_type, "twins": []},
-        recipe=msgspec.structs.replace(record.recipe, target=None, completeness=None),
+        recipe=msgspec.structs.replace(
+            record.recipe, target=None, completeness=None, features=bool(record.recipe.features)
+        ),
         reliability=record.reliability
         and msgspec.structs.replace(record.reliability, types=_only(types, record.reliability.types)),
         trace=record.trace and msgspec.structs.replace(record.trace, earlier=_only(types, record.trace.earlier)),
         projection=record.projection and record.projection | {"notes": []},
+    )
+
+
+def _without_hidden_properties(member: Member, readable: set[str]) -> Member:
+    def masked(view: dict[str, Any]) -> dict[str, Any]:
+        return view | {"properties": [name if name in readable else f"{PREFIX}Hidden" for name in view["properties"]]}
+
+    if member.method != PROPERTIES:
+        return member
+    return msgspec.structs.replace(
+        member, settings=member.settings | {"views": list(map(masked, member.settings["views"]))}
     )
 
 

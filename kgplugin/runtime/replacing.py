@@ -23,6 +23,7 @@ def live_record(catalog: Catalog, name: str) -> Record | None:
 def install(catalog: Catalog, name: str, model: TrainedModel, budget: Budget, force: bool) -> Row:
     """Returns the training's summary."""
     summary: Row = {"model": name} | model.record.summary() | {"live": True, "comparison": None, "proposals": None}
+    summary["features"] = model.record.features
     summary["notes"] = notes = list(summary["notes"])
     old = None
     with suppress(InputError):

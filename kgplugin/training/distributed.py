@@ -72,7 +72,14 @@ def propose_shards(
     if crew.world_size() == 1:
         yield from starmap(propose, shards)
         return
-    arguments = model.to_bytes(), _packed(scorer.graph), top_k, candidates.withheld.links, candidates.wanted, qualifiers
+    arguments = (
+        model.to_bytes(),
+        _packed(scorer.graph, True),
+        top_k,
+        candidates.withheld.links,
+        candidates.wanted,
+        qualifiers,
+    )
     crew.call_on_all(_bind_copy, *arguments, here=lambda: _copy.update(propose=propose))
     while some := list(islice(shards, crew.world_size())):
         yield from map(tuple, crew.call_on_all(_propose_own, some)[: len(some)])
@@ -140,6 +147,6 @@ def _step(elapsed: float) -> float:
             hook.remove()
 
 
-def _packed(graph: Graph) -> bytes:
+def _packed(graph: Graph, with_properties: bool = False) -> bytes:
     no_ids = np.empty(0, np.int32)
-    return pack(graph, no_ids, no_ids)
+    return pack(graph, no_ids, no_ids, with_properties)

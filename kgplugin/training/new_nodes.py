@@ -19,6 +19,7 @@ from kgplugin.graph.graph import Graph
 from kgplugin.graph.relations import inverse
 from kgplugin.graph.statistics.roles import roles_of
 from kgplugin.graph.vocabulary import Alignment
+from kgplugin.inference.calibration.missing import USUAL_ODDS
 from kgplugin.inference.candidates import Candidates
 from kgplugin.inference.new_nodes import TERMS, NewNodeFit, NewRows
 from kgplugin.inference.rows import batch_size
@@ -59,7 +60,22 @@ def fit_new_nodes(model: Model, graph: Graph, allowance: Allowance, seed: int) -
             rows = NewRows(reader, episode.visible, sources[part], relations[part])
             parts.append(_links(rows, weights[part], reader.new, episode, random))
             wanted -= len(rows.sources)
-    return _fit(_Links(*map(np.concatenate, zip(*parts, strict=True))), graph.num_relations)
+    links = _Links(*map(np.concatenate, zip(*parts, strict=True)))
+    return _fit(links, graph.num_relations, _isolated_shift(graph.adjacency.degree[eligible]))
+
+
+def _isolated_shift(degrees: Ints) -> float:
+    """The log of the share of a usual node's edges that an isolated one lacks.
+
+    In a sparse graph many nodes are isolated by chance, and lack just one edge. By Good and Turing's estimate, their
+    number follows from that of the nodes with one edge.
+    """
+    isolated = np.count_nonzero(degrees == 0)
+    by_chance = USUAL_ODDS * np.count_nonzero(degrees == 1)
+    if isolated in (0, len(degrees)):
+        return 0.0
+    lacking = by_chance / degrees[degrees > 0].mean() + max(isolated - by_chance, 0)
+    return float(np.log(min(lacking / isolated, 1)))
 
 
 def _rows(
@@ -109,12 +125,17 @@ def _links(rows: NewRows, weights: Floats, new: Mask, episode: Episode, random: 
     return _Links(rows.terms(at, targets), from_new[at], rows.relations[at], true, stands_for)
 
 
-def _fit(links: _Links, num_relations: int) -> NewNodeFit:
+def _fit(links: _Links, num_relations: int, isolated_shift: float) -> NewNodeFit:
     weights, bias = np.empty((2, len(TERMS))), np.empty((2, num_relations + 1))
     for end in 0, 1:
         weights[end], bias[end] = _regress(_Links(*(part[links.from_new == end] for part in links)), num_relations)
     facts = np.bincount(links.relations[links.true & links.from_new], minlength=num_relations)
-    return NewNodeFit(weights, bias, np.append(facts + facts[inverse(np.arange(num_relations))], 0).astype(float))
+    return NewNodeFit(
+        weights,
+        bias,
+        np.append(facts + facts[inverse(np.arange(num_relations))], 0).astype(float),
+        np.array(isolated_shift),
+    )
 
 
 def _regress(links: _Links, num_relations: int) -> tuple[Floats, Floats]:

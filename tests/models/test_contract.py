@@ -10,10 +10,11 @@ import torch
 from kgplugin.errors import InputError
 from kgplugin.evaluation.ranking import Questions, rank_questions
 from kgplugin.graph.holdout import split_graph
-from kgplugin.graph.merging import concatenate, graph_of_triples
+from kgplugin.graph.merging import concatenate, graph_of_triples, with_properties_of
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.vocabulary import Alignment, Vocabulary
 from kgplugin.models.registry import METHODS, model_class
+from kgplugin.training.api import with_properties
 from tests.training.support import ask, entity, scorer_of, towns
 
 STEPS = 120
@@ -24,7 +25,9 @@ def split():
     graph = towns()
     births = np.flatnonzero(graph.type == 1).astype(np.int32)
     qualifiers = Qualifiers(births, 0 * births, graph.num_entities + births % 2, ("when",), ("early", "late"))
-    return split_graph(replace(graph, confidence=(0.6 + 0.1 * graph.type).astype(np.float32), qualifiers=qualifiers))
+    graph = replace(graph, confidence=(0.6 + 0.1 * graph.type).astype(np.float32), qualifiers=qualifiers)
+    places = [key for key in graph.keys.to_pylist() if key[0] != "p"]
+    return split_graph(with_properties(graph, {"key": places, "tongue": [f"l{int(k[1:]) % 6}" for k in places]}, "key"))
 
 
 @pytest.fixture(scope="module", params=METHODS)
@@ -104,6 +107,7 @@ def test_a_new_trainer_carries_on_with_more_statements(trained, split):
 
 def test_it_follows_keys_and_names_into_a_renumbered_graph(model, predictor, split):
     reordered = concatenate([graph_of_triples([("p7", "CITIZEN_OF", "c1")]).select(np.arange(0)), split.train])
+    reordered = with_properties_of(reordered, split.train)
     assert entity(reordered, "p7") != entity(split.train, "p7")
     moved = model.bind(reordered, Vocabulary.of(split.train).align(reordered))
     assert ask(moved, "p7", "CITIZEN_OF") == pytest.approx(ask(predictor, "p7", "CITIZEN_OF"), abs=0.2)
@@ -113,8 +117,8 @@ def test_a_new_node_is_scored_from_its_edges_or_not_at_all(model, split):
     grown = concatenate([split.train, graph_of_triples([("new", "BORN_IN", "t3"), ("p1", "NEW_TYPE", "p2")])])
     predictor = model.bind(grown, Vocabulary.of(split.train).align(grown))
     scores = ask(predictor, "new", "CITIZEN_OF")
-    assert predictor.scorable[entity(grown, "new")] != model.needs_keys
-    if model.needs_keys:
+    assert predictor.scorable[entity(grown, "new")] == model.scores_later_nodes()
+    if not model.scores_later_nodes():
         assert set(scores.values()) == {-np.inf}
         assert ask(predictor, "p1", "BORN_IN")["new"] == -np.inf
     else:

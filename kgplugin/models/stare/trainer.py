@@ -21,6 +21,7 @@ from kgplugin.models.protocol import Trainer
 from kgplugin.models.stare.index import index_of
 from kgplugin.models.stare.neighbor_sampler import Neighbourhood
 from kgplugin.models.stare.network import Dropout, StarENetwork
+from kgplugin.models.stare.ordering import Ordering
 from kgplugin.models.stare.statements import BLANK, Numbering, Statements
 
 _WARM_UP_STEPS = 20
@@ -48,6 +49,7 @@ class StarETrainer(Trainer):
         self._batches, self._steps = self._draw_batches(), 0
         # The schedule ignores free memory, since every process of a training must follow the same one.
         self._most_steps = max(model.settings.passes * len(self._statements) // wanted, self.fewest_steps)
+        self._ordering = Ordering(graph.qualifiers.literals, model.settings.entities, model.values.device)
         self._squares = torch.ones_like(model.values)
         tables = [model.roles, model.decoder.marks, model.keys]
         others = [p for p in model.parameters() if p.requires_grad and all(p is not table for table in tables)]
@@ -77,7 +79,8 @@ class StarETrainer(Trainer):
         model.zero_grad()
         loss = _backpropagate(logits, rows.new_tensor(column_of[answers]))
         assert vectors.grad is not None
-        self._update(rows, vectors.grad, elapsed)
+        with self._ordering.shared(model.values.data):
+            self._update(rows, vectors.grad, elapsed)
         return loss
 
     def state(self) -> dict[str, Tensor]:

@@ -1,0 +1,35 @@
+"""Makes near numbers and years learn together: 2001 shares most of what 2002 learns, and little of what 1950 does."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgplugin.graph.literals import ordered_literals
+
+_FEWEST_VALUES = 6  # fewer are as well learned apart
+_OWN_SHARE = 0.5  # of a value's step, that its nearest neighbours do not take too
+
+
+class Ordering:
+    """It is as if each vector were a sum of its own part and of parts that it shares with its neighbours."""
+
+    def __init__(self, literals: Sequence[str], first_row: int, device: torch.device) -> None:
+        self._scales = []
+        for values in ordered_literals(literals).values():
+            if len(values) >= _FEWEST_VALUES:
+                ranks = np.arange(len(values))
+                shared = np.exp(-np.square(ranks - ranks[:, None]) / (len(values) / 2))
+                kernel = _OWN_SHARE * np.eye(len(values)) + (1 - _OWN_SHARE) * shared
+                rows = torch.tensor([first_row + place for _, place in values], device=device)
+                self._scales.append((rows, torch.tensor(kernel, dtype=torch.float32, device=device)))
+
+    @contextmanager
+    def shared(self, table: Tensor) -> Iterator[None]:
+        """Spread the enclosed change to the table's rows over their neighbours."""
+        before = [table[rows] for rows, _ in self._scales]
+        yield
+        for (rows, kernel), old in zip(self._scales, before, strict=True):
+            table[rows] = old + kernel @ (table[rows] - old)
