@@ -8,9 +8,13 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
+import org.neo4j.graphalgo.impl.util.PathImpl;
 import org.neo4j.graphdb.GraphDatabaseService;
 import org.neo4j.graphdb.NotFoundException;
+import org.neo4j.graphdb.Path;
+import org.neo4j.graphdb.Relationship;
 import org.neo4j.graphdb.Transaction;
+import org.neo4j.internal.kernel.api.procs.ProcedureCallContext;
 import org.neo4j.internal.kernel.api.security.SecurityContext;
 import org.neo4j.procedure.Context;
 import org.neo4j.procedure.TerminationGuard;
@@ -29,7 +33,15 @@ public abstract class Forwarding {
     @Context
     public SecurityContext security;
 
+    @Context
+    public ProcedureCallContext call;
+
     protected Forwarding() {}
+
+    /** A row that only carries a notice is for the callers that yield it. */
+    protected final boolean yieldsNotice() {
+        return call.outputFields().anyMatch("notice"::equals);
+    }
 
     /** Runs the verb. Each component of the row type takes the column of its name, so use boxed types. */
     protected final <R extends Record> Stream<R> forward(Class<R> rowType, String verb, Object... arguments) {
@@ -60,6 +72,13 @@ public abstract class Forwarding {
     private Object resolve(Object value) {
         if (value instanceof Codec.Ref ref) {
             return Ids.find(transaction, ref);
+        }
+        if (value instanceof Path path) { // it was read in a transaction that has ended
+            var steps = new PathImpl.Builder(transaction.getNodeByElementId(path.startNode().getElementId()));
+            for (Relationship step : path.relationships()) {
+                steps = steps.push(transaction.getRelationshipByElementId(step.getElementId()));
+            }
+            return steps.build();
         }
         if (value instanceof List<?> list) {
             return list.stream().map(this::resolve).toList();
