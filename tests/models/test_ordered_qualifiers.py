@@ -21,19 +21,19 @@ def test_a_number_between_known_ones_counts_as_the_nearer():
     assert nearest_literals(asked, known) == {0: 1, 2: 2}
 
 
-def test_a_year_seen_once_is_answered_as_its_neighbours_are():
-    """Each of 200 years has one statement, whose school follows from its half century."""
+def test_an_unseen_year_is_answered_as_its_neighbours_are():
+    """Two years in three have one statement, whose school follows from its half century."""
     years = np.arange(200, dtype=np.int32)
     graph = graph_of_triples([(f"p{year % 10}", "AT", f"s{year // 50}") for year in years])
     tokens = tuple(literal_token("year", 1800 + int(year)) for year in years)
     graph = replace(graph, qualifiers=Qualifiers(years, 0 * years, graph.num_entities + years, ("year",), tokens))
-    model = StarE.create(graph, 5, {})
+    graph = graph.select(np.flatnonzero(years % 3))
+    model = StarE.create(graph, 5, {"batchSize": 64})
     trainer = model.trainer(graph, 0)
-    for step in range(60):
-        trainer.step(step / 60)
-    vectors = torch.nn.functional.normalize(model.values.data[graph.num_entities :])
-    assert (vectors[1:] * vectors[:-1]).sum(1).mean() > 0.3 + (vectors[100:] * vectors[:100]).sum(1).mean()
+    model.learned_values[:] = True
+    for step in range(100):
+        trainer.step(step / 100)
     predictor, asked = model.eval().bind(graph, Alignment.identity(graph)), torch.zeros(200, dtype=torch.int64)
     scores = predictor.score(asked, asked, [((0, graph.num_entities + int(year)),) for year in years])
     schools = [entity(graph, f"s{school}") for school in range(4)]
-    assert (scores[:, schools].argmax(1).numpy() == years // 50).mean() > 0.8
+    assert (scores[:, schools].argmax(1).numpy() == years // 50)[::3].mean() > 0.7  # 0.28 without the order

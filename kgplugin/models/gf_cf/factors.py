@@ -12,6 +12,7 @@ from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.relations import is_forwards, type_of
 
 _OVERSAMPLING, _POWER_ITERATIONS = 16, 4
+_STEEPNESS = 6  # 2 would be ridge regression
 _FAINTEST = 1e-3  # of the largest singular value
 
 
@@ -59,8 +60,9 @@ def leading_directions(matrix: sparse.csr_array, rank: int, seed: int) -> tuple[
     return vectors, values
 
 
-def ridge_gains(values: Floats, half: int, rank: int) -> Floats:
-    """1 / (value² + λ) for the first `rank` directions, with λ such that number `half` passes half of its signal."""
-    found = int(np.count_nonzero(values))
-    ridge = values[min(half, found - 1)] ** 2 if found else 1.0
-    return ((np.arange(len(values)) < min(rank, found)) / (values**2 + ridge)).astype(np.float32)
+def filter_gains(values: Floats, half: int) -> Floats:
+    """f(value) / value², for the low-pass filter f under which direction number `half` passes half of its signal."""
+    found, gains = int(np.count_nonzero(values)), np.zeros(len(values), np.float32)
+    own = values[:found].astype(np.float64)
+    gains[:found] = 1 / (1 + (own[min(half, found - 1) :][:1] / own) ** _STEEPNESS) / own**2
+    return gains

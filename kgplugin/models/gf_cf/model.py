@@ -1,9 +1,10 @@
-"""Ridge regression from items to items, in the leading directions of the degree-normalised graph.
+"""A regression from items to items, in the leading directions of the degree-normalised graph.
 
-    N = D_head^-a A D_item^-b = U S V'        scores = D_head^a N V S² / (S² + λ) V' D_item^c
+    N = D_head^-a A D_item^-b = U S V'        scores = D_head^a N V f(S) V' D_item^c
 
-It lies between EASE (Steck, 2019) and GF-CF (Shen et al., 2021). Only U is stored. The vectors that score are sums over
-the edges of the graph at hand, so a new head or a new tail is served from its first edges.
+The filter f lies between the ridge of EASE (Steck, 2019) and the sharp cut of GF-CF (Shen et al., 2021). Only U is
+stored. The vectors that score are sums over the edges of the graph at hand, so a new head or a new tail is served from
+its first edges.
 """
 
 from collections.abc import Mapping, Sequence
@@ -51,7 +52,7 @@ class GfCf(Model):
         self.directions = nn.Buffer(torch.zeros(settings.entities, settings.rank))  # U
         self.gains = nn.Buffer(torch.zeros(settings.rank))
         self.powers = nn.Buffer(torch.zeros(3))  # a, b and c
-        self.band = nn.Buffer(torch.zeros(2, dtype=torch.int64))  # the arguments of `ridge_gains`; zeros until tuned
+        self.half_at = nn.Buffer(torch.zeros((), dtype=torch.int64))  # of `filter_gains`; zero until it is tuned
         # A logit is slope * asinh(score / (knee * the row's root mean square)): forwards, then backwards.
         self.knees, self.slopes = nn.Buffer(torch.ones(2)), nn.Buffer(torch.ones(2))
 

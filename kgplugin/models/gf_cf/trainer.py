@@ -1,7 +1,6 @@
 """Tunes the filter on edges that it hides from itself, and then factorises all edges."""
 
 from collections.abc import Iterator, Mapping
-from itertools import product
 
 import numpy as np
 import torch
@@ -11,15 +10,15 @@ from torch import Tensor
 
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Floats
-from kgplugin.models.gf_cf.factors import Interactions, leading_directions, normalised, ridge_gains
+from kgplugin.models.gf_cf.factors import Interactions, filter_gains, leading_directions, normalised
 from kgplugin.models.protocol import Trainer
 
-_NORMALISATIONS = (0.25, 0.25), (0.5, 0.25), (0.5, 0.5)  # a and b
-_DAMPINGS = 0.0, 0.1  # b - c: the rows' popular items count less
-_HALVES, _RANK_SHARES = (4, 16, 64), (0.25, 0.5, 1)
-_KNEES = 0.125, 0.5, 2.0
+_NORMALISATIONS = (0.4, 0.4), (0.25, 0.25)  # a and b
+_DAMPINGS = 0.1, 0.0  # b - c: the rows' popular items count less
+_HALVES = 2, 6, 12, 24, 48, 96, 192
+_KNEES = 0.04, 0.15, 0.6
 _HIDDEN_SHARE = 0.1
-_MOST_SCORES, _MOST_ROWS, _MOST_TYPES = 2**21, 2000, 8
+_MOST_SCORES, _MOST_ROWS, _MOST_TYPES = 2**24, 3000, 8
 _TOP = 20
 
 
@@ -29,7 +28,7 @@ class GfCfTrainer(Trainer):
     def __init__(self, weights: Mapping[str, Tensor], adjacency: Adjacency, seed: int) -> None:
         self._weights, self._seed, self._interactions = weights, seed, Interactions.of(adjacency)
         self._rank = len(weights["gains"])
-        self._untried = [] if weights["band"].any() else list(_NORMALISATIONS)
+        self._untried = [] if weights["half_at"] else list(_NORMALISATIONS)
         self._best = -1.0
         matrix, self._random = self._interactions.matrix, np.random.default_rng(seed)
         hidden = self._random.random(matrix.nnz) < _HIDDEN_SHARE
@@ -40,7 +39,7 @@ class GfCfTrainer(Trainer):
             a, b, _ = self._weights["powers"].tolist()
             matrix = normalised(self._interactions.matrix, a, b)[0]
             directions, values = leading_directions(matrix, self._rank, self._seed)
-            self._set(directions=directions, gains=ridge_gains(values, *self._weights["band"].tolist()))
+            self._set(directions=directions, gains=filter_gains(values, int(self._weights["half_at"])))
         self.finished = not self._untried
         return 1 - max(self._best, 0.0)
 
@@ -51,26 +50,27 @@ class GfCfTrainer(Trainer):
         items = matrix.T @ directions
         heads, blocks = matrix @ items * of_heads[:, None], list(self._blocks(backwards=False))
 
-        def vectors(half: int, rank: int, damping: float) -> tuple[Floats, Floats]:
-            return heads * ridge_gains(values, half, rank), items * of_items[:, None] ** (1 - damping / b)
+        def vectors(half: int, damping: float) -> tuple[Floats, Floats]:
+            return heads * filter_gains(values, half), items * of_items[:, None] ** (1 - damping / b)
 
-        def merit(choice: tuple[int, int, float]) -> float:
-            left, right = vectors(*choice)
-            gains = [_discounted_gain(left[rows] @ right[columns].T, *marks) for rows, columns, *marks in blocks]
-            return float(np.concatenate([[0], *gains]).mean())
+        def gains(half: int, damping: float) -> Floats:
+            left, right = vectors(half, damping)
+            found = [_discounted_gain(left[rows] @ right[columns].T, *marks) for rows, columns, *marks in blocks]
+            return np.concatenate([[0], *found])
 
-        ranks = sorted({max(int(share * self._rank), 1) for share in _RANK_SHARES})
-        merits = {choice: merit(choice) for choice in product(_HALVES, ranks, _DAMPINGS[:1])}
-        half, rank, _ = max(merits, key=merits.__getitem__)
-        merits |= {(half, rank, damping): merit((half, rank, damping)) for damping in _DAMPINGS[1:]}
-        half, rank, damping = best = max(merits, key=merits.__getitem__)
-        if merits[best] <= self._best:
+        # A narrow filter stands up better to changes in the graph, so a wider one must be clearly better.
+        tried = {half: gains(half, _DAMPINGS[0]) for half in _HALVES if half <= max(self._rank, _HALVES[0])}
+        best = max(tried.values(), key=np.mean)
+        half = next(h for h, own in tried.items() if (best - own).mean() <= (best - own).std() / np.sqrt(len(best)))
+        merits = {_DAMPINGS[0]: tried[half].mean()} | {other: gains(half, other).mean() for other in _DAMPINGS[1:]}
+        damping = max(merits, key=merits.__getitem__)
+        if merits[damping] <= self._best:
             return False
-        self._best, (left, right) = merits[best], vectors(*best)
+        self._best, (left, right) = float(merits[damping]), vectors(half, damping)
         forwards = _fit_curve([(left[rows] @ right[columns].T, *marks) for rows, columns, *marks in blocks])
         backwards = _fit_curve([(right[rows] @ left[own].T, *marks) for rows, own, *marks in self._blocks(True)])
         knees, slopes = np.array([forwards, backwards]).T
-        self._set(powers=np.array([a, b, b - damping]), band=np.array([half, rank]), knees=knees, slopes=slopes)
+        self._set(powers=np.array([a, b, b - damping]), half_at=np.array(half), knees=knees, slopes=slopes)
         return True
 
     def _blocks(self, backwards: bool) -> Iterator[tuple[np.ndarray, ...]]:
@@ -114,7 +114,7 @@ def _fit_curve(blocks: list[tuple[np.ndarray, ...]]) -> tuple[float, float]:
     for knee in _KNEES:
         tables = []
         for whole in blocks:
-            scores, seen, hidden = (part[: len(part) // 4 + 8] for part in whole)
+            scores, seen, hidden = (part[: len(part) // 16 + 16] for part in whole)
             spread = np.sqrt(np.square(scores).mean(1, keepdims=True)) + 1e-20
             logits = np.arcsinh(scores / (knee * spread))
             tables.append((torch.from_numpy(np.where(seen, -np.inf, logits)), hidden.sum(1), logits[hidden].sum()))

@@ -24,7 +24,8 @@ from kgplugin.models.properties.views import MOST_MATCHES, MOST_VIEWS, View, fea
 
 _MOST_MATCHED = 8
 _MOST_EDGES, _FEWEST_OF_A_RELATION = 12_000, 50
-_OVER_ALL, _IN_ONE_RELATION = 3.5, 4.5  # standard deviations
+_OVER_ALL = 3.5  # standard deviations
+_BY_CHANCE = 0.01  # bounds the chance that a useless view passes in some one relation
 _MOST_FOR_ROLES = 3  # views that only tell which relations a node has
 
 
@@ -142,6 +143,5 @@ def _evidence(gains: Floats, relations: Ints) -> float:
     """It is 1 at the threshold. Likeness may also be lower among linked nodes, as of men and women who marry."""
     gains = np.nan_to_num(gains).round(5)
     sums, squares = np.bincount(relations, gains), np.bincount(relations, gains**2) + 1e-12
-    return max(
-        sums.sum() / np.sqrt(squares.sum()) / _OVER_ALL, np.abs(sums / np.sqrt(squares)).max() / _IN_ONE_RELATION
-    )
+    in_one = np.sqrt(2 * np.log(max(np.count_nonzero(squares > 1e-9), 2) / _BY_CHANCE))
+    return max(sums.sum() / np.sqrt(squares.sum()) / _OVER_ALL, np.abs(sums / np.sqrt(squares)).max() / in_one)

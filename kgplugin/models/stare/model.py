@@ -13,6 +13,7 @@ import numpy as np
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.vocabulary import Alignment
 from kgplugin.models.stare.network import StarENetwork
+from kgplugin.models.stare.ordering import Ordering
 from kgplugin.models.stare.predictor import StarEPredictor
 from kgplugin.models.stare.settings import StarESettings
 from kgplugin.models.stare.statements import Numbering, read_statements
@@ -53,7 +54,9 @@ class StarE(StarENetwork):
             "relations": graph.num_relations,
             "qualifierNames": len(graph.qualifiers.names),
         }
-        return cls(parse_options(StarESettings, defaults | dict(overrides) | sizes), seed)
+        model = cls(parse_options(StarESettings, defaults | dict(overrides) | sizes), seed)
+        Ordering(graph.qualifiers.literals, graph.num_entities, model.values.device).smooth(model.values.data)
+        return model
 
     def trainer(self, graph: Graph, seed: int) -> StarETrainer:
         everything = Numbering.of(Alignment.identity(graph), self.settings)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kgplugin.graph.arrays import Floats, Ints
 from kgplugin.graph.literals import ordered_literals
 
 _FEWEST_VALUES = 6  # fewer are as well learned apart
@@ -25,6 +26,18 @@ class Ordering:
                 kernel = _OWN_SHARE * np.eye(len(values)) + (1 - _OWN_SHARE) * shared
                 rows = torch.tensor([first_row + place for _, place in values], device=device)
                 self._scales.append((rows, torch.tensor(kernel, dtype=torch.float32, device=device)))
+
+    def pooled(self, counts: Ints) -> Floats:
+        """For each row, how many statements it learns from."""
+        pooled = counts.astype(float)
+        for rows, kernel in self._scales:
+            pooled[rows.tolist()] = kernel.cpu().numpy() @ counts[rows.tolist()]
+        return pooled
+
+    def smooth(self, table: Tensor) -> None:
+        """Make the table's random rows like their neighbours, at the same length."""
+        for rows, kernel in self._scales:
+            table[rows] = kernel / kernel.norm(dim=1, keepdim=True) @ table[rows]
 
     @contextmanager
     def shared(self, table: Tensor) -> Iterator[None]:

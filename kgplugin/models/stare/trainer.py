@@ -50,6 +50,7 @@ class StarETrainer(Trainer):
         # The schedule ignores free memory, since every process of a training must follow the same one.
         self._most_steps = max(model.settings.passes * len(self._statements) // wanted, self.fewest_steps)
         self._ordering = Ordering(graph.qualifiers.literals, model.settings.entities, model.values.device)
+        self._pooled_uses = self._ordering.pooled(self._uses)
         self._squares = torch.ones_like(model.values)
         tables = [model.roles, model.decoder.marks, model.keys]
         others = [p for p in model.parameters() if p.requires_grad and all(p is not table for table in tables)]
@@ -68,7 +69,7 @@ class StarETrainer(Trainer):
 
         with torch.autocast("cpu", enabled=fastest_dtype() == torch.bfloat16):
             # A rare value's vector would learn its few statements by heart, leaving the rest of the model no work.
-            kept = self._random.random(len(inputs)) > _RARE / (_RARE + self._uses[inputs])
+            kept = self._random.random(len(inputs)) > _RARE / (_RARE + self._pooled_uses[inputs])
             states, roles = vectors * vectors.new_tensor(kept)[:, None], model.roles
             for layer, neighbourhood in zip(model.encoder, neighbourhoods, strict=True):
                 states, roles = layer(states, roles, neighbourhood)
