@@ -22,6 +22,11 @@ def test_your_graph(kg):
     assert [row["name"] for row in kg.graph.list()] == ["cast", "dramas", "rich"]
 
 
+def test_properties(kg):
+    *_, [guess] = (kg.cypher(statement) for statement in statements("properties.md"))
+    assert guess["node.key"] == "Horror"
+
+
 def test_the_readme(kg, cli, monkeypatch):
     monkeypatch.chdir(DOCS.parent)
     for arguments in commands("../README.md"):

@@ -144,7 +144,7 @@ class BlendPredictor(Predictor):
         for number in readers:
             of_all, of_top = self._weights[relations].T[2 * number :][:2]
             slopes += of_all + of_top * _TOP / np.maximum(rises, _TOP)
-        later = float(bool(self._fallback and self._fallback.property_reader))
+        later: Floats | float = float(bool(self._fallback and self._fallback.property_reader))
         if isinstance(self._fallback, BlendPredictor):
             later = self._fallback.property_slopes(sources, relations, targets, rises)
         return np.where(self._blendable[sources] & self._blendable[targets], slopes, later).clip(min=0)

@@ -100,11 +100,11 @@ class NewNodeScorer(LinkScorer):
         usual, own = np.flatnonzero(~(from_new | to_new)), np.flatnonzero(from_new | to_new)
         scores, features = np.zeros(len(sources)), np.zeros((len(sources), FEATURES))
         given = [qualifiers[link] for link in usual.tolist()] if qualifiers else None
-        seen = seen and SeenEnds(*(part[usual] for part in seen))
+        seen = seen and SeenEnds._make(part[usual] for part in seen)
         scores[usual], features[usual] = super()._scored(
             sources[usual], relations[usual], targets[usual], given, memo, seen
         )
-        logits = np.zeros(len(sources))
+        logits: Floats = np.zeros(len(sources))
         logits[from_new] = self._logits(sources[from_new], relations[from_new], targets[from_new], memo)
         logits[to_new] += self._logits(targets[to_new], inverse(relations[to_new]), sources[to_new], memo)
         checked = self._fit.checked[relations[own]]

@@ -103,7 +103,8 @@ def _rows(
 
     new = listed(episode.new, 2 * most // 3 + 1)
     linked = listed(graph.adjacency.degree > 0, len(new[0]) // 2 + 1)
-    sources, relations, weights = map(np.concatenate, zip(new, linked, strict=True))
+    sources, relations = np.hstack([new[:2], linked[:2]])
+    weights = np.append(new[2], linked[2])
     order = random.permutation(len(sources))
     return sources[order], relations[order], weights[order]
 

@@ -87,7 +87,8 @@ def _naming(
         wanted = sample.item_relations[items[kept]] * len(dictionary) + places[kept]
         known = np.isin(wanted, codes)
         pairs.append(np.stack([np.searchsorted(codes, wanted[known]), items[kept][known]]))
-    named = _incidence(*np.concatenate(pairs, 1), (len(codes), len(sample.targets)))
+    values, bearers = np.concatenate(pairs, 1)
+    named = _incidence(values, bearers, (len(codes), len(sample.targets)))
     return sparse.diags_array((np.diff(named.indptr) <= _MOST_NAMESAKES).astype(np.float32)) @ named
 
 

@@ -64,7 +64,7 @@ class GfCf(Model):
             heads, tails = (roles.counts(directed(type_, backwards)) for backwards in (False, True))
             edges, sizes = int(heads.sum()), (np.count_nonzero(heads), np.count_nonzero(tails))
             two_kinds = 2 * np.count_nonzero(heads * tails) < min(sizes)
-            suited += edges * (two_kinds and edges >= _FEWEST_AT_A_NODE * max(sizes))
+            suited += edges if two_kinds and edges >= _FEWEST_AT_A_NODE * max(sizes) else 0
         return bool(suited > 0 and 2 * suited >= _LEAST_SHARE * len(graph.adjacency))
 
     @classmethod
@@ -115,6 +115,7 @@ class GfCfPredictor(Predictor):
         """The entities at which a relation ends, their vectors, and the mean of those vectors' outer products."""
         if relation not in self._ends:
             interactions, heads, items = self._vectors
+            entities: Ints
             if is_backwards(relation):
                 entities = np.flatnonzero(roles_of(self.graph.adjacency).counts(inverse(relation)))
                 vectors = heads[entities]

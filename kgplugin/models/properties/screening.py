@@ -113,7 +113,7 @@ def _chosen(
 
 def _sample(adjacency: Adjacency) -> _Sample:
     random, index = np.random.default_rng(0), adjacency.by_relation
-    most = max(_MOST_EDGES // max(np.count_nonzero(np.diff(index.offsets)), 1), _FEWEST_OF_A_RELATION)
+    most = max(_MOST_EDGES // max(int(np.count_nonzero(np.diff(index.offsets))), 1), _FEWEST_OF_A_RELATION)
     parts = []
     for relation in range(adjacency.num_relations):
         own = index.of(relation)
@@ -143,5 +143,5 @@ def _evidence(gains: Floats, relations: Ints) -> float:
     """It is 1 at the threshold. Likeness may also be lower among linked nodes, as of men and women who marry."""
     gains = np.nan_to_num(gains).round(5)
     sums, squares = np.bincount(relations, gains), np.bincount(relations, gains**2) + 1e-12
-    in_one = np.sqrt(2 * np.log(max(np.count_nonzero(squares > 1e-9), 2) / _BY_CHANCE))
+    in_one = np.sqrt(2 * np.log(max(int(np.count_nonzero(squares > 1e-9)), 2) / _BY_CHANCE))
     return max(sums.sum() / np.sqrt(squares.sum()) / _OVER_ALL, np.abs(sums / np.sqrt(squares)).max() / in_one)

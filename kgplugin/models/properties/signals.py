@@ -57,9 +57,9 @@ class Signals:
         found = [
             None if view.title == without else features_of(graph, view, settings.encoder) for view in settings.views
         ]
-        self.spaces = [features and space_of(features, size) for features in found]
+        self.spaces = [space_of(features, size) if features else None for features in found]
         pairs = ((found[first], found[second]) for first, second in settings.matches)
-        self.matches = [a and b and space_of(in_terms_of(a, b), size, b) for a, b in pairs]
+        self.matches = [space_of(in_terms_of(a, b), size, b) if a and b else None for a, b in pairs]
         self.linked: Mask = graph.adjacency.degree > 0
         self.batch_size = int(np.clip(_MOST_VALUES // max(size * num_planes(settings), 1), 1, 64))
         spaces, linked, remembered = self.spaces, self.linked, lru_cache(max(_CACHED_VALUES // (16 * size + 1), 2))
@@ -97,7 +97,7 @@ class Batch:
                 space.bend(own, bent)
         # Else the source would find itself among the neighbours of every node that it is linked to.
         planes[:, rows, sources] = self._likeness[rows, sources] = 0
-        self._groups = [(int(r), np.flatnonzero(relations == r)) for r in np.unique(relations)]
+        self._groups: list[tuple[int, Ints]] = [(int(r), np.flatnonzero(relations == r)) for r in np.unique(relations)]
 
     def scores(self, weights: Floats) -> Floats:
         """float32 [rows, entities], under each row's weights [rows, signals]."""
@@ -178,7 +178,8 @@ class Batch:
                 found.append((np.repeat(rows, np.diff(cast.indptr)), cast.indices, np.log1p(cast.data / _FAINT_VOTE)))
         itself, linked, _ = pair_features(self._signals.graph, self.sources, self.relations)
         marks = [(rows, targets, np.ones(len(rows), np.float32)) for rows, targets in (itself, linked)]
-        return [*(tuple(map(np.concatenate, zip(*found, strict=True))) for found in votes), *marks]
+        joined = (map(np.concatenate, zip(*found, strict=True)) for found in votes)
+        return [*((rows, targets, values) for rows, targets, values in joined), *marks]
 
 
 def _select(ranges: Ranges, chosen: Ints) -> Ranges:
@@ -212,7 +213,7 @@ def _role(graph: Graph, spaces: list[Space | None], linked: Mask, relation: int)
     """float32 [entities]: the log of the chance that each has the relation, by its properties alone."""
     has = roles_of(graph.adjacency).counts(relation) > 0
     lacks = linked & ~has
-    odds = np.zeros(len(has))
+    odds: Floats = np.zeros(len(has))
     if min(has.sum(), lacks.sum()) > 1:
         shares = (has / has.sum() - lacks / lacks.sum()).astype(np.float32)
         for rows in (space.rows for space in spaces if space):
@@ -226,5 +227,5 @@ def _role(graph: Graph, spaces: list[Space | None], linked: Mask, relation: int)
 def _discriminant(values: Floats, first: Mask, second: Mask) -> Floats:
     """The log odds of the first class, if the values are normal in both with one variance."""
     high, low = values[first].mean(), values[second].mean()
-    gap = max(high - low, 0)
+    gap = max(float(high - low), 0.0)
     return (values - (high + low) / 2) * gap / ((values[first].var() + values[second].var()) / 2 + gap**2 / 16 + 1e-12)

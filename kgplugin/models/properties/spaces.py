@@ -1,6 +1,7 @@
 """One view of one graph, indexed for finding every node's likeness to a few."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ Ranges = tuple[Ints, Ints, Ints, int]  # nodes, the starts and stops of ranges i
 
 
 class Space(ABC):
-    rows: np.ndarray | sparse.csr_array  # [entities, width]
+    rows: Any  # [entities, width], sparse or dense
 
     @abstractmethod
     def likeness(self, groups: list[Ranges], outs: list[Floats]) -> None:

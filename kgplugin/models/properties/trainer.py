@@ -95,7 +95,7 @@ class PropertyTrainer(Trainer):
         targets, offsets = self._draw(chances)
         features = torch.from_numpy(batch.features(np.column_stack([answers, targets])))
         offsets = np.pad(offsets, ((0, 0), (1, 0)))
-        return features - features[:, :1], *map(torch.from_numpy, (offsets, cases, relations.astype(np.int64)))
+        return features - features[:, :1], torch.tensor(offsets), torch.tensor(cases), torch.tensor(relations).long()
 
     def _draw(self, chances: Floats) -> tuple[Ints, Floats]:
         """By systematic sampling."""

@@ -39,7 +39,7 @@ class Mirror:
         self._cursor: Any = None
         self._held: tuple[Columns, Snapshot] | None = None
         self._properties: dict[str, _Followed] = {}
-        self._views: dict[tuple[bool | str, ...], Snapshot] = {}  # by the properties that were asked for
+        self._views: dict[tuple[object, ...], Snapshot] = {}  # by the properties that were asked for
 
     def snapshot(self, database: Database, progress: Progress, properties: Collection[str] | None = ()) -> Snapshot:
         """`properties` of None means all that fit in memory."""
