@@ -1,12 +1,14 @@
 """Properties as evidence, new nodes and recommendations: `python -m benchmarks.properties cora`."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from benchmarks.auto import read_split
 from benchmarks.query_sets import DATA
@@ -114,16 +116,16 @@ def new_nodes(file: Path | None, link_seconds: float, **options: Any) -> None:
     new = random.random(whole.num_entities) < 0.1
     hidden = new[whole.head] | new[whole.tail]
     seen, test = (whole.select(np.flatnonzero(part)) for part in (~hidden, hidden))
-    model = trained(
-        seen.with_properties(seen.properties.moved(np.where(new, -1, np.arange(len(new))))), file, **options
-    )
+    earlier = replace(seen, keys=pc.if_else(new, None, seen.keys))
+    earlier = earlier.with_properties(seen.properties.moved(np.where(new, -1, np.arange(len(new)))))
+    model = trained(earlier, file, **options)
     scorer, questions = model.bind(seen), Questions.of(test, whole)
     ranks = ranked(scorer, questions, link_seconds)
     from_new = new[questions.sources[: len(ranks)]]
     click.echo(f"From a new node {np.mean(1 / ranks[from_new]):.4f}, to one {np.mean(1 / ranks[~from_new]):.4f}")
 
     asked = [
-        (r, np.intersect1d(scorer.plausible_sources(r), np.flatnonzero(new)[:100])) for r in range(seen.num_relations)
+        (r, np.intersect1d(scorer.plausible_sources(r), np.flatnonzero(new)[:40])) for r in range(seen.num_relations)
     ]
     sources = np.concatenate([own for _, own in asked])
     relations = np.concatenate([np.full(len(own), relation) for relation, own in asked])

@@ -15,11 +15,13 @@ from kgplugin.graph.arrays import Floats, Ints, Mask, distinct, expand_ranges
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.properties.table import Column, Kind
 from kgplugin.graph.relations import type_of
+from kgplugin.graph.statistics.roles import roles_of
 
 _MOST_ROWS, _FEWEST_OF_A_RELATION, _LONGEST_ROW = 20_000, 60, 100
 _FEWEST_SOURCES, _FEWEST_OF_A_CODE, _MOST_NAMESAKES = 8, 3, 2
 # Of a property's values, and of the links. A value may stand for a link that the graph lacks.
 _MOST, _HALF, _NEARLY_ALL = 0.7, 0.5, 0.95
+_LEAST_SHARE = 0.05  # of the nodes that have the property
 _SEPARATORS, _LONGEST_LIST = r"\s*[,;|]\s*", 60  # characters on average, of a text that is also split into words
 
 
@@ -54,9 +56,15 @@ def restating_properties(graph: Graph) -> dict[str, str]:
             held = _incidence(rows, values, (len(sample.sources), len(codes)))
             naming = _naming(sample, column.name, names, coded.dictionary, codes)
             for stands_for in naming, _coding(sample, held):
-                if len(relations := _restated(sample, held, stands_for, graph.num_relations)):
+                restated = _restated(sample, held, stands_for, graph.num_relations)
+                if relations := [relation for relation in restated.tolist() if _is_typical(graph, column, relation)]:
                     found.setdefault(column.name, graph.types[type_of(relations[0])])
     return found
+
+
+def _is_typical(graph: Graph, column: Column, relation: int) -> bool:
+    """A name that every node has does not merely restate what a few of them are linked to."""
+    return bool((roles_of(graph.adjacency).counts(relation)[column.holders] > 0).mean() >= _LEAST_SHARE)
 
 
 def _restated(sample: _Sample, held: sparse.csr_array, stands_for: sparse.csr_array, num_relations: int) -> Ints:
