@@ -13,6 +13,7 @@ PROPERTIES = "properties"
 
 # `auto` tries them in this order: the quickest to learn come first.
 METHODS = {
+    "rules": "qirl:Rules",
     "qirl": "qirl:Qirl",
     "gf-cf": "gf_cf:GfCf",
     PROPERTIES: "properties:PropertyModel",

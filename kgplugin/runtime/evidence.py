@@ -11,7 +11,7 @@ from kgplugin.graph.relations import forwards, is_backwards, type_of
 from kgplugin.inference.property_reasons import property_shares
 from kgplugin.inference.reasons import Reason, Reasons, find_reasons
 from kgplugin.logic.rules import Rule
-from kgplugin.models.qirl import Qirl
+from kgplugin.models.qirl import RULE_METHODS
 from kgplugin.models.registry import PROPERTIES
 from kgplugin.progress import Progress
 from kgplugin.runtime.names import Fact, Names
@@ -20,7 +20,7 @@ from kgplugin.store.database import Database, Row
 
 NO_REASONS: Row = dict.fromkeys(("rule", "evidence", "reasons", "paths", "elsewhere"))
 _WORTH_A_LINE = 0.005
-_EXPLAINED = Qirl.method, PROPERTIES
+_EXPLAINED = *RULE_METHODS, PROPERTIES
 
 
 def evidence_columns(
