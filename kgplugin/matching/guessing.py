@@ -187,7 +187,7 @@ class Guesser:
 
     def _propose(self, starts: np.ndarray, task: Task) -> np.ndarray:
         scorer, entities = self._served.scorer, self._graph.num_entities
-        starts = starts[scorer.predictor.scorable[starts["start"]]]
+        starts = starts[scorer.scorable[starts["start"]]]
         if len(starts) > min(task.starts, _SHARD):
             starts = self._likeliest_to_lack(starts, task)
         self.leave_out(task.need, starts["weight"][task.starts :])

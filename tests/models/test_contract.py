@@ -26,8 +26,8 @@ def split():
     births = np.flatnonzero(graph.type == 1).astype(np.int32)
     qualifiers = Qualifiers(births, 0 * births, graph.num_entities + births % 2, ("when",), ("early", "late"))
     graph = replace(graph, confidence=(0.6 + 0.1 * graph.type).astype(np.float32), qualifiers=qualifiers)
-    places = [key for key in graph.keys.to_pylist() if key[0] != "p"]
-    return split_graph(with_properties(graph, {"key": places, "tongue": [f"l{int(k[1:]) % 6}" for k in places]}, "key"))
+    keys = [key for key in graph.keys.to_pylist() if key[0] != "p" or int(key[1:]) < 60]
+    return split_graph(with_properties(graph, {"key": keys, "tongue": [f"l{int(k[1:]) % 6}" for k in keys]}, "key"))
 
 
 @pytest.fixture(scope="module", params=METHODS)

@@ -59,7 +59,8 @@ class GfCfTrainer(Trainer):
             return np.concatenate([[0], *found])
 
         # A narrow filter stands up better to changes in the graph, so a wider one must be clearly better.
-        tried = {half: gains(half, _DAMPINGS[0]) for half in _HALVES if half <= max(self._rank, _HALVES[0])}
+        widest = max(int(np.count_nonzero(values)) // 2, _HALVES[0])
+        tried = {half: gains(half, _DAMPINGS[0]) for half in _HALVES if half <= widest}
         best = max(tried.values(), key=np.mean)
         half = next(h for h, own in tried.items() if (best - own).mean() <= (best - own).std() / np.sqrt(len(best)))
         merits = {_DAMPINGS[0]: tried[half].mean()} | {other: gains(half, other).mean() for other in _DAMPINGS[1:]}

@@ -24,7 +24,7 @@ def expert(types, seed, skill=5.0):
 
 
 def chosen(**members):
-    model = SimpleNamespace(needs_keys=True, is_required=lambda graph: False)
+    model = SimpleNamespace(scores_later_nodes=lambda: False, is_required=lambda graph: False)
     runs = {name: SimpleNamespace(split=SPLIT, model=model, predictor=lambda m=m: m) for name, m in members.items()}
     choice = choose(runs, Allowance())
     return choice, choice.ensembles[0].blend(members, Alignment.identity(SPLIT.train))
