@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from kgplugin.graph.files import read_graph
+from kgplugin.graph.names import index_in
 from kgplugin.graph.properties.values import read_properties
-from kgplugin.graph.vocabulary import index_in
 from kgplugin.inference.calibration.reliability import calibration_error
 from kgplugin.progress import Progress
 from kgplugin.values.targets import property_predictor

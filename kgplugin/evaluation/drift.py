@@ -9,8 +9,8 @@ from kgplugin.catalog.record import Record
 from kgplugin.graph.arrays import find_sorted
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import concatenate
+from kgplugin.graph.names import index_in
 from kgplugin.graph.splits import Split
-from kgplugin.graph.vocabulary import index_in
 
 
 def statements_by_type(graph: Graph) -> dict[str, int]:

@@ -17,8 +17,8 @@ from kgloaders.statements import NO_VALUE, SOME_VALUE, decode_detail
 from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.literals import literal_token
+from kgplugin.graph.names import index_in
 from kgplugin.graph.qualifiers import Qualifiers
-from kgplugin.graph.vocabulary import index_in
 from kgplugin.provenance import PROVENANCE
 
 _Entry = tuple[int, str, str, bool]  # statement, qualifier name, entity key or literal token, whether an entity

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.names import index_in
 from kgplugin.graph.qualifiers import Qualifiers
 from kgplugin.graph.splits import Split
-from kgplugin.graph.vocabulary import index_in
 
 
 def concatenate(graphs: Sequence[Graph]) -> Graph:

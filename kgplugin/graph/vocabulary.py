@@ -1,22 +1,15 @@
 """The names that a model was trained on, and how a later graph maps onto them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.literals import nearest_literals
+from kgplugin.graph.names import index_in
 from kgplugin.graph.relations import directed, is_backwards
-
-
-def index_in(names: pa.Array | Sequence[str], known: pa.Array | Sequence[str]) -> Ints:
-    """The position of each name among `known`, or -1. A null matches nothing."""
-    names, known = (pa.array(side, pa.large_string()) for side in (names, known))
-    return pc.index_in(names, value_set=known, skip_nulls=True).fill_null(-1).to_numpy()
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,8 @@ import numpy as np
 
 from kgplugin.errors import InputError
 from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.names import index_in
 from kgplugin.graph.qualifiers import QualifierSet
-from kgplugin.graph.vocabulary import index_in
 from kgplugin.inference.candidates import Candidates
 from kgplugin.inference.features import RowMemo
 from kgplugin.progress import Progress

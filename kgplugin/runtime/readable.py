@@ -18,10 +18,11 @@ from kgplugin.errors import InputError
 from kgplugin.graph.arrays import Ints, Mask
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.merging import concatenate, with_properties_of
+from kgplugin.graph.names import index_in
 from kgplugin.graph.properties.table import LABELS
 from kgplugin.graph.relations import directed
 from kgplugin.graph.splits import Split
-from kgplugin.graph.vocabulary import Vocabulary, index_in
+from kgplugin.graph.vocabulary import Vocabulary
 from kgplugin.inference.calibration.reliability import TypeCompleteness
 from kgplugin.models.registry import PROPERTIES
 from kgplugin.runtime.context import Context

@@ -1,5 +1,6 @@
 """Calibration on a world whose every fact has a known chance, with a model that knows those chances."""
 
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -12,9 +13,11 @@ from kgplugin.errors import InputError
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.holdout import other_folds, split_graph
 from kgplugin.inference.calibration.fit import Known, calibrate
+from kgplugin.inference.calibration.mass import with_bounded_mass
 from kgplugin.inference.calibration.reliability import Bin, bin_of, calibration_error
 from kgplugin.inference.calibration.sample import Sample, draw_sample
 from kgplugin.inference.calibration.verdicts import Judged, refit, review_sample
+from kgplugin.inference.features import GAPS, PLAIN, gaps_of
 from tests.training.support import random_table, table_scorer
 
 ENTITIES, TYPES = 400, 6
@@ -80,6 +83,21 @@ def test_completeness_is_estimated_for_each_type(world):
 def test_a_model_that_knows_nothing_is_sure_of_nothing(world):
     _, reliability = calibrated(random_table(world[0]), world[0])
     assert reliability.bins[-1].lowest <= 0.2
+
+
+def test_a_gap_cannot_claim_many_more_facts_than_it_lacks(world):
+    split = split_graph(graph := thinned(world[0], 0.2))
+    sample = draw_sample(table_scorer(split.train, world[1], restored=graph), split.valid, Allowance())
+    fitted, others = calibrate(sample, graph)[0], sample.select(~sample.held_out)
+    own = (others.types == 0) & (gaps_of(others.features) == PLAIN)
+    bias = fitted.types.bias.copy()
+    bias[0, PLAIN] += 12
+    inflated = replace(fitted, types=replace(fitted.types, bias=bias))
+    bounded = with_bounded_mass(inflated, others, np.full((TYPES, GAPS), 1000.0))
+    before, after = (scorer.probabilities(others.features, others.types) for scorer in (inflated, bounded))
+    assert before[own] @ others.weights[own] > 5000
+    assert after[own] @ others.weights[own] == pytest.approx(2000, rel=0.1)
+    assert np.array_equal(before[~own], after[~own])
 
 
 def test_a_stated_completeness_is_used(world):

@@ -10,8 +10,8 @@ from kgplugin.evaluation.queries.files import QueryFile
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.names import index_in
 from kgplugin.graph.relations import directed, forwards, is_backwards
-from kgplugin.graph.vocabulary import index_in
 from kgplugin.logic.exact import exact_answers
 from kgplugin.logic.program import Anchor, Hop, Step
 from kgplugin.logic.shapes import Query

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from kgplugin.errors import InputError, unknown
 from kgplugin.graph.arrays import Floats, Ints
+from kgplugin.graph.names import index_in
 from kgplugin.graph.properties.table import LABELS, Column, Kind, Properties
-from kgplugin.graph.vocabulary import index_in
 
 LONGEST_TEXT = 2000  # characters; the rest is not read
 NARROWEST_VECTOR = 8

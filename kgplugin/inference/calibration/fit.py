@@ -21,6 +21,7 @@ from torch.nn.functional import logsigmoid, softplus
 from kgplugin.graph.arrays import Floats
 from kgplugin.graph.graph import Graph
 from kgplugin.graph.statistics.implications import Implications
+from kgplugin.inference.calibration.mass import with_bounded_mass
 from kgplugin.inference.calibration.missing import (
     USUAL_ODDS,
     Census,
@@ -256,8 +257,10 @@ class _Fit:
         return own, 1 / with_prior, float(np.linalg.inv(precision)[0, 0])
 
     def result(self, implications: Implications) -> tuple[PairScorer, Reliability | None]:
-        sample, facts, scorer = self._sample, self._census.facts, self._scorer(implications)
+        sample, facts = self._sample, self._census.facts
         log_ratio, _, missing = (value.numpy() for value in self._missing(self._parameters))
+        others = sample.select(~sample.held_out)
+        scorer = with_bounded_mass(self._scorer(implications), others, self._most_missing(missing))
         probabilities, checked = (
             scorer.probabilities(sample.features, sample.types),
             np.unique(sample.types[sample.held_out]),
@@ -271,9 +274,15 @@ class _Fit:
             probabilities, sample, self._weights.numpy() * np.exp(-log_ratio[sample.types, self._gaps])
         )
         whole = float(facts[checked].sum() / (facts + missing)[checked].sum())
-        unstored = sample.select(~sample.held_out), probabilities[~sample.held_out]
+        unstored = others, probabilities[~sample.held_out]
         scorer = with_qualified_terms(with_rough_terms(scorer, *unstored), *unstored)
         return scorer, Reliability(whole, bins, by_type) if bins else None
+
+    def _most_missing(self, by_type: Floats) -> Floats:
+        """[types, GAPS]. Beyond the estimate, one more fact or one more row may always be missing."""
+        in_empty = log_levels(self._parameters, self._census, self._most)[:, 1:].exp().numpy()
+        estimates = np.column_stack([by_type, by_type, in_empty * self._census.facts[:, None]])
+        return estimates + self._sizes.exp().numpy()
 
     def _scorer(self, implications: Implications) -> PairScorer:
         """The parameters, for features that are not standardised."""

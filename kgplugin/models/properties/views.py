@@ -9,11 +9,11 @@ from scipy import sparse
 
 from kgplugin.graph.derived import derived
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.names import index_in
 from kgplugin.graph.properties.features import Encoding, Features, encode
 from kgplugin.graph.properties.sentences import sentence_vectors
 from kgplugin.graph.properties.table import LABELS, Column, Kind
 from kgplugin.graph.properties.values import label_column
-from kgplugin.graph.vocabulary import index_in
 from kgplugin.options import Options
 
 MOST_VIEWS, MOST_MATCHES = 8, 6

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from kgplugin.graph.arrays import Floats, Ints, find_sorted
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.names import index_in
 from kgplugin.graph.qualifiers import Qualifiers
-from kgplugin.graph.vocabulary import index_in
 from kgplugin.store.database import Topology
 from kgplugin.store.sync.scan import NODES, QUALIFIERS, sorted_qualifiers
 
