@@ -353,6 +353,124 @@ class PredictVerbs(Group):
         A score is the probability of that value if the statement lacks one. `node` is null for a literal value.
         """
 
+    @verb("predict.property")
+    def property(
+        self,
+        node: Any,
+        property: str,
+        /,
+        *,
+        model: str | None = None,
+        graph: str | None = None,
+        features: Texts | None = None,
+        top_k: int = 10,
+        min_score: float = 0.0,
+        coverage: float = 0.9,
+        kind: Literal["category", "number"] | None = None,
+    ) -> Rows[rows.PredictPropertyRow]:
+        """The likeliest values of a property that a node lacks. It needs no trained model.
+
+        A category's score is its probability. A number or date is one row, whose score is the probability that the value
+        lies from `low` to `high`. If the node has the property, that value is the one row, and is `known`.
+        """
+
+    @verb("predict.label")
+    def label(
+        self,
+        node: Any,
+        /,
+        *,
+        model: str | None = None,
+        graph: str | None = None,
+        features: Texts | None = None,
+        top_k: int = 10,
+        min_score: float = 0.0,
+        labels: Texts | None = None,
+    ) -> Rows[rows.PredictLabelRow]:
+        """The likeliest labels that a node lacks. It needs no trained model."""
+
+
+class ValuesVerbs(Group):
+    @verb("values.stream")
+    def stream(
+        self,
+        /,
+        *,
+        model: str | None = None,
+        graph: str | None = None,
+        features: Texts | None = None,
+        properties: Texts = ...,
+        predict_labels: Texts = ...,
+        labels: Texts | None = None,
+        nodes: Sequence[Any] | None = None,
+        min_confidence: float = 0.5,
+        limit: int = 100000,
+        coverage: float = 0.9,
+        kind: Literal["category", "number"] | None = None,
+    ) -> Rows[rows.ValuesStreamRow]:
+        """The likeliest value of `properties`, and the likely ones of `predictLabels`, for each node that lacks them."""
+
+    @verb("values.write")
+    def write(
+        self,
+        /,
+        *,
+        model: str | None = None,
+        graph: str | None = None,
+        features: Texts | None = None,
+        properties: Texts = ...,
+        predict_labels: Texts = ...,
+        labels: Texts | None = None,
+        nodes: Sequence[Any] | None = None,
+        min_confidence: float = 0.5,
+        limit: int = 100000,
+        coverage: float = 0.9,
+        kind: Literal["category", "number"] | None = None,
+        background: bool = False,
+    ) -> Rows[rows.ValuesWriteRow]:
+        """Write those as predictions, in place of your unreviewed ones in the same scope. No node is changed."""
+
+
+class DuplicatesVerbs(Group):
+    @verb("duplicates.stream")
+    def stream(
+        self,
+        /,
+        *,
+        min_confidence: float = 0.5,
+        limit: int = 100000,
+        graph: str | None = None,
+        labels: Texts | None = None,
+        properties: Texts | None = None,
+        across: str | None = None,
+    ) -> Rows[rows.DuplicatesStreamRow]:
+        """The pairs of nodes that are likely to stand for the same thing, most confident first. It needs no model.
+
+        Two nodes with the same value of the property `across` are never duplicates, and a node has at most one duplicate
+        for each other value.
+        """
+
+    @verb("duplicates.write")
+    def write(
+        self,
+        /,
+        *,
+        min_confidence: float = 0.5,
+        limit: int = 100000,
+        graph: str | None = None,
+        labels: Texts | None = None,
+        properties: Texts | None = None,
+        across: str | None = None,
+        background: bool = False,
+    ) -> Rows[rows.DuplicatesWriteRow]:
+        """Write those pairs as predictions of SAME_AS, in place of your unreviewed ones with those labels."""
+
+    @verb("duplicates.types")
+    def types(
+        self, /, *, min_confidence: float = 0.5, limit: int = 100000, graph: str | None = None
+    ) -> Rows[rows.DuplicatesTypesRow]:
+        """The pairs of relationship types that are likely to mean the same. `inverse` ones point opposite ways."""
+
 
 class ConfidenceVerbs(Group):
     @verb("confidence.stream")
@@ -575,6 +693,8 @@ class Verbs(Group):
         device: str = "auto",
         settings: Mapping[str, Any] = ...,
         members: Texts | None = None,
+        features: Texts | bool = True,
+        encoder: str | None = None,
         target: Texts | None = None,
         completeness: float | Mapping[str, float] | None = None,
         steps: int | None = None,
@@ -656,6 +776,14 @@ class Verbs(Group):
     @property
     def predict(self) -> PredictVerbs:
         return PredictVerbs(self._forward)
+
+    @property
+    def values(self) -> ValuesVerbs:
+        return ValuesVerbs(self._forward)
+
+    @property
+    def duplicates(self) -> DuplicatesVerbs:
+        return DuplicatesVerbs(self._forward)
 
     @property
     def confidence(self) -> ConfidenceVerbs:

@@ -349,6 +349,63 @@ class PredictQualifierRow(TypedDict):
     known: bool
 
 
+class PredictPropertyRow(TypedDict):
+    value: Any
+    score: float
+    low: Any
+    high: Any
+    reasons: list[str]
+    known: bool
+
+
+class PredictLabelRow(TypedDict):
+    label: str
+    score: float
+    reasons: list[str]
+
+
+class ValuesStreamRow(TypedDict):
+    node: Node
+    property: str
+    label: str
+    value: Any
+    confidence: float
+    low: Any
+    high: Any
+    reasons: list[str]
+
+
+class ValuesWriteRow(TypedDict):
+    run: str
+    model: str
+    relationshipsWritten: int
+    relationshipsReplaced: int
+    jobId: str
+
+
+class DuplicatesStreamRow(TypedDict):
+    source: Node
+    target: Node
+    confidence: float
+    evidence: list[str]
+
+
+class DuplicatesWriteRow(TypedDict):
+    run: str
+    model: str
+    relationshipsWritten: int
+    relationshipsReplaced: int
+    jobId: str
+
+
+class DuplicatesTypesRow(TypedDict):
+    source: str
+    target: str
+    confidence: float
+    inverse: bool
+    evidence: list[str]
+
+
 class ConfidenceStreamRow(TypedDict):
     relationship: Relationship
     source: Node
@@ -467,6 +524,9 @@ class PredictionListRow(TypedDict):
     rule: str
     reasons: list[str]
     paths: list[dict[str, Any]]
+    value: Any
+    valueLow: Any
+    valueHigh: Any
 
 
 class PredictionCountRow(TypedDict):
@@ -489,6 +549,7 @@ class AcceptRow(TypedDict):
     reviewedBy: str
     reviewedAt: str
     comments: list[str]
+    value: Any
 
 
 class RejectRow(TypedDict):
@@ -504,6 +565,7 @@ class RejectRow(TypedDict):
     reviewedBy: str
     reviewedAt: str
     comments: list[str]
+    value: Any
 
 
 class CommentRow(TypedDict):
@@ -524,6 +586,7 @@ class VerdictListRow(TypedDict):
     reviewedBy: str
     reviewedAt: str
     comments: list[str]
+    value: Any
 
 
 class VerdictWithdrawRow(TypedDict):
@@ -539,6 +602,7 @@ class VerdictWithdrawRow(TypedDict):
     reviewedBy: str
     reviewedAt: str
     comments: list[str]
+    value: Any
 
 
 class UndoRow(TypedDict):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kgplugin.graph.arrays import Floats
+from kgplugin.graph.arrays import Floats, Mask
 from kgplugin.inference.calibration.sample import Sample
 from kgplugin.inference.features import GAPS, gaps_of
 from kgplugin.inference.pair_scorer import PairScorer
@@ -23,7 +23,7 @@ def with_bounded_mass(scorer: PairScorer, unstored: Sample, missing: Floats) -> 
     def lowered(by: Floats) -> PairScorer:
         return replace(scorer, types=replace(scorer.types, bias=scorer.types.bias - np.pad(by, ((0, 1), (0, 0)))))
 
-    def is_over(by: Floats) -> Floats:
+    def is_over(by: Floats) -> Mask:
         claimed = lowered(by).probabilities(unstored.features, unstored.types) * unstored.weights
         return np.bincount(cells, claimed, missing.size).reshape(missing.shape) > _SLACK * missing
 
