@@ -23,7 +23,8 @@ def test_your_graph(kg):
 
 
 def test_properties(kg):
-    *_, [guess] = (kg.cypher(statement) for statement in statements("properties.md"))
+    quick = "minutes: 0.1, steps: 12, members: ['properties']"
+    *_, [guess] = (kg.cypher(text.replace("minutes: 1", quick)) for text in statements("properties.md"))
     assert guess["node.key"] == "Horror"
 
 

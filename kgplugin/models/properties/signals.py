@@ -25,7 +25,7 @@ PLANES_A_VIEW = 4  # the source, that bent, its stored targets, its neighbours
 READINGS = 3
 _PRIORS = len(TARGET_FEATURES) + 2  # and the role, and whether the target has no edges
 _SPARSE = 4  # votes of the nearest few and of the nearest many; the target is the source, or is linked to it
-_MOST_NEIGHBOURS, _MOST_OF_A_RELATION = 16, 64
+_MOST_NEIGHBOURS = 64  # in one mean
 _NEAREST, _TYPICAL = 64, 15
 _FAINT_VOTE, _FAINT_COUNT = 0.01, 0.003
 _MOST_VALUES = 2**23  # of one batch's planes
@@ -81,7 +81,7 @@ class Batch:
         settings, adjacency, rows = signals.settings, signals.graph.adjacency, np.arange(len(sources))
         self._planes = planes = np.zeros((num_planes(settings), len(sources), adjacency.num_entities), np.float32)
         itself = sources.astype(np.int32), rows, rows + 1, 1
-        targets = adjacency.target, *adjacency.spans(sources, relations), _MOST_OF_A_RELATION
+        targets = adjacency.target, *adjacency.spans(sources, relations), _MOST_NEIGHBOURS
         groups = [itself, targets, _select(signals.neighbours, sources)][: 3 if signals.linked[sources].any() else 1]
         views, matches = np.split(planes, [PLANES_A_VIEW * len(settings.views)])
         self._likeness = np.zeros(planes.shape[1:], np.float32)
@@ -120,7 +120,7 @@ class Batch:
         features = np.zeros((*targets.shape, num_signals(signals.settings)), np.float32)
         for row, (own, relation) in enumerate(zip(targets, self.relations.tolist(), strict=True)):
             planes = self._planes[:, row].T
-            sources = adjacency.target, *adjacency.spans(own, inverse(relation)), _MOST_OF_A_RELATION
+            sources = adjacency.target, *adjacency.spans(own, inverse(relation)), _MOST_NEIGHBOURS
             around, at_sources = (
                 range_means(planes, *ranges) for ranges in (_select(signals.neighbours, own), sources)
             )
@@ -204,7 +204,7 @@ def _relation(graph: Graph, relation: int, role: Floats) -> _Relation:
     holders, targets = (np.flatnonzero(roles.counts(way)) for way in (relation, inverse(relation)))
     edges, sizes = adjacency.by_relation.of(relation), roles.counts(relation)[holders].astype(np.int64)
     parts = np.ones(len(edges), np.float32), adjacency.target[edges], np.concatenate([[0], np.cumsum(sizes)])
-    sources = adjacency.target, *adjacency.spans(targets, inverse(relation)), _MOST_OF_A_RELATION
+    sources = adjacency.target, *adjacency.spans(targets, inverse(relation)), _MOST_NEIGHBOURS
     priors = np.vstack([target_features(graph, relation), role, adjacency.degree == 0], dtype=np.float32)
     return _Relation(sparse.csr_array(parts, shape=(len(holders), len(role))), holders, targets, sources, priors)
 
