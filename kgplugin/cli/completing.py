@@ -6,7 +6,18 @@ import click
 
 from kgplugin.cli.common import Invocation, pairs, spinner, with_invocation
 
-_PREDICTION_TABLE = "id", "source", "type", "target", "qualifiers", "confidence", "conflict", "evidence", "comments"
+_PREDICTION_TABLE = (
+    "id",
+    "source",
+    "type",
+    "target",
+    "value",
+    "qualifiers",
+    "confidence",
+    "conflict",
+    "evidence",
+    "comments",
+)
 
 
 @click.command()
@@ -34,7 +45,7 @@ def complete(run: Invocation, write: bool, estimate: bool, qualifiers: tuple[str
     if estimate:
         run.show(run.kg.call("complete.estimate", **config))
     elif write:
-        _write_in_background(run, "Completing", "complete.write", **config)
+        write_in_background(run, "Completing", "complete.write", **config)
     else:
         with spinner("Completing"):
             links = run.kg.call("complete.stream", **config)
@@ -44,11 +55,14 @@ def complete(run: Invocation, write: bool, estimate: bool, qualifiers: tuple[str
 @click.command()
 @click.option("--run", "run_id", help="Only this run's.")
 @click.option("--model", help="Only this model's.")
+@click.option("--type", "types", multiple=True, help="Only links of this type.")
+@click.option("--min-confidence", type=float)
+@click.option("--max-confidence", type=float)
 @click.option("--limit", type=click.IntRange(0), default=50, show_default=True)
 @with_invocation
-def review(run: Invocation, run_id: str | None, **config: Any) -> None:
+def review(run: Invocation, run_id: str | None, types: tuple[str, ...], **config: Any) -> None:
     """List the written predictions that await a verdict, with the ids that accept and reject take."""
-    rows = run.kg.call("prediction.list", run=run_id, **config)
+    rows = run.kg.call("prediction.list", run=run_id, types=types or None, **config)
     shown = rows if run.json else [{column: row[column] for column in _PREDICTION_TABLE} for row in rows]
     run.show(shown, "No predictions await a verdict.")
 
@@ -94,11 +108,12 @@ def verdicts(run: Invocation, types: tuple[str, ...], **config: Any) -> None:
 
 @click.command()
 @click.argument("ids", nargs=-1, required=True)
+@click.option("--reopen", is_flag=True, help="Put their predictions back for review.")
 @with_invocation
-def withdraw(run: Invocation, ids: tuple[str, ...]) -> None:
+def withdraw(run: Invocation, ids: tuple[str, ...], reopen: bool) -> None:
     """Take back verdicts: a rejected link may be proposed again, and an accepted one is deleted."""
     for id_ in ids:
-        run.show(run.kg.call("verdict.withdraw", id_))
+        run.show(run.kg.call("verdict.withdraw", id_, reopen=reopen))
 
 
 @click.command()
@@ -113,7 +128,7 @@ def runs(run: Invocation) -> None:
 @with_invocation
 def undo(run: Invocation, run_id: str) -> None:
     """Remove what a run wrote, and restore what it replaced."""
-    _write_in_background(run, "Undoing", "undo", run_id)
+    write_in_background(run, "Undoing", "undo", run_id)
 
 
 @click.command()
@@ -131,10 +146,10 @@ def purge(run: Invocation, loads: bool, dry_run: bool, yes: bool) -> None:
             return
         found = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
         click.confirm(f"Remove these from '{run.kg.database.name}' for good? {found}", abort=True, err=True)
-    _write_in_background(run, "Purging", "purge", loads=loads)
+    write_in_background(run, "Purging", "purge", loads=loads)
 
 
-def _write_in_background(run: Invocation, title: str, verb: str, *arguments: Any, **config: Any) -> None:
+def write_in_background(run: Invocation, title: str, verb: str, *arguments: Any, **config: Any) -> None:
     [started] = run.kg.call(verb, *arguments, background=True, **config)
     summary = run.wait(started.pop("jobId"), title)
     run.show([{column: summary[column] for column in started}])

@@ -10,6 +10,7 @@ from kgplugin.cli import (
     confidence,
     database,
     demo,
+    duplicates,
     graphs,
     loading,
     matching,
@@ -18,6 +19,8 @@ from kgplugin.cli import (
     rules,
     scoring,
     training,
+    ui,
+    values,
 )
 from kgplugin.cli.interrupts import interrupted, noting_interrupts
 from kgplugin.cli.output import printable
@@ -63,6 +66,9 @@ for _area in (
     confidence,
     rules,
     completing,
+    duplicates,
+    values,
+    ui,
     demo,
 ):
     for _command in _area.COMMANDS:

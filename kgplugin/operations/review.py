@@ -1,20 +1,23 @@
-"""kg.prediction.list, kg.accept, kg.reject, kg.comment, and kg.verdict.list and withdraw."""
+"""kg.prediction.list and count, kg.accept, kg.reject, kg.comment, and kg.verdict.list and withdraw."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
+from msgspec.structs import asdict
 
+from kgplugin.duplicates import SAME_AS
 from kgplugin.errors import InputError, unknown
-from kgplugin.options import Count, Options
+from kgplugin.options import Count, Options, Share
 from kgplugin.runtime import ownership
 from kgplugin.runtime.context import Context
 from kgplugin.runtime.lookup import Lookup
 from kgplugin.runtime.serving import serve
 from kgplugin.store.database import NodeRef, RelationshipRef, Row
 from kgplugin.store.sync.defaults import tokens
-from kgplugin.store.writeback import predictions, records, review, verdicts
+from kgplugin.store.writeback import queue, records, reopening, review, verdicts
 from kgplugin.store.writeback.review import Link
 from kgplugin.store.writeback.transactions import Batches, take_turns
 from kgplugin.store.writeback.verdicts import Verdict
@@ -22,9 +25,16 @@ from kgplugin.store.writeback.verdicts import Verdict
 _LONGEST_COMMENT = 10_000
 
 
-class PredictionListOptions(Options, kw_only=True):
+class PredictionFilter(Options, kw_only=True):
     run: str | None = None
     model: str | None = None
+    types: list[str] | None = None
+    min_confidence: Share | None = None
+    max_confidence: Share | None = None
+    exclude: list[str] | None = None  # ids, such as those of the pages before this one
+
+
+class PredictionListOptions(PredictionFilter, kw_only=True):
     limit: Count = 50
 
 
@@ -32,6 +42,10 @@ class ReviewOptions(Options, kw_only=True):
     comment: Annotated[str, Meta(max_length=_LONGEST_COMMENT)] | None = None
     qualifiers: dict[str, Any] = {}  # of a link that is given as a list
     model: str | None = None  # whose keys name that link's nodes; by default the whole database's
+
+
+class WithdrawOptions(Options):
+    reopen: bool = False
 
 
 class VerdictListOptions(Options, kw_only=True):
@@ -43,13 +57,18 @@ class VerdictListOptions(Options, kw_only=True):
 
 def list_predictions(context: Context, config: PredictionListOptions) -> list[Row]:
     """The written predictions that await a verdict, most confident first. Their ids are never reused."""
-    rows = predictions.list_predictions(context.database, config.run, config.model, config.limit)
+    rows = queue.list_predictions(context.database, asdict(config), config.limit)
     return [
         row
         | {"source": NodeRef(row["source"]), "target": NodeRef(row["target"])}
         | {"relationship": RelationshipRef(row["relationship"])}
         for row in rows
     ]
+
+
+def count_predictions(context: Context, config: PredictionFilter) -> list[Row]:
+    """How many written predictions await a verdict, by run and type."""
+    return queue.count_predictions(context.database, asdict(config))
 
 
 def accept(context: Context, relationship: object, config: ReviewOptions) -> list[Row]:
@@ -73,7 +92,7 @@ def reject(context: Context, relationship: object, config: ReviewOptions) -> lis
     database, given = context.database, _given(context, relationship, config)
     with _reviewing(context):
         if (link := _link(context, given)).prediction is None:
-            if link.type not in (types := tokens(database, "relationshipType")):
+            if link.type not in (types := [*tokens(database, "relationshipType"), SAME_AS]):
                 raise unknown("relationship type", link.type, types)
             if link.qualifiers is None and review.is_stored(database, link):
                 raise InputError("That link is stored. Delete it, or withdraw its acceptance, before rejecting it.")
@@ -101,14 +120,20 @@ def list_verdicts(context: Context, config: VerdictListOptions) -> list[Row]:
     ][: config.limit]
 
 
-def withdraw(context: Context, id: str, config: Options) -> list[Row]:
-    """Take back a verdict. A rejected link may be proposed again, and an accepted one is deleted."""
+def withdraw(context: Context, id: str, config: WithdrawOptions) -> list[Row]:
+    """Take back a verdict. A rejected link may be proposed again, and an accepted one is deleted.
+
+    `reopen` also puts its prediction back for review, as `relationship`, unless that one's run was undone.
+    """
     with _reviewing(context) as batches:
         verdict = review.verdict_with(context.database, id)
         if not ownership.caller_of(context).may_change(verdict.reviewer_id, verdict.reviewed_by):
             raise InputError(f"Only its reviewer, {verdict.reviewed_by}, or an administrator can withdraw it.")
+        prediction = reopening.kept(context.database, verdict) if config.reopen else None
         review.withdraw(batches, verdict)
-    return [_row(verdict) | {"verdict": "withdrawn", "relationship": None}]
+        reopened = reopening.reopen(context.database, verdict, prediction) if prediction else None
+    relationship = None if reopened is None else RelationshipRef(reopened)
+    return [_row(verdict) | {"verdict": "withdrawn", "relationship": relationship}]
 
 
 @contextmanager
@@ -137,7 +162,9 @@ def _given(context: Context, given: object, config: ReviewOptions) -> Relationsh
 
 def _link(context: Context, given: RelationshipRef | str | Link) -> Link:
     if isinstance(given, Link):
-        return next(iter(review.predictions_of(context.database, given)), given)
+        # A duplicate is predicted one way round, and may be named in either.
+        ways = [given, replace(given, source=given.target, target=given.source)][: 1 + (given.type == SAME_AS)]
+        return next((found for way in ways for found in review.predictions_of(context.database, way)), given)
     if isinstance(given, str):
         return review.prediction_with(context.database, given)
     return review.prediction_at(context.database, given.id)
@@ -157,4 +184,5 @@ def _row(verdict: Verdict) -> Row:
         "reviewedBy": verdict.reviewed_by,
         "reviewedAt": verdict.reviewed_at,
         "comments": verdict.comments,
+        "value": verdict.value,
     }

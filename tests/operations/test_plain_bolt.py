@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from kgplugin.client import rows as typed_rows
 from kgplugin.errors import InputError
 from kgplugin.runtime import dispatch
 from kgplugin.runtime.publishing import catalog_in
@@ -24,6 +25,8 @@ def used(kg_bolt, monkeypatch):
     def recording(context, verb, arguments):
         rows = run_verb(context, verb, arguments)
         verbs.add(verb)
+        typed = getattr(typed_rows, f"{verb.title().replace('.', '')}Row")
+        assert all(row.keys() == typed.__annotations__.keys() for row in rows), verb
         return rows
 
     def without_the_jar(query, *arguments, **options):
@@ -36,7 +39,7 @@ def used(kg_bolt, monkeypatch):
 
 
 def test_every_verb(kg_bolt, used):
-    for step in load, manage_graphs, manage_models, ask, write_and_undo, review, train:
+    for step in load, manage_graphs, manage_models, ask, write_and_undo, find_duplicates_and_values, review, train:
         step(kg_bolt)
     # Without the jar there is no import folder, and `load` is the client's own method.
     assert used | {"load"} == VERBS.keys()
@@ -109,8 +112,21 @@ def write_and_undo(kg):
         assert everything(kg) == before
 
 
+def find_duplicates_and_values(kg):
+    kg.cypher("UNWIND range(0, 7) AS n CREATE (:Pet {name: 'pet ' + n % 7, legs: CASE WHEN n <> 3 THEN 4 END})")
+    assert len(kg.duplicates.stream(labels=["Pet"])) == 1
+    assert kg.duplicates.types(min_confidence=0.9) == []
+    assert kg.predict.property("pet 3", "legs")[0]["value"] == 4
+    assert kg.predict.label("p0")[0]["score"] < 1
+    assert names(kg.values.stream(properties=["legs"])) == ["pet 3"]
+    for [summary] in kg.duplicates.write(labels=["Pet"]), kg.values.write(properties=["legs"]):
+        assert kg.undo(summary["run"])[0]["removed"] == 1
+    kg.cypher("MATCH (n:Pet) DELETE n")
+
+
 def review(kg):
     assert kg.complete.write(model="qirl", types=["citizenOf"], limit=2)[0]["relationshipsWritten"] == 2
+    assert [row["count"] for row in kg.prediction.count()] == [2]
     good, bad = (row["r"] for row in kg.cypher("MATCH ()-[r:PREDICTED]->() RETURN r"))
     kg.accept(good)
     kg.reject(bad)

@@ -11,9 +11,10 @@ from typing import Any
 
 from kgplugin.provenance import PROVENANCE
 from kgplugin.store.database import Database, Row
-from kgplugin.store.reserved import PREDICTED, RUN_MARK, is_fact, is_reserved, review_id
+from kgplugin.store.reserved import PREDICTED, RUN_MARK, VALUES, is_fact, is_reserved, review_id
 from kgplugin.store.sync.snapshot import Snapshot
-from kgplugin.store.writeback import records
+from kgplugin.store.writeback import records, values
+from kgplugin.store.writeback.packed_paths import PATHS, pack_paths
 from kgplugin.store.writeback.records import ANCHORS, REPLACED
 from kgplugin.store.writeback.runs import Run, Scope, User, is_owned
 from kgplugin.store.writeback.transactions import Batches, by_ids, delete_own, write_in_batches
@@ -24,7 +25,7 @@ KIND = "links"
 # Before a qualifier's name: the property that holds its value where JSON cannot, as with a date.
 TYPED = "_kgTyped."
 # What each run sets. `_kgColumns` names the further properties that came with the link.
-_VALUES = "confidence", "conflict", "rule", "evidence", "run", RUN_MARK, "_kgColumns"
+_VALUES = "confidence", "conflict", "rule", "evidence", "run", RUN_MARK, "_kgColumns", PATHS
 # Any other property of a prediction, unless it is reserved or in `_kgColumns`, is a reviewer's.
 OWN_PROPERTIES = *_VALUES, "type", "model", "qualifiers", "createdAt", "kgId"
 _ENDS = "source", "type", "target"
@@ -85,16 +86,16 @@ def replace_links(run: Run, owner: User, snapshot: Snapshot, target: Target, lin
 
 def _write_batch(database: Database, links: Mapping[str, Row], parameters: Row) -> list[Row]:
     """Links by the id that each gets if it is new. Counts the `new` ones, and those predicted `again`."""
-    values = {id_: _values(link, parameters["run"]) for id_, link in links.items()}
-    columns = sorted({name for link in values.values() for name in link})
+    written = {id_: _values(link, parameters["run"]) for id_, link in links.items()}
+    columns = sorted({name for link in written.values() for name in link})
     new, again = [], []
     for id_, old in _unsettled(database, links, parameters | {"columns": columns}).items():
         if old:
             past = dict(old["past"])
-            changed = dict.fromkeys(past) | values[id_]
+            changed = dict.fromkeys(past) | written[id_]
             again.append({"id": old["id"], "values": changed, "past": json.dumps(past, default=str)})
         else:
-            new.append({key: links[id_][key] for key in _ENDS} | {"id": id_, "values": values[id_]})
+            new.append({key: links[id_][key] for key in _ENDS} | {"id": id_, "values": written[id_]})
     stamp = "x += row.values, x += $typed, x._kgOwner = $owner, x.createdAt = datetime()"
     database.write(
         f"UNWIND $rows AS row {_BY_ID} SET x.kgId = {review_id('x')} "
@@ -115,7 +116,7 @@ def _values(link: Row, run_id: str) -> Row:
         for name, value in link.items()
         if name not in (*_ENDS, *OWN_PROPERTIES, *PROVENANCE) and not is_reserved(name) and _is_plain(value)
     }
-    marks = {"run": run_id, RUN_MARK: run_id, "_kgColumns": list(further) or None}
+    marks = {"run": run_id, RUN_MARK: run_id, "_kgColumns": list(further) or None, PATHS: pack_paths(link.get("paths"))}
     return {name: link.get(name) for name in _VALUES} | further | marks
 
 
@@ -127,6 +128,9 @@ def _is_plain(value: object) -> bool:
 
 def _unsettled(database: Database, links: Mapping[Any, Row], parameters: Row) -> dict[Any, Row | None]:
     """The links that are neither stored nor rejected, each with the model's prediction of it, if any."""
+    if parameters["model"] == VALUES:
+        settled = values.settled(database, links)
+        links = {key: link for key, link in links.items() if key not in settled}
     rejected = rejected_under(database.write, parameters["qualifiers"])
     rows = [{"key": key} | {end: link[end] for end in _ENDS} for key, link in links.items()]
     rows = [row for row in rows if (row["source"], row["type"], row["target"]) not in rejected]
@@ -143,6 +147,13 @@ def _unsettled(database: Database, links: Mapping[Any, Row], parameters: Row) ->
     unsettled |= {row["key"]: row for row in between}
     stored = {row["key"] for row in between if row["stored"]}
     return {key: old for key, old in unsettled.items() if key not in stored}
+
+
+def is_open(database: Database, link: Row, prediction: Row) -> bool:
+    """Whether the link is neither settled nor predicted by the model that made a prediction with these properties."""
+    names = {"model": "model", "qualifiers": "qualifiers", "owner": "_kgOwner", "ownerName": "_kgUser"}
+    whose = {parameter: prediction.get(name) for parameter, name in names.items()}
+    return _unsettled(database, {0: link | {"value": prediction.get("value")}}, whose | {"columns": []}) == {0: None}
 
 
 def undo(batches: Batches, run_id: str) -> tuple[int, int]:
@@ -167,7 +178,7 @@ def undo(batches: Batches, run_id: str) -> tuple[int, int]:
 
     def restore(ids: Sequence[int]) -> list[Row]:
         rows = database.write(
-            f"{by_ids(*replaced)} RETURN id(x) AS id, {ANCHORS}, x.type AS type, "
+            f"{by_ids(*replaced)} RETURN id(x) AS id, {ANCHORS}, x.type AS type, x.value AS value, "
             "{model: x.model, qualifiers: x.qualifiers, owner: x._kgOwner, ownerName: x._kgUser, columns: []} AS whose",
             run | {"ids": ids},
         )
@@ -191,15 +202,3 @@ def _restore(database: Database, rows: Sequence[Row]) -> int:
     )
     write_in_batches(database, f"MATCH (x) WHERE id(x) = row {delete_own('x')}", [row["id"] for row in rows])
     return len(wanted)
-
-
-def list_predictions(database: Database, run_id: str | None, model: str | None, limit: int) -> list[Row]:
-    """Those that await a verdict, most confident first, as the open transaction sees them."""
-    return database.write(
-        f"MATCH (s)-[x:{PREDICTED}]->(o) WHERE x.{RUN_MARK} = coalesce($run, x.{RUN_MARK}) "
-        "AND ($model IS NULL OR x.model = $model) WITH s, x, o ORDER BY x.confidence DESC, id(s), id(o) LIMIT $limit "
-        f"RETURN {review_id('x')} AS id, id(s) AS source, x.type AS type, id(o) AS target, "
-        "x.confidence AS confidence, x.conflict AS conflict, x.evidence AS evidence, x.qualifiers AS qualifiers, "
-        f"x.model AS model, x.{RUN_MARK} AS run, [] + coalesce(x.kgComments, []) AS comments, id(x) AS relationship",
-        {"run": run_id, "model": model, "limit": limit},
-    )
