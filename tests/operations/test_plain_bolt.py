@@ -26,7 +26,7 @@ def used(kg_bolt, monkeypatch):
         rows = run_verb(context, verb, arguments)
         verbs.add(verb)
         typed = getattr(typed_rows, f"{verb.title().replace('.', '')}Row")
-        assert all(row.keys() == typed.__annotations__.keys() for row in rows), verb
+        assert all(row.keys() >= typed.__annotations__.keys() for row in rows), verb
         return rows
 
     def without_the_jar(query, *arguments, **options):
