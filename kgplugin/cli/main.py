@@ -10,6 +10,7 @@ from kgplugin.cli import (
     confidence,
     database,
     demo,
+    duplicates,
     graphs,
     loading,
     matching,
@@ -19,6 +20,7 @@ from kgplugin.cli import (
     scoring,
     training,
     ui,
+    values,
 )
 from kgplugin.cli.interrupts import interrupted, noting_interrupts
 from kgplugin.cli.output import printable
@@ -64,6 +66,8 @@ for _area in (
     confidence,
     rules,
     completing,
+    duplicates,
+    values,
     ui,
     demo,
 ):

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -70,7 +70,9 @@ class Context:
         workspace: Workspace,
         progress: Progress | None = None,
         launch: Callable[[Job], None] | None = None,
+        yielded: Collection[str] | None = None,
     ) -> None:
+        self._yielded = yielded
         self.database = database
         self.workspace = workspace
         self.progress = progress or Progress()
@@ -81,6 +83,10 @@ class Context:
     def caller(self) -> Caller:
         return Caller(self.workspace.owner_id, self.database.is_admin())
 
+    def yields_any(self, columns: Collection[str]) -> bool:
+        """Whether the caller reads one of these. Only a Cypher call can leave columns out."""
+        return self._yielded is None or any(column in columns for column in self._yielded)
+
     def require_admin(self, to: str) -> None:
         if not self.caller.is_admin:
             raise InputError(f"Only an administrator, who may assign roles, can {to}.")
@@ -89,10 +95,11 @@ class Context:
         """A named projection, or the whole database."""
         return Projection() if name is None else self.workspace.projections.read(name)
 
-    def snapshot(self, projection: Projection | None = None) -> Snapshot:
-        """The projection as of now."""
+    def snapshot(self, projection: Projection | None = None, properties: Collection[str] | None = ()) -> Snapshot:
+        """The projection as of now. Its graph holds the named `properties` of its nodes; None is all that fit."""
         resolved = with_defaults(self.database, projection or Projection())
-        return self.workspace.mirror(resolved, self.database.privileges).snapshot(self.database, self.progress)
+        mirror = self.workspace.mirror(resolved, self.database.privileges)
+        return mirror.snapshot(self.database, self.progress, properties)
 
     def start_job(self, task: str, subject: str, work: Callable[["Context"], Row]) -> str:
         """Run `work` in the background as the same user, and return the job's id."""

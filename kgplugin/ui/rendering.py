@@ -9,7 +9,7 @@ from markupsafe import Markup
 from neo4j.graph import Node, Path, Relationship
 
 from kgplugin.client.values import name_of
-from kgplugin.store.reserved import is_reserved
+from kgplugin.store.reserved import VALUES, is_reserved
 
 _LONGEST_TEXT, _MOST_ITEMS = 300, 8
 
@@ -31,7 +31,7 @@ def percent(share: float | None) -> str:
 
 def is_value(prediction: Mapping[str, Any]) -> bool:
     """Whether it is a property or label of one node, and no link."""
-    return prediction.get("model") == "(values)"
+    return prediction.get("model") == VALUES
 
 
 def labels_of(node: Node) -> str:
