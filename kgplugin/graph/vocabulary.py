@@ -1,21 +1,15 @@
 """The names that a model was trained on, and how a later graph maps onto them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from kgplugin.graph.arrays import Ints
 from kgplugin.graph.graph import Graph
+from kgplugin.graph.literals import nearest_literals
+from kgplugin.graph.names import index_in
 from kgplugin.graph.relations import directed, is_backwards
-
-
-def index_in(names: pa.Array | Sequence[str], known: pa.Array | Sequence[str]) -> Ints:
-    """The position of each name among `known`, or -1. A null matches nothing."""
-    names, known = (pa.array(side, pa.large_string()) for side in (names, known))
-    return pc.index_in(names, value_set=known, skip_nulls=True).fill_null(-1).to_numpy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +19,7 @@ class Alignment:
     entities: Ints  # [entities]
     relations: Ints  # [relations], directed
     qualifier_names: Ints  # [qualifier names]
-    literals: Ints  # [literals]
+    literals: Ints  # [literals]; a new number or year between two known ones counts as the nearer
 
     @classmethod
     def identity(cls, graph: Graph) -> "Alignment":
@@ -47,9 +41,14 @@ class Vocabulary:
 
     def align(self, graph: Graph) -> Alignment:
         types = np.repeat(index_in(graph.types, self.types), 2)
+        literals = index_in(graph.qualifiers.literals, self.literals).copy()
+        unseen = np.flatnonzero(literals < 0)
+        tokens = [graph.qualifiers.literals[place] for place in unseen.tolist()]
+        for place, nearest in nearest_literals(tokens, self.literals).items() if tokens else ():
+            literals[unseen[place]] = nearest
         return Alignment(
             index_in(graph.keys, self.keys),
             np.where(types < 0, -1, directed(types, is_backwards(np.arange(len(types))))),
             index_in(graph.qualifiers.names, self.qualifier_names),
-            index_in(graph.qualifiers.literals, self.literals),
+            literals,
         )

@@ -49,6 +49,8 @@ class LinkScorer:
         """`graph` is for calibration: the predictors' own, with the held-out edges."""
         self.predictor, self.pair_scorer, self.graph = forward, pair_scorer, graph or forward.graph
         self.describer = LinkDescriber(forward, backward, self.graph, pair_scorer.implications)
+        self.scorable = forward.scorable
+        self.new = np.zeros(self.graph.num_entities, bool)  # the entities that are scored by their properties alone
 
     def score(
         self,
@@ -172,6 +174,32 @@ class LinkScorer:
             else:
                 np.add.at(log_absent, rows.columns.targets, terms)
         return 0 - np.expm1(log_absent)
+
+    def propose_overall(
+        self,
+        sources: Ints,
+        relations: Ints,
+        weights: Floats,
+        count: int,
+        candidates: Candidates,
+        qualifiers: QualifierSet,
+        least: float,
+        memo: RowMemo,
+    ) -> Proposals:
+        """As `propose`, but a shortlist for the `count` best links of all the rows, by probability times row weight."""
+        size, found = shortlist_size(count), []
+        quick = least > 0 and len(sources) > 1 and self.describer.backward is not self.predictor
+        for positions, rows, logits in self.rough_rows(
+            sources, relations, candidates, [qualifiers] * len(sources) if qualifiers else None, memo, quick
+        ):
+            at, columns = _shortlists(logits, size, least / ROUGH_SLACK)
+            found.append((positions[at], rows.columns.entities(at, columns), logits[at, columns].sigmoid().numpy()))
+        owners, targets, rough = map(np.concatenate, zip(*found, strict=True))
+        best = np.argsort(-rough * weights[owners], kind="stable")[:size]
+        owners, targets, given = owners[best], targets[best], [qualifiers] * len(best) if qualifiers else None
+        scores = self.score(sources[owners], relations[owners], targets, given, memo)
+        kept = (scores >= least) & (scores > 0)
+        return owners[kept], targets[kept], scores[kept]
 
     def plausible_sources(self, relation: int) -> Ints:
         """The entities worth completing for a directed relation: like those that have it, or implied to have it."""
