@@ -101,7 +101,9 @@ class Evidence:
         return (has.T @ self.held >= _NEARLY_ALL * self.held.sum()) & (has.T @ ~self.held == 0) & ~self.held.all()
 
     def _encoded(self, column: Column) -> Any:
-        features = [encode(column, encoding) for encoding in encodings_of(column)]
+        # A text's opening serves to match it with a name. Here it would let three words weigh as much as all others.
+        openings = Encoding.OPENING, Encoding.OPENING_GRAMS
+        features = [encode(column, encoding) for encoding in encodings_of(column) if encoding not in openings]
         if not (parts := [part.of_entities(self.size) for part in features if part.is_shared]):
             return None
         return parts[0] if Encoding.VECTOR in encodings_of(column) else _unit_rows(sparse.hstack(parts, format="csr"))
