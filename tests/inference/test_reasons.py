@@ -70,7 +70,7 @@ def test_paths_are_stored_and_the_same_however_the_link_is_asked(members, split,
     rows, targets, _, features = scorer.propose_described(tails, inverse(relations), 3)
     proposed = scorer, tails[rows], inverse(relations)[rows], targets
     assert_same(find_reasons(*proposed), find_reasons(*proposed, features=features))
-    for head, tail, (paths, elsewhere) in zip(heads, tails, found, strict=True):
+    for head, tail, (paths, elsewhere, _) in zip(heads, tails, found, strict=True):
         assert 0 <= elsewhere <= elsewhere + sum(path.weight for path in paths) <= 1 + 1e-6
         for entities, bodies, weight in paths:
             assert (entities[0], entities[-1]) == (head, tail) and weight > 0
@@ -110,7 +110,7 @@ def test_a_stored_inverse_is_a_reason_for_a_model_without_rules(members, split):
     graph = split.train.select(np.delete(np.arange(split.train.num_statements), hidden))
     link = links_of(split.train.select(hidden))
     scorer = scorer_of(members, graph, ("complex",))
-    [([path], elsewhere)] = find_reasons(scorer, *link)
+    [([path], elsewhere, _)] = find_reasons(scorer, *link)
     assert path.bodies == [(graph.relation("CHILD_OF", backwards=True),)]
     assert 0 < path.weight == pytest.approx(1 - elsewhere)
 
@@ -120,7 +120,7 @@ def test_a_path_that_twin_types_state_again_is_listed_once(members, split):
     hidden = split.valid.select(np.flatnonzero(split.valid.type == graph.types.index("GRANDPARENT_OF")))
     found = find_reasons(scorer_of(members, graph, ("qirl",)), *links_of(hidden))
     down = {graph.relation("PARENT_OF"), graph.relation("CHILD_OF", backwards=True)}
-    descents = [[path for path in paths if set(path.bodies[0]) <= down] for paths, _ in found]
+    descents = [[path for path in paths if set(path.bodies[0]) <= down] for paths, *_ in found]
     assert max(map(len, descents)) == 1
     assert max(len(path.bodies) for own in descents for path in own) > 1
 

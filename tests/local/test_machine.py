@@ -112,7 +112,7 @@ def test_a_gpu_that_was_full_is_tried_again(gpu, monkeypatch):
 def test_without_a_compiler_the_gpu_runs_plain_torch(gpu, monkeypatch, compiles):
     functions, calls = pytest.importorskip("kgplugin.kernels.gpu.functions"), []
     launch = (lambda *_: calls.append(1)) if compiles else partial(failing, calls, "Failed to find C compiler.")
-    monkeypatch.setattr(functions, "_launch", launch)
+    monkeypatch.setattr(functions, "_launch_on_bags", launch)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(operations, "_HAS_TRITON", True)
         assert operations._backend(torch.ones(1, device="cuda")) is (functions if compiles else reference)

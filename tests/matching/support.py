@@ -24,8 +24,9 @@ class StandIn:
 
     def __init__(self, snapshot, chances, uses_qualifiers):
         graph, self.rows = snapshot.graph, {}
+        self.scorable = np.ones(graph.num_entities, bool)
         self.predictor = SimpleNamespace(
-            scorable=np.ones(graph.num_entities, bool), uses_qualifiers=uses_qualifiers, unknown_qualifiers=lambda _: []
+            scorable=self.scorable, uses_qualifiers=uses_qualifiers, unknown_qualifiers=lambda _: []
         )
         for (start, type_, end), chance in chances.items():
             head, tail = snapshot.entities_of([start, end]).tolist()

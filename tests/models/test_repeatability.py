@@ -15,6 +15,8 @@ from kgplugin.graph.vocabulary import Alignment
 from kgplugin.kernels.cpu.plan import MIN_NODES
 from kgplugin.kernels.layers import Linear
 from kgplugin.models.registry import METHODS, model_class
+from kgplugin.training.api import with_properties
+from tests.training.support import towns
 
 RECIPES = [
     ("complex", {"rank": 64}, 4),
@@ -23,6 +25,9 @@ RECIPES = [
     ("stare", {}, 3),
     ("gnn-qe", {"batchSize": 1, "layers": 2}, 3),
     ("gnn-qe", {"batchSize": 256, "width": 256, "layers": 1, "neighborhood": 8, "projection": "compgcn"}, 2),
+    ("rules", {"maxLength": 2}, 12),
+    ("gf-cf", {}, 3),
+    ("properties", {}, 3),
     ("qirl", {"maxLength": 2}, 12),
     ("qirl", {"maxLength": 2, "search": False, "policy": "mlp"}, 40),
     ("ultra", {"weights": "ultraquery", "fineTune": True}, 1),
@@ -68,6 +73,9 @@ def another_job():
 
 def train(method, settings, steps, seed=1, ask=False):
     graph, losses = skewed_graph(), []
+    if method == "properties":
+        graph, keys = towns(), towns().keys.to_pylist()
+        graph = with_properties(graph, {"key": keys, "tongue": [f"l{int(key[1:]) % 6}" for key in keys]}, "key")
     model = model_class(method).create(graph, 10, settings, seed)
     trainer = model.trainer(graph, seed)
     for step in range(steps):

@@ -45,7 +45,7 @@ def studies(server):
             people=PEOPLE,
         )
         kg.call("graph.project", "all", qualifiers=["degree", "year", "fee", "mode"])
-        yield kg, train(kg, "m", "stare", 3, steps=250, graph="all")
+        yield kg, train(kg, "m", "stare", 3, steps=350, graph="all")
 
 
 class TestStudies:

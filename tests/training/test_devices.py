@@ -33,6 +33,7 @@ from tests.simulated_gpu import GPU, simulated_gpu
 from tests.training.support import towns
 
 any_gpu = nullcontext if torch.cuda.is_available() else simulated_gpu
+LEARNED_ON_THE_CPU = "gf-cf", "properties", "rules", "qirl"
 RECIPES = [
     ("complex", {"rank": 8}),
     ("gnn-qe", {"width": 8, "layers": 1, "batchSize": 2}),
@@ -42,6 +43,8 @@ RECIPES = [
     ("stare", {}),
     ("quest", {"rank": 8, "hidden": 8}),
     ("quest", {"rank": 8, "hidden": 8, "ranking": "hinge"}),
+    ("gf-cf", {}),
+    ("properties", {}),
     ("rules", {"maxLength": 2}),
     ("qirl", {"maxLength": 2}),
 ]
@@ -51,7 +54,9 @@ def small_graph(people=48):
     graph = towns(people=people, towns=6, countries=3)
     births = np.flatnonzero(graph.type == 1).astype(np.int32)
     qualifiers = Qualifiers(births, 0 * births, graph.num_entities + births % 2, ("when",), ("early", "late"))
-    return replace(graph, confidence=(0.6 + 0.1 * graph.type).astype(np.float32), qualifiers=qualifiers)
+    graph = replace(graph, confidence=(0.6 + 0.1 * graph.type).astype(np.float32), qualifiers=qualifiers)
+    keys = graph.keys.to_pylist()
+    return api.with_properties(graph, {"key": keys, "tongue": [f"l{int(key[1:]) % 2}" for key in keys]}, "key")
 
 
 @pytest.fixture(autouse=True)
@@ -135,9 +140,10 @@ def test_the_simulation_refuses_what_cuda_does(mistake):
 def test_a_method_trains_resumes_and_answers(method, settings, tmp_path, request):
     recipe = {"method": method, "settings": with_weights(method, settings, request), "device": "cuda"}
     minutes = 0.07 if method == "quest" else 0.002  # its generator learns only at every 16th step
+    graph = small_graph(240 if method == "properties" else 48)  # enough to show that the property matters
     with any_gpu():
-        api.train(small_graph(), minutes=minutes, checkpoint=tmp_path / "checkpoint", **recipe)
-        model = api.resume(tmp_path / "checkpoint", 0.002)
+        api.train(graph, minutes=minutes, checkpoint=tmp_path / "checkpoint", **recipe)
+        model = api.resume(tmp_path / "checkpoint", 0.002, graph=graph)
         assert model.bind(small_graph()).predictor.device == GPU
         assert_the_cpu_answers_alike(model)
 
@@ -153,7 +159,7 @@ def test_auto_takes_the_gpu_and_blends_and_calibrates_there():
         assert_the_cpu_answers_alike(model)
 
 
-@pytest.mark.parametrize(("method", "settings"), {m: s for m, s in RECIPES if m not in ("rules", "qirl")}.items())
+@pytest.mark.parametrize(("method", "settings"), {m: s for m, s in RECIPES if m not in LEARNED_ON_THE_CPU}.items())
 def test_a_training_step_shrinks_to_fit_the_gpu(method, settings, request):
     graph, values = small_graph(), {}
     settings = with_weights(method, settings, request) | ({"spectral": False} if method == "quest" else {})

@@ -39,7 +39,7 @@ def test_reviewing_by_keyboard(kg, visiting):
 
         # The next card comes though no request is answered.
         held = []
-        page.route("**/review/judge", lambda route: held.append(route), times=1)
+        page.route("**/review/judge", lambda route: route.continue_() if held else held.append(route))
         for key in "ars":
             page.keyboard.press(key)
         expect(title).to_have_text(title_of(fourth))
