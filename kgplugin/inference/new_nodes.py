@@ -21,7 +21,7 @@ from kgplugin.graph.relations import inverse
 from kgplugin.inference.blend import BlendPredictor
 from kgplugin.inference.candidates import Candidates
 from kgplugin.inference.features import FEATURES, RowMemo, SeenEnds
-from kgplugin.inference.pair_scorer import PairScorer
+from kgplugin.inference.pair_scorer import PairScorer, ceiling
 from kgplugin.inference.rows import LOWEST_LOG_SHARE, Rows, batch_size
 from kgplugin.inference.scorer import LinkScorer
 from kgplugin.models.protocol import PropertyReader
@@ -110,7 +110,7 @@ class NewNodeScorer(LinkScorer):
         checked = self._fit.checked[relations[own]]
         guessable = self._can_end(sources[own]) & self._can_end(targets[own])
         logits = logits / (1 + (from_new & to_new)) + self._shifts[sources] + self._shifts[targets]
-        scores[own] = expit(logits[own]) * (checked + 1) / (checked + 2) * guessable
+        scores[own] = expit(logits[own]) * ceiling(checked) * guessable
         return scores, features
 
     def rough_rows(

@@ -33,6 +33,11 @@ def ramp[Values: (Floats, Tensor)](z: Values) -> Values:
     return (z + 0.5).clip(0, 2.5)
 
 
+def ceiling[Count: (float, Floats)](checks: Count) -> Count:
+    """The highest probability that so many checked facts can support, by Laplace's rule of succession."""
+    return (checks + 1) / (checks + 2)
+
+
 def prior_weights() -> Floats:
     """With nothing to fit on: the odds are the share times the root of the number of stored targets."""
     weights = np.zeros(FEATURES)
@@ -116,8 +121,7 @@ class PairScorer:
         return self.ceilings(types) * expit(self.sharpness * logits + self.types.shift[types])
 
     def ceilings(self, types: Ints) -> Floats:
-        checks = self.types.checked[types] + self.types.verdicts[types]
-        return (checks + 1) / (checks + 2)
+        return ceiling(self.types.checked[types] + self.types.verdicts[types])
 
     def bases(self, types: Ints) -> list[Basis]:
         numbers = np.where(self._is_reviewed(types), BASES.index("reviewed"), self.types.stated[types]).astype(int)

@@ -6,6 +6,7 @@ import numpy as np
 from kgplugin.errors import InputError
 from kgplugin.graph.arrays import Floats, Ints, Mask
 from kgplugin.inference.calibration.sample import Sample
+from kgplugin.inference.pair_scorer import ceiling
 
 _BINS = 10
 LOWEST_PROPOSED = 0.1  # calibration is judged from here up
@@ -72,6 +73,6 @@ def reliability_bins(probabilities: Floats, sample: Sample, stands_for: Floats) 
         if others.any():
             links, found = sample.weights[others].sum(), facts.sum()
             mean = np.average(probabilities[others], weights=sample.weights[others])
-            precision = min(stands_for[facts].sum() / links, (others.sum() + 1) / (others.sum() + 2))
+            precision = min(stands_for[facts].sum() / links, ceiling(others.sum()))
             bins.append(Bin(index / _BINS, *map(float, (links, mean, found / (found + links), precision))))
     return bins
